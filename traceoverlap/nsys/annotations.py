@@ -1,0 +1,176 @@
+"""What labels a run: NVTX ranges, the profiler's own work, and call stacks."""
+
+import re
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys.calls import CALLCHAINS, Calls
+from traceoverlap.nsys.database import Database, as_integer, as_text, decode
+from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
+from traceoverlap.nsys.names import UNNAMED
+from traceoverlap.nsys.reading import Reading, Span, is_time
+from traceoverlap.nsys.rows import NULL, Index, Rows, concat, distinct_rows, keep, renumber, size, sort_rows, translate
+from traceoverlap.schema import STACKS
+from traceoverlap.trace import make_table
+from traceoverlap.units import printable
+
+NVTX = "NVTX_EVENTS"
+OVERHEAD_TABLES = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
+_RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from NVTX and from an imported text file
+_NAMES_LISTED = 12
+_FOLDERS = re.compile(r"(?<![\w>])(?:[A-Za-z]:|~|\.+)?[/\\](?:[^/\\()]+[/\\])+|^[^\s()<>]*[/\\](?=[\w.-]+\.\w)")
+
+
+def without_folders(text: str) -> str:
+    """Cut each path in a name, such as ``dlopen(/home/me/lib.so)``, down to its last part."""
+    return _FOLDERS.sub("", text)
+
+
+def is_range(db: Database) -> str:
+    """SQL for the NVTX rows that are ranges rather than marks or names."""
+    if db.has(NVTX, "eventType"):
+        return f"{db.number(NVTX, 'eventType')} IN ({_RANGE_TYPES})"
+    return f"{db.number(NVTX, 'end')} IS NOT NULL"
+
+
+def _unknown_range(db: Database, name: str) -> TraceOverlapError:
+    rows = []
+    if db.has(NVTX):
+        text, string = db.text(NVTX, "text"), as_integer(db.number(NVTX, "textId"))
+        longest = f"total({db.number(NVTX, 'end')} - {db.number(NVTX, 'start')}) DESC, 1, 2"
+        rows = db.query(f"SELECT {text}, {string} FROM {NVTX} WHERE {is_range(db)} GROUP BY 1, 2 ORDER BY {longest}")
+    strings = db.strings(string for text, string in rows if string is not None)
+    names = [label for label in dict.fromkeys(text or strings.get(string, "") for text, string in rows) if label]
+    if not names:
+        return TraceOverlapError(
+            f"{db.name} has no NVTX ranges, so none is named '{printable(name, 80)}'. "
+            "Leave out --nvtx, or mark the range in the program and record with 'nsys profile --trace=cuda,nvtx'."
+        )
+    names.sort(key=lambda label: name.casefold() not in label.casefold())
+    listed = ", ".join(f"'{printable(label, 60)}'" for label in names[:_NAMES_LISTED])
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return TraceOverlapError(f"{db.name} has no NVTX range named '{printable(name, 80)}'. Choose from: {listed}{more}.")
+
+
+def range_span(db: Database, name: str) -> Span:
+    """From the start of the first range with that label to the end of the last; open if one was never closed."""
+    if not db.has(NVTX, "start", "end") or not name:
+        raise _unknown_range(db, name)
+    start, end, text = db.number(NVTX, "start"), db.number(NVTX, "end"), db.text(NVTX, "text")
+    label = name.encode(errors="replace").decode()[:LONGEST_TEXT]
+    named = f"{text} = ?1"
+    if db.has("StringIds", "id", "value"):
+        ids = f"SELECT {db.number('StringIds', 'id')} FROM StringIds WHERE {as_text('value')} = ?1"
+        named = f"CASE {text} WHEN ?1 THEN 1 WHEN '' THEN {db.number(NVTX, 'textId')} IN ({ids}) END"
+    usable = f"{start} BETWEEN {-LATEST_NS} AND {LATEST_NS} AND ifnull({end} - {start}, 0) BETWEEN 0 AND ?2"
+    ((first, last),) = db.query(
+        f"SELECT CAST(min({start}) AS INTEGER), CAST(max(ifnull({end}, {LATEST_NS})) AS INTEGER) "
+        f"FROM {NVTX} WHERE {is_range(db)} AND {named} AND {usable}",
+        [label, LONGEST_CAPTURE_NS],
+    )
+    if first is None:
+        if db.query(f"SELECT 1 FROM {NVTX} WHERE {is_range(db)} AND {named} LIMIT 1", [label]):
+            raise TraceOverlapError(
+                f"The NVTX range '{printable(name, 80)}' in {db.name} has a damaged start or end. "
+                "Choose the window with --from and --to, or leave out --nvtx."
+            )
+        raise _unknown_range(db, name)
+    return Span(first, min(last, LATEST_NS))
+
+
+def _convert(reading: Reading, window: Span, unclosed_end: int | None, raw: Rows) -> Rows:
+    start, unclosed = raw["start_ns"], raw["end_ns"] == NULL
+    end = raw["end_ns"] if unclosed_end is None else np.where(unclosed, np.maximum(start, unclosed_end), raw["end_ns"])
+    usable = is_time(start) & is_time(end) & (start <= end) & (end - start <= LONGEST_CAPTURE_NS)
+    reading.tally.add("unusable_ranges", ~usable)
+    rows = {"start_ns": start.copy(), "end_ns": end.copy(), "text": raw["text"], "string": raw["string"]}
+    rows["thread"] = reading.threads.encode(np.where(raw["thread"] == NULL, 0, raw["thread"]))
+    usable &= overlapping(rows, window)
+    reading.tally.add("unclosed_ranges", usable & unclosed)
+    keep(rows, usable)
+    rows["text"], rows["string"] = rows["text"].astype(np.int32), reading.string_ids.encode(rows["string"])
+    return rows
+
+
+def overlapping(rows: Rows, window: Span) -> np.ndarray:
+    """Which rows share time with a window or, having no length, lie in it."""
+    start, end = rows["start_ns"], rows["end_ns"]
+    return ((end > window.start) | (start >= window.start)) & ((start < window.end) | (end <= window.end))
+
+
+def _scan(reading: Reading, table: str, window: Span, unclosed_end: int | None) -> tuple[Rows, list[str]]:
+    db, number = reading.db, partial(reading.db.number, table)
+    where = reading.touching(table, window)
+    if table == NVTX:
+        where = f"{is_range(db)} AND ({where} OR {number('end')} IS NULL)"
+    columns = {"start_ns": number("start"), "end_ns": number("end"), "thread": number("globalTid")}
+    columns["string"] = number("textId" if table == NVTX else "nameId")
+    convert = partial(_convert, reading, window, unclosed_end)
+    rows = db.scan(table, columns, where, convert, stage="Reading ranges", texts={"text": db.text(table, "text")})
+    rows["name"], pairs = distinct_rows(rows.pop("text"), rows.pop("string"))
+    ids = [reading.string_ids.values[string][0] for _, string in pairs]
+    strings = db.strings(ids)
+    texts = [decode(db.texts.values[text]) for text, _ in pairs]
+    return rows, [text or strings.get(string) or UNNAMED for text, string in zip(texts, ids, strict=True)]
+
+
+def _sorted(reading: Reading, rows: Rows, texts: list[str]) -> tuple[list[str], int]:
+    names = renumber(texts, rows["name"])
+    threads = renumber(reading.threads.values, rows["thread"])
+    repeats = sort_rows(rows, "start_ns", "-end_ns", "thread", "name")
+    rows["thread"] = translate(rows["thread"], reading.threads.numbers(threads))
+    return names, repeats
+
+
+def read_ranges(reading: Reading, window: Span) -> tuple[Rows, list[str]]:
+    """The NVTX ranges that overlap a window, and their labels."""
+    lengths = [n for (n,) in reading.db.records("ANALYSIS_DETAILS", "duration") if n and n < LONGEST_CAPTURE_NS]
+    rows, texts = _scan(reading, NVTX, window, max([window.end, *lengths]))
+    names, repeats = _sorted(reading, rows, texts)
+    reading.tally.add("duplicate_rows", repeats)
+    return rows, names
+
+
+def read_overheads(reading: Reading, window: Span, calls: Calls) -> tuple[Rows, list[str]]:
+    """The work of the profiler and the driver that overlaps a window, and its names."""
+    parts, texts = [dict(calls.inner_loads)], [function.name for function in calls.functions]
+    keep(parts[0], overlapping(parts[0], window))
+    for table in OVERHEAD_TABLES:
+        rows, names = _scan(reading, table, window, None)
+        rows["name"] += len(texts)
+        parts.append(rows)
+        texts += map(without_folders, names)
+    rows = concat(parts)
+    return rows, _sorted(reading, rows, texts)[0]  # exporters list some overheads twice, which is not worth a count
+
+
+def read_stacks(reading: Reading, calls: Rows) -> pa.Table:
+    """Return the distinct call stacks, and make `calls["stack"]` refer to them."""
+    if "stack" not in calls:
+        calls["stack"] = np.full(size(calls), -1, np.int32)
+        return make_table(STACKS)
+    db = reading.db
+    calls["stack"], chains = distinct_rows(calls["stack"])
+    wanted = Index(np.array([chain for (chain,) in chains], np.int64))
+
+    def convert(raw: Rows) -> Rows:
+        raw["chain"] = np.where(raw["chain"] < 0, -1, wanted.find(raw["chain"]))
+        return {name: values[raw["chain"] >= 0] for name, values in raw.items()}
+
+    columns = {"chain": "id", "depth": "stackDepth", "symbol": "symbol"}
+    columns = {name: db.number(CALLCHAINS, column) for name, column in columns.items()}
+    frames = db.scan(CALLCHAINS, columns, "1", convert, stage="Reading call stacks")
+    sort_rows(frames, "chain", "depth", "symbol")
+    codes, symbols = distinct_rows(frames["symbol"])
+    strings = db.strings(symbol for (symbol,) in symbols)
+    names = [without_folders(strings.get(symbol) or UNNAMED) for (symbol,) in symbols]
+    stacks: dict[int, list[str]] = defaultdict(list)
+    for chain, code in zip(frames["chain"].tolist(), codes.tolist(), strict=True):
+        stacks[chain].append(names[code])
+    calls["stack"] = translate(calls["stack"], [chain if chain in stacks else -1 for chain in range(len(chains))])
+    distinct = renumber([tuple(stacks.get(chain, ())) for chain in range(len(chains))], calls["stack"])
+    return make_table(STACKS, {"frames": distinct})

@@ -1,0 +1,250 @@
+"""Read-only access to an export: small tables row by row, large ones by column, in pieces and in parallel.
+
+Names of tables and columns in the SQL come from this package, never from the file, and texts are bound as parameters.
+"""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys.limits import LONGEST_TEXT, RowBudget
+from traceoverlap.nsys.rows import NULL, Numbering, Rows, concat, size
+from traceoverlap.trace import Array
+
+Progress: TypeAlias = Callable[[str], None]
+
+PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
+_MOST_THREADS = 4
+_EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
+
+
+def read_only_uri(path: Path) -> str:
+    """With `immutable`, SQLite takes no lock and creates no file beside the database."""
+    return f"file:{quote(os.fsencode(path.resolve()), safe='')}?mode=ro&immutable=1"
+
+
+def decode(data: bytes) -> str:
+    """Exports hold invalid UTF-8."""
+    return data.decode(errors="replace")
+
+
+def as_integer(sql: str) -> str:
+    """SQL for a value as an integer, or NULL if it is no number. SQLite lets any column hold any type."""
+    return f"(CASE WHEN {sql} = CAST({sql} AS NUMERIC) THEN CAST({sql} AS INTEGER) END)"
+
+
+def as_text(sql: str) -> str:
+    """SQL for a value as a text of bounded length; empty for NULL."""
+    return f"ifnull(substr(CAST({sql} AS TEXT), 1, {LONGEST_TEXT}), '')"
+
+
+def _integers(array: pa.Array) -> Array:
+    validity, data = array.buffers()
+    values = np.frombuffer(data or b"", np.int64, len(array))
+    if not array.null_count:
+        return values
+    return np.where(np.unpackbits(np.frombuffer(validity, np.uint8), count=len(array), bitorder="little"), values, NULL)
+
+
+class Database:
+    """An open export. `name` is what the user called the file; `path` may be an unpacked copy."""
+
+    def __init__(self, path: Path, name: str, connection: sqlite3.Connection, progress: Progress | None) -> None:
+        self.path, self.name, self.connection = path, name, connection
+        self.budget = RowBudget(name)
+        self.texts: Numbering[bytes] = Numbering()  # what the codes of scanned text columns stand for
+        self.progress = progress or (lambda _: None)
+        self._idle: list[adbc.AdbcConnection] = []
+        self._handles = ExitStack()
+        self._lock = threading.Lock()
+        self._columns: dict[str, dict[str, str]] = {}
+        self._pieces: dict[str, tuple[int, list[str]]] = {}
+        # Views and virtual tables are not data: they run code that the file supplies.
+        listed = self.query("SELECT CAST(name AS TEXT) FROM sqlite_master WHERE type = 'table' AND rootpage > 0")
+        self.tables = {str(name).lower() for (name,) in listed}
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Run a query that gives few rows."""
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def has(self, table: str, *columns: str) -> bool:
+        """Whether the table exists, with all of those columns."""
+        if table.lower() not in self.tables:
+            return False
+        if table not in self._columns:
+            described = self.query(f"PRAGMA table_info({table})")
+            self._columns[table] = {name.lower(): kind.upper() for _, name, kind, *_ in described}
+        return all(column.lower() in self._columns[table] for column in columns)
+
+    def require(self, table: str, *columns: str) -> None:
+        """Refuse a table that has rows but lacks a column without which they would be misread."""
+        missing = [column for column in columns if not self.has(table, column)]
+        if missing and self.count(table):
+            raise TraceOverlapError(
+                f"{self.name} has no column '{missing[0]}' in its table {table}, so it was edited or is not from a "
+                "known release of Nsight Systems. Export it again with 'nsys export --type sqlite REPORT'."
+            )
+
+    def number(self, table: str, column: str, default: int | str = "NULL") -> str:
+        """SQL for a numeric column that compares as a number, or for `default` where the export lacks it."""
+        if not self.has(table, column):
+            return str(default)
+        return f'"{column}"' if "INT" in self._columns[table][column.lower()] else as_integer(f'"{column}"')
+
+    def text(self, table: str, column: str) -> str:
+        """SQL for a text column."""
+        return as_text(f'"{column}"') if self.has(table, column) else "''"
+
+    def records(self, table: str, *columns: str, texts: Sequence[str] = ()) -> list[Any]:
+        """The distinct rows of a small table, sorted: `columns` as integers or None, then `texts`."""
+        if not self.has(table):
+            return []
+        fields = [as_integer(self.number(table, column)) for column in columns] + [self.text(table, t) for t in texts]
+        order = ", ".join(str(number + 1) for number in range(len(fields)))
+        return self.query(f"SELECT DISTINCT {', '.join(fields)} FROM {table} ORDER BY {order}")
+
+    def strings(self, ids: Iterable[int]) -> dict[int, str]:
+        """The texts that those ids stand for, where the export has them."""
+        wanted = sorted(set(ids) - {NULL})
+        if not self.has("StringIds", "id", "value"):
+            return {}
+        key, found = self.number("StringIds", "id"), {}
+        for first in range(0, len(wanted), 20_000):
+            listed = ", ".join(map(str, wanted[first : first + 20_000]))
+            found.update(self.query(f"SELECT {key}, {as_text('value')} FROM StringIds WHERE {key} IN ({listed})"))
+        return found
+
+    def count(self, table: str) -> int:
+        """The number of rows, at once; it is too high if rows were deleted."""
+        return self._split(table)[0] if self.has(table) else 0
+
+    def _split(self, table: str) -> tuple[int, list[str]]:
+        """Cut a table into pieces, each given as the text between FROM and a further condition."""
+        if table not in self._pieces:
+            try:
+                ((low, high),) = self.query(f"SELECT (SELECT min(_rowid_) FROM {table}), max(_rowid_) FROM {table}")
+            except sqlite3.OperationalError as error:
+                if "no such column" not in str(error):
+                    raise
+                low = high = None
+            if isinstance(low, int) and isinstance(high, int) and 0 <= high - low < self.path.stat().st_size // 16:
+                count, starts = high - low + 1, range(low, high + 1, PIECE_ROWS)
+                pieces = [f"{table} WHERE _rowid_ BETWEEN {n} AND {min(n + PIECE_ROWS - 1, high)} AND" for n in starts]
+            else:  # empty, without row ids, or with ids far apart
+                ((count,),) = self.query(f"SELECT count(*) FROM {table}")
+                starts = range(0, count, PIECE_ROWS)
+                pieces = [f"(SELECT * FROM {table} LIMIT {PIECE_ROWS} OFFSET {n}) WHERE" for n in starts]
+            self._pieces[table] = count, pieces
+        return self._pieces[table]
+
+    def scan(
+        self,
+        table: str,
+        numbers: Mapping[str, str],
+        where: str,
+        convert: Callable[[Rows], Rows],
+        *,
+        stage: str,
+        texts: Mapping[str, str] | None = None,
+    ) -> Rows:
+        """Read SQL expressions as int64 columns. `convert` shrinks each piece, on any thread, before the next is read.
+
+        A table that is absent has no rows. Texts arrive as codes into `self.texts`.
+        """
+        texts = texts or {}
+        names = [*numbers, *texts]
+        count, pieces = self._split(table) if self.has(table) else (0, [])
+
+        def read(piece: str) -> Rows:
+            # The driver takes a column's type from the values. Checking each value in SQL is slow, so that is left
+            # to the rare piece in which the driver finds something other than integers.
+            for fields in (numbers.values(), map(as_integer, numbers.values())):
+                sql = f"SELECT {', '.join([*fields, *texts.values()])} FROM {piece} ({where})"
+                arrays = self._fetch(sql, min(count, PIECE_ROWS), len(numbers))
+                if arrays is not None:
+                    return convert(dict(zip(names, arrays or [np.zeros(0, np.int64)] * len(names), strict=True)))
+            raise sqlite3.DatabaseError(f"the table {table} cannot be read")
+
+        parts = []
+        with closing(_in_parallel(read, pieces)) as results:
+            for part in results:
+                parts.append(part)
+                self.budget.spend(size(part))
+                self.progress(f"{stage}: {100 * len(parts) // len(pieces)}%")
+        return concat(parts or [convert({name: np.zeros(0, np.int64) for name in names})])
+
+    def _fetch(self, sql: str, most: int, numbers: int) -> list[Array] | None:
+        """The columns of a query; none if it has no rows, and None if the first `numbers` are not all integers."""
+        with self._lock:
+            if not self._idle:
+                database = self._handles.enter_context(adbc_driver_sqlite.connect(read_only_uri(self.path)))
+                self._idle.append(self._handles.enter_context(adbc.AdbcConnection(database)))
+            connection = self._idle.pop()
+        try:
+            with adbc.AdbcStatement(connection) as statement:
+                statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(most + 1)})
+                statement.set_sql_query(sql)
+                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                    batches = [batch for batch in reader if batch.num_rows]
+        except (adbc.Error, pa.ArrowException, OSError):
+            return None
+        finally:
+            self._idle.append(connection)
+        if len(batches) > 1 or any(kind != pa.int64() for batch in batches for kind in batch.schema.types[:numbers]):
+            return None
+        arrays = batches[0].columns if batches else []
+        return [_integers(array) for array in arrays[:numbers]] + [self._codes(array) for array in arrays[numbers:]]
+
+    def _codes(self, array: pa.Array) -> Array:
+        _, offsets, data = array.buffers()
+        content = bytes(data or b"")
+        bounds = pairwise(np.frombuffer(offsets, np.int32, len(array) + 1).tolist())
+        seen: dict[bytes, int] = {}
+        codes = [seen.setdefault(content[start:end], len(seen)) for start, end in bounds]
+        return np.array(self.texts.numbers(list(seen)), np.int64)[codes]
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._handles.close()
+
+
+def _in_parallel(read: Callable[[str], Rows], pieces: list[str]) -> Any:
+    if len(pieces) < 2:
+        yield from map(read, pieces)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        yield from pool.map(read, pieces)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def opened_database(path: Path, name: str, progress: Progress | None = None) -> Iterator[Database]:
+    """Open a plain SQLite file, and turn SQLite's complaints about it into messages."""
+    try:
+        with closing(sqlite3.connect(read_only_uri(path), uri=True)) as connection:
+            connection.text_factory = decode
+            connection.set_progress_handler(lambda: 0, 100_000)  # Python looks for Ctrl-C whenever it runs
+            with closing(Database(path, name, connection, progress)) as database:
+                yield database
+    except (sqlite3.Error, adbc.Error, UnicodeDecodeError) as error:
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
+            raise KeyboardInterrupt from None
+        # SQLite's message can quote the file's own bytes, which need not be UTF-8.
+        reason = decode(error.object) if isinstance(error, UnicodeDecodeError) else str(error)
+        raise TraceOverlapError(f"{name} is damaged: {' '.join(reason.split())[:200]}. {_EXPORT_AGAIN}") from error

@@ -1,0 +1,93 @@
+"""From a file to a `Trace`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from traceoverlap import schema
+from traceoverlap.nsys.annotations import overlapping, read_overheads, read_ranges, read_stacks
+from traceoverlap.nsys.database import Progress, opened_database
+from traceoverlap.nsys.devices import Gpus
+from traceoverlap.nsys.diagnostics import check_export, platform, warnings
+from traceoverlap.nsys.ops import tidy_ops
+from traceoverlap.nsys.reading import ID_BITS, ID_MASK, Reading
+from traceoverlap.nsys.rows import Rows, keep, renumber, size
+from traceoverlap.nsys.source import opened_export
+from traceoverlap.nsys.streams import resolve_streams
+from traceoverlap.nsys.syncs import join_syncs, number_events, one_of
+from traceoverlap.nsys.window import Activity, read_activity
+from traceoverlap.schema import CallKind, OpKind
+from traceoverlap.trace import Selection, Trace, make_table
+
+_ISSUING = (CallKind.LAUNCH, CallKind.GRAPH_LAUNCH, CallKind.COPY, CallKind.COPY_ASYNC, CallKind.MEMSET)
+_EVERYTHING = Selection()
+
+
+def read_trace(
+    path: str | os.PathLike[str], selection: Selection = _EVERYTHING, *, progress: Progress | None = None
+) -> Trace:
+    """Read the selected part of an export or report, plain or compressed. `progress` is told the current stage."""
+    with opened_export(Path(path), progress) as plain, opened_database(plain, os.fspath(path), progress) as db:
+        check_export(db)
+        return _read(Reading(db), selection)
+
+
+def _keep_relevant_calls(activity: Activity, syncs: Rows) -> None:
+    """Keep the calls that overlap the window, that issued its operations, or that its waits are bound to."""
+    ops, calls = activity.ops, activity.calls.rows
+    kept = np.append(overlapping(calls, activity.window), False)
+    kept[ops["call"]] = True
+    kept[syncs["record"][kept[syncs["call"]]]] = True
+    position = np.cumsum(kept, dtype=np.int32) - 1
+    position[-1] = -1
+    keep(syncs, kept[syncs["call"]])
+    keep(calls, kept[:-1])
+    ops["call"], syncs["call"], syncs["record"] = (position[c] for c in (ops["call"], syncs["call"], syncs["record"]))
+
+
+def _count_unmatched(reading: Reading, ops: Rows, calls: Rows, selection: Selection) -> None:
+    issued, issuing = ops["call"] >= 0, one_of(calls["kind"], _ISSUING)
+    reading.tally.add("ops_without_call", ~issued & (ops["kind"] != OpKind.MIGRATION))
+    reading.tally.add("ops_before_call", ops["start_ns"][issued] < calls["start_ns"][ops["call"][issued]])
+    reading.tally.add("failed_calls", issuing & calls["failed"])
+    if selection.device is None:  # or the work of the other devices, which was not read, would seem to be missing
+        reading.tally.add("calls_without_op", issuing & ~calls["failed"] & ~calls["busy"])
+
+
+def _read(reading: Reading, selection: Selection) -> Trace:
+    gpus = Gpus(reading.db)
+    activity = read_activity(reading, gpus, selection)
+    window, ops, calls, functions = activity.window, activity.ops, activity.calls.rows, activity.calls.functions
+    op_names, places = tidy_ops(reading, ops)
+    syncs = join_syncs(reading, activity.calls, activity.syncs)
+    calls["per_thread"], calls["busy"] = activity.calls.each("per_thread"), activity.busy_calls
+    _keep_relevant_calls(activity, syncs)
+    overheads, overhead_names = read_overheads(reading, window, activity.calls)
+    del activity
+    _count_unmatched(reading, ops, calls, selection)
+    number_events(reading, syncs, calls)
+    streams = resolve_streams(reading, ops, syncs, calls)
+    ranges, range_names = read_ranges(reading, window)
+    stacks = read_stacks(reading, calls)
+    call_names = renumber([function.name for function in functions], calls["name"])
+    threads = renumber(reading.threads.values, calls["thread"], ranges["thread"], overheads["thread"])
+    pids, tids = [t >> ID_BITS & ID_MASK for (t,) in threads], [t & ID_MASK for (t,) in threads]
+    used = {(place[0], place[1]) for place in places}
+    return Trace(
+        ops=make_table(schema.OPS, {**ops, "name": (ops["name"], op_names)}),
+        calls=make_table(schema.CALLS, {**calls, "name": (calls["name"], call_names)}),
+        syncs=make_table(schema.SYNCS, syncs),
+        ranges=make_table(schema.RANGES, {**ranges, "name": (ranges["name"], range_names)}),
+        overheads=make_table(schema.OVERHEADS, {**overheads, "name": (overheads["name"], overhead_names)}),
+        threads=make_table(schema.THREADS, {"pid": pids, "tid": tids}),
+        streams=streams,
+        devices=gpus.table(used),
+        stacks=stacks,
+        start_ns=window.start,
+        end_ns=window.end,
+        selection=selection,
+        platform=platform(reading.db),
+        counters=reading.tally.counters(),
+        warnings=warnings(reading.db, reading.tally, gpus, used, size(ops)),
+    )

@@ -1,0 +1,153 @@
+"""Finding the window, and reading only the rows that bear on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys.annotations import overlapping, range_span
+from traceoverlap.nsys.calls import CALLS, Calls, scan_calls
+from traceoverlap.nsys.database import Database, as_integer
+from traceoverlap.nsys.devices import Gpus
+from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS
+from traceoverlap.nsys.ops import OP_TABLES, scan_ops
+from traceoverlap.nsys.reading import NO_ID, Reading, Span
+from traceoverlap.nsys.rows import Index, Rows, concat, keep, size
+from traceoverlap.nsys.syncs import RECORDS, WAITS, SyncRows, scan_syncs
+from traceoverlap.trace import Array, Selection
+from traceoverlap.units import format_instant, printable
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The operations that overlap a window, with the calls in and around it. `ops["call"]` refers to `calls`."""
+
+    window: Span
+    ops: Rows
+    calls: Calls
+    syncs: SyncRows
+    busy_calls: Array  # which calls are known to have issued an operation, inside the window or not
+
+
+def _no_work(db: Database, selection: Selection, span: Span) -> TraceOverlapError:
+    """Say why nothing was selected, and where the GPU's work is."""
+    found = []
+    for table in filter(db.has, OP_TABLES):
+        start, end, device = (as_integer(db.number(table, name)) for name in ("start", "end", "deviceId"))
+        usable = f"{-LATEST_NS} <= {start} AND {start} <= {end} AND {end} <= {LATEST_NS} AND {device} >= 0"
+        found += db.query(f"SELECT {device}, min({start}), max({end}) FROM {table} WHERE {usable} GROUP BY 1")
+    if not found:
+        return TraceOverlapError(
+            f"{db.name} is damaged: none of its GPU operations has a usable time and device. "
+            "Export it again with 'nsys export --type sqlite REPORT'."
+        )
+    devices = sorted({row[0] for row in found})
+    if selection.device is not None and selection.device not in devices:
+        listed = ", ".join(map(str, devices[:32]))
+        return TraceOverlapError(f"{db.name} has no GPU work on device {selection.device}. Choose from: {listed}.")
+    found = [row for row in found if selection.device in (None, row[0])]
+    first, last = min(row[1] for row in found), max(row[2] for row in found)
+    if selection.nvtx is None and span.whole:
+        return TraceOverlapError(f"The GPU work in {db.name} takes no time, so its times are damaged. Record it again.")
+    edges = [f"from {format_instant(span.start)}"] * (span.start > -LATEST_NS)
+    edges += [f"to {format_instant(span.end)}"] * (span.end < LATEST_NS)
+    if selection.nvtx is not None:
+        narrowed = selection.start_ns is not None or selection.end_ns is not None
+        edges.append(f"({'the chosen part of ' * narrowed}NVTX range '{printable(selection.nvtx, 80)}')")
+    problem = "holds no GPU work" if span.start < span.end else "is empty: it must end after it starts"
+    whose = "The GPU work" if selection.device is None else f"The work of device {selection.device}"
+    return TraceOverlapError(
+        f"The window {' '.join(edges)} {problem}. {whose} in {db.name} lies between "
+        f"{format_instant(first)} and {format_instant(last)}; choose a window that overlaps that."
+    )
+
+
+def _drop_strays(reading: Reading, ops: Rows, calls: Rows) -> None:
+    """One damaged time would stretch the window over years."""
+    starts = np.concatenate([rows["start_ns"][:: size(rows) // 1000 + 1] for rows in (ops, calls)])
+    if len(starts):
+        middle = int(np.sort(starts)[(len(starts) - 1) // 2])
+        for rows, counter in ((ops, "unusable_ops"), (calls, "unusable_calls")):
+            sane = (rows["start_ns"] > middle - LONGEST_CAPTURE_NS) & (rows["end_ns"] < middle + LONGEST_CAPTURE_NS)
+            reading.tally.add(counter, ~sane)
+            keep(rows, sane)
+
+
+def _issued_until(reading: Reading, ops: Rows, calls: Rows, span: Span) -> int:
+    """When the work that was issued within a span is done; the span's end at the earliest."""
+    late = {name: ops[name][ops["end_ns"] > span.end] for name in ("place", "correlation", "end_ns")}
+    if not size(late):
+        return span.end
+    inside = (calls["start_ns"] >= span.start) & (calls["start_ns"] < span.end) & (calls["correlation"] > 0)
+    issued = Index(reading.keys(calls)[inside]).find(reading.keys(late)) >= 0
+    return int(late["end_ns"][issued & (late["end_ns"] < span.end + LONGEST_CAPTURE_NS)].max(initial=span.end))
+
+
+def _scan_window(reading: Reading, gpus: Gpus, selection: Selection, asked: Span) -> tuple[Rows, Rows, Span, Span]:
+    """Return operations, calls, the window with its open edges still open, and the span whose calls were all read."""
+    db, device = reading.db, selection.device
+    marked = Span() if selection.nvtx is None else range_span(db, selection.nvtx)
+    extends = marked.end < asked.end
+    span = Span(marked.start if extends else max(marked.start, asked.start), min(marked.end, asked.end))
+    if span.start > span.end:
+        raise _no_work(db, selection, span)
+    calls = scan_calls(reading, reading.touching(CALLS, span))
+    if span.end == LATEST_NS:
+        ops = scan_ops(reading, gpus, device, lambda table: reading.touching(table, span))
+    else:  # also the operations that were issued in the span but run after it
+        keys = reading.keys(calls)
+        late = {t: f"{reading.starting(t, span.end)} AND {reading.around(t, 'globalPid', keys)}" for t in OP_TABLES}
+        del keys
+        ops = scan_ops(reading, gpus, device, lambda table: f"({reading.touching(table, span)} OR {late[table]})")
+    end = min(_issued_until(reading, ops, calls, marked), asked.end) if extends else span.end
+    if end > span.end:
+        added = {t: f"{reading.starting(t, span.end, end)} AND NOT ifnull({late[t]}, 0)" for t in OP_TABLES}
+        ops = concat([ops, scan_ops(reading, gpus, device, added.__getitem__)])
+        calls = concat([calls, scan_calls(reading, reading.starting(CALLS, span.end, end))])
+    return ops, calls, Span(max(marked.start, asked.start), end), Span(span.start, end)
+
+
+def _add_earlier_calls(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> tuple[Rows, SyncRows]:
+    """Read the synchronisation of the calls, and the calls outside `covered` that operations and waits refer to."""
+    keys = reading.keys(calls)
+    syncs = scan_syncs(reading, keys)
+    wanted = np.concatenate([reading.keys(ops), syncs.records["key"]])
+    wanted = wanted[(Index(keys).find(wanted) < 0) & ((wanted & NO_ID) != 0)]
+    if len(wanted):
+        where = f"{reading.around(CALLS, 'globalTid', wanted)} AND NOT {reading.touching(CALLS, covered)}"
+        calls = concat([calls, scan_calls(reading, where, wanted)])
+    return calls, syncs
+
+
+def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activity:
+    """Read what a selection asks for."""
+    db = reading.db
+    edges = (-LATEST_NS if selection.start_ns is None else selection.start_ns, selection.end_ns)
+    asked = Span(*(min(max(int(LATEST_NS if edge is None else edge), -LATEST_NS), LATEST_NS) for edge in edges))
+    if asked.start >= asked.end or (selection.device is not None and not 0 <= selection.device < 2**31):
+        raise _no_work(db, selection, asked)
+    if asked.whole and selection.nvtx is None:
+        tables = (CALLS, WAITS, RECORDS, *(OP_TABLES if selection.device is None else ()))
+        db.budget.check(sum(map(db.count, tables)))
+    ops, raw_calls, span, covered = _scan_window(reading, gpus, selection, asked)
+    if covered.whole:
+        syncs = scan_syncs(reading, None)
+    else:
+        raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, covered)
+    db.progress("Matching calls and operations")
+    _drop_strays(reading, ops, raw_calls)
+    if not size(ops):
+        raise _no_work(db, selection, span)
+    calls = Calls(reading, raw_calls)
+    ops["call"] = calls.find(reading.keys(ops), ops["start_ns"])
+    busy = np.zeros(size(calls.rows) + 1, np.bool_)
+    busy[ops["call"]] = True
+    first = min(int(ops["start_ns"].min()), int(calls.rows["start_ns"][busy[:-1]].min(initial=LATEST_NS)))
+    window = Span(
+        first if span.start == -LATEST_NS else span.start,
+        int(ops["end_ns"].max()) if span.end == LATEST_NS else span.end,
+    )
+    keep(ops, overlapping(ops, window))
+    if window.start >= window.end or not size(ops):
+        raise _no_work(db, selection, span)
+    return Activity(window, ops, calls, syncs, busy[:-1])
