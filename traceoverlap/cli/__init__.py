@@ -13,6 +13,7 @@ from traceoverlap.units import printable
 
 COMMANDS = (
     "analyze",
+    "scrub",
 )
 
 

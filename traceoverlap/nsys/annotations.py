@@ -26,8 +26,13 @@ _FOLDERS = re.compile(r"(?<![\w>])(?:[A-Za-z]:|~|\.+)?[/\\](?:[^/\\()]+[/\\])+|^
 
 
 def without_folders(text: str) -> str:
-    """Cut each path in a name, such as ``dlopen(/home/me/lib.so)``, down to its last part."""
+    """Cut each path in a frame, such as ``main (/home/me/app.cu:12)``, down to its last part."""
     return _FOLDERS.sub("", text)
+
+
+def overhead_name(text: str) -> str:
+    """Leave out the argument of a name such as ``dlopen(libmine.so)``."""
+    return text.partition("(")[0] or UNNAMED
 
 
 def is_range(db: Database) -> str:
@@ -143,7 +148,7 @@ def read_overheads(reading: Reading, window: Span, calls: Calls) -> tuple[Rows, 
         rows, names = _scan(reading, table, window, None)
         rows["name"] += len(texts)
         parts.append(rows)
-        texts += map(without_folders, names)
+        texts += map(overhead_name, names)
     rows = concat(parts)
     return rows, _sorted(reading, rows, texts)[0]  # exporters list some overheads twice, which is not worth a count
 

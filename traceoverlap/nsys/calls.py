@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from traceoverlap.nsys.database import Database
 from traceoverlap.nsys.names import PROFILER_CALL, UNNAMED, Function, function
 from traceoverlap.nsys.reading import NO_ID, Reading, correlations, is_time, within
 from traceoverlap.nsys.rows import NULL, Index, Rows, keep, latest, renumber, size, sort_rows, translate
@@ -35,9 +36,8 @@ def _convert(reading: Reading, wanted: Index | None, raw: Rows) -> Rows:
     return calls
 
 
-def not_the_profilers(reading: Reading) -> str:
+def not_the_profilers(db: Database) -> str:
     """SQL that leaves out the calls that the profiler made."""
-    db = reading.db
     if not db.has("StringIds", "id", "value"):
         return "1"
     ids = db.query(f"SELECT {db.number('StringIds', 'id')} FROM StringIds WHERE value = ? LIMIT 8", [PROFILER_CALL])
@@ -60,7 +60,7 @@ def scan_calls(reading: Reading, where: str, keys: Array | None = None) -> Rows:
     if db.count(CALLCHAINS):
         columns["stack"] = number("callchainId")
     convert = partial(_convert, reading, None if keys is None else Index(keys))
-    return db.scan(CALLS, columns, f"{not_the_profilers(reading)} AND {where}", convert, stage="Reading API calls")
+    return db.scan(CALLS, columns, f"{not_the_profilers(db)} AND {where}", convert, stage="Reading API calls")
 
 
 class Calls:
@@ -127,7 +127,8 @@ class Calls:
         nested = (around >= 0) & (end[outer[around]] >= end[inner]) & (end[outer[around]] > start[inner])
         inner = inner[nested]
         owner[inner] = outer[around[nested]]
-        return inner[self.rows["kind"][inner] == CallKind.MODULE_LOAD]
+        loads: Array = inner[self.rows["kind"][inner] == CallKind.MODULE_LOAD]
+        return loads
 
     def find(self, keys: Array, times: Array | None = None) -> Array:
         """The call with each key, or -1. Where calls share a key, the latest that began by the given time."""

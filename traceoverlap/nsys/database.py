@@ -30,9 +30,14 @@ _MOST_THREADS = 4
 _EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
 
 
+def file_uri(path: Path) -> str:
+    """A path as SQLite wants it in a URI, where ?, # and % would otherwise have a meaning."""
+    return f"file:{quote(os.fsencode(path.resolve()), safe='')}"
+
+
 def read_only_uri(path: Path) -> str:
     """With `immutable`, SQLite takes no lock and creates no file beside the database."""
-    return f"file:{quote(os.fsencode(path.resolve()), safe='')}?mode=ro&immutable=1"
+    return f"{file_uri(path)}?mode=ro&immutable=1"
 
 
 def decode(data: bytes) -> str:
@@ -120,7 +125,8 @@ class Database:
         wanted = sorted(set(ids) - {NULL})
         if not self.has("StringIds", "id", "value"):
             return {}
-        key, found = self.number("StringIds", "id"), {}
+        key = self.number("StringIds", "id")
+        found: dict[int, str] = {}
         for first in range(0, len(wanted), 20_000):
             listed = ", ".join(map(str, wanted[first : first + 20_000]))
             found.update(self.query(f"SELECT {key}, {as_text('value')} FROM StringIds WHERE {key} IN ({listed})"))

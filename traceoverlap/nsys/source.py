@@ -184,7 +184,7 @@ def _unchanged(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened_export(path: Path, progress: Callable[[str], None] | None = None) -> Iterator[Path]:
-    """Yield a plain SQLite file for an export or a report, compressed or not. Temporary files are removed afterwards."""
+    """Yield a plain SQLite file for an export or a report, compressed or not. No temporary file outlives the block."""
     head = _head(path, path)
     with _unchanged(path), ExitStack() as stack:
         plain = path

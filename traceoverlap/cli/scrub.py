@@ -1,0 +1,37 @@
+"""Copy a trace without its private data, to share it.
+
+An export holds the whole environment, user and host names, paths and the
+program's output. The copy holds only what the analysis needs, and gives the
+same result. It is compressed if OUT ends in .xz, .gz or .zst.
+
+example:
+  traceoverlap scrub report.sqlite shareable.sqlite.xz --rename
+"""
+
+import argparse
+from pathlib import Path
+
+from traceoverlap.units import format_bytes, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="IN", type=Path, help="a SQLite export or a report, compressed or not")
+    parser.add_argument("target", metavar="OUT", type=Path, help="the SQLite file to write")
+    parser.add_argument(
+        "--rename",
+        action="store_true",
+        help="also replace the names of kernels, NVTX ranges and stack frames, with kernel_1, range_1 and so on",
+    )
+    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
+
+
+def run(args: argparse.Namespace) -> int:
+    from traceoverlap.nsys.scrub import scrub
+
+    scrub(args.source, args.target, rename=args.rename, force=args.force)
+    print(f"Wrote {printable(str(args.target))} ({format_bytes(args.target.stat().st_size)}).")
+    if args.rename:
+        print("Kernels, NVTX ranges and stack frames are numbered in the order in which they first appear.")
+    else:
+        print("It keeps the names of kernels, NVTX ranges and stack frames; --rename replaces them too.")
+    return 0
