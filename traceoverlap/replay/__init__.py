@@ -1,0 +1,1 @@
+"""The hardware as the trace shows it, the scheduler, and the fixes."""

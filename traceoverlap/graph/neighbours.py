@@ -1,0 +1,86 @@
+"""Finding a step's neighbours in its thread, stream or engine, in one pass and without sorting."""
+
+import numpy as np
+
+from traceoverlap.compiled import frozen, loop
+from traceoverlap.trace import Array
+
+
+@loop
+def _scan(count: int, backwards: bool, group: Array, wanted: Array, latest: Array, found: Array) -> None:
+    for position in range(count):
+        row = count - 1 - position if backwards else position
+        key = group[row]
+        if key >= 0:
+            found[row] = latest[key]
+            if wanted[row]:
+                latest[key] = row
+
+
+def _nearest(group: Array, wanted: Array | None, backwards: bool) -> Array:
+    found = np.full(len(group), -1, np.int32)
+    latest = np.full(int(group.max(initial=0)) + 1, -1, np.int32)
+    wanted = np.ones(len(group), np.bool_) if wanted is None else wanted
+    _scan(len(group), backwards, frozen(group, np.int32), frozen(wanted), latest, found)
+    return found
+
+
+def previous(group: Array, wanted: Array | None = None) -> Array:
+    """For each row, the nearest earlier wanted row of its group, or -1. A negative group is no group."""
+    return _nearest(group, wanted, False)
+
+
+def following(group: Array, wanted: Array | None = None) -> Array:
+    """For each row, the nearest later wanted row of its group, or -1."""
+    return _nearest(group, wanted, True)
+
+
+@loop
+def _scan_peaks(count: int, group: Array, values: Array, best: Array, found: Array) -> None:
+    for row in range(count):
+        key = group[row]
+        if key >= 0:
+            found[row] = best[key]
+            if values[row] >= 0 and (best[key] < 0 or values[row] >= values[best[key]]):
+                best[key] = row
+
+
+def earlier_peak(group: Array, values: Array) -> Array:
+    """For each row, the earlier row of its group with the largest value, or -1. Negative values do not count."""
+    found = np.full(len(group), -1, np.int32)
+    best = np.full(int(group.max(initial=0)) + 1, -1, np.int32)
+    _scan_peaks(len(group), frozen(group, np.int32), frozen(values, np.int64), best, found)
+    return found
+
+
+@loop
+def _scan_counts(count: int, group: Array, wanted: Array, totals: Array, found: Array) -> None:
+    for row in range(count):
+        key = group[row]
+        if key >= 0:
+            found[row] = totals[key]
+            totals[key] += wanted[row]
+
+
+def count_earlier(group: Array, wanted: Array | None = None) -> Array:
+    """For each row, the number of earlier wanted rows in its group."""
+    found = np.zeros(len(group), np.int32)
+    totals = np.zeros(int(group.max(initial=0)) + 1, np.int32)
+    wanted = np.ones(len(group), np.bool_) if wanted is None else wanted
+    _scan_counts(len(group), frozen(group, np.int32), frozen(wanted), totals, found)
+    return found
+
+
+def runs(group: Array, opens: Array) -> Array:
+    """For each row, the row that opened its run: the latest row of its group, itself included, that `opens` one."""
+    opens = (group >= 0) & (opens | (previous(group) < 0))
+    return np.where(opens, np.arange(len(group), dtype=np.int32), previous(group, opens))
+
+
+def pick(values: Array, rows: Array, otherwise: int | float | Array = -1) -> Array:
+    """``values[rows]``, with `otherwise` where a row is -1."""
+    if not len(values):
+        return np.full(len(rows), otherwise, values.dtype)
+    picked: Array = values[rows]
+    np.copyto(picked, otherwise, where=rows < 0, casting="unsafe")
+    return picked

@@ -1,0 +1,40 @@
+"""The recorded run with its graph: when each operation could have started, and what held it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from traceoverlap.graph.blockers import Blockers, find_blockers
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import NO_HOLD, Program, Streams, Timing
+from traceoverlap.graph.rules import build_graph
+from traceoverlap.trace import Array
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A program, one timing of it, and what each step waited for in that timing."""
+
+    program: Program
+    streams: Streams
+    timing: Timing
+    engine: Array
+    blockers: Blockers
+
+    def end_of(self, steps: Array) -> Array:
+        return pick(self.timing.end, steps, 0)
+
+    def issued(self, rows: Array) -> Array:
+        """When the host had handed over the operations; for a call that its operation holds, the earliest time."""
+        begun = np.maximum(self.timing.enter[rows], self.end_of(self.blockers.host[rows]))
+        return np.where(self.program.hold[rows] == NO_HOLD, self.timing.leave[rows], begun)
+
+    def ready(self, rows: Array) -> Array:
+        """When the operations had been issued and the rules let them start."""
+        ready: Array = np.maximum(self.issued(rows), self.end_of(self.blockers.gpu[rows]))
+        return ready
+
+
+def observe(program: Program, streams: Streams, timing: Timing, engine: Array) -> Observed:
+    graph = build_graph(program, streams, engine)
+    return Observed(program, streams, timing, engine, find_blockers(program, graph, timing, engine))

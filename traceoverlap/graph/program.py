@@ -1,0 +1,182 @@
+"""A run as flat arrays: one step for each call that issues work, marks a stream or may wait.
+
+Steps stand in the order of issue, and every reference points to an earlier step, so no program can deadlock.
+Times count from the start of the window.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from traceoverlap.compiled import frozen
+from traceoverlap.schema import OpKind
+from traceoverlap.trace import Array
+
+# Program.action: what a step puts into its stream.
+HOST: Final = 0  # nothing
+MARK: Final = 1  # an event record or a stream wait, which takes no GPU time
+OP: Final = 2  # a GPU operation
+
+# Program.wait: the earlier work that the host waits for in this step, besides the step that it `awaits`.
+NO_WAIT: Final = 0
+WAIT_STREAM: Final = 1
+WAIT_DEVICE: Final = 2
+
+# Program.hold: how long the step's own operation holds the host.
+NO_HOLD: Final = 0
+UNTIL_START: Final = 1
+UNTIL_END: Final = 2
+
+# Program.flags: why a step behaves as it does, which tells each fix what to change.
+PAGEABLE: Final = 1 << 0
+BLOCKING_COPY: Final = 1 << 1
+SYNC: Final = 1 << 2  # an explicit wait or a poll
+POLL: Final = 1 << 3
+ON_EVENT: Final = 1 << 4  # an event synchronize or a stream wait
+ALLOC: Final = 1 << 5
+FREE: Final = 1 << 6
+BLOCKING_LAUNCH: Final = 1 << 7
+LOADING: Final = 1 << 8
+QUEUE_FULL: Final = 1 << 9
+GRAPHED: Final = 1 << 10  # a node of a graph that a fix has made, other than the first
+RIGID: Final = 1 << 11  # no fix may move it: its call is unknown, or it communicates with other GPUs
+FINISH: Final = 1 << 12  # the host reaches the end of the window
+FAULTING: Final = 1 << 13  # a kernel that stalled on managed memory
+
+# Lanes: operations that share their latencies. The first four are also the engines of a GPU.
+UP: Final = 0
+DOWN: Final = 1
+PEER: Final = 2
+SM: Final = 3
+GRAPH: Final = 4
+NO_LANE: Final = 5
+ENGINES: Final = 4
+LANES: Final = 6
+
+_LANE_OF_KIND = np.full(len(OpKind) + 1, SM, np.int8)
+_LANE_OF_KIND[[OpKind.UPLOAD, OpKind.DOWNLOAD, OpKind.PEER, OpKind.GRAPH, -1]] = UP, DOWN, PEER, GRAPH, NO_LANE
+
+
+class Program(NamedTuple):
+    """The steps. A step without an operation ends at ``max(enter + cost, waited + tail)``. One with an operation
+    issues it at ``max(enter, waited) + cost`` and, if that holds the host, ends `tail` after the hold."""
+
+    action: Array
+    wait: Array
+    hold: Array
+    flags: Array
+    kind: Array  # an OpKind, or -1
+    thread: Array
+    stream: Array  # row in Streams, or -1
+    gap: Array  # host time since the thread's previous step
+    cost: Array
+    tail: Array
+    work: Array  # how long the operation takes with the GPU and the link to itself
+    bytes: Array
+    fill: Array  # see schema.OPS
+    needs: Array  # a step that must end before this one starts on the GPU, or -1
+    awaits: Array  # a step whose end the host waits for, or -1
+    follows: Array  # a step of another thread that hands work to this one, or -1
+    origin: Array  # the recorded step that this one stems from
+
+    @property
+    def size(self) -> int:
+        return len(self.action)
+
+    @property
+    def lane(self) -> Array:
+        lanes: Array = _LANE_OF_KIND[self.kind]
+        return lanes
+
+    @property
+    def blocks(self) -> Array:
+        """The steps in which the host may wait for the GPU."""
+        mask: Array = (self.wait != NO_WAIT) | (self.hold != NO_HOLD) | (self.awaits >= 0)
+        return mask
+
+    def has(self, flags: int) -> Array:
+        mask: Array = self.flags & flags != 0
+        return mask
+
+    def replace(self, **columns: Any) -> Program:
+        return self._replace(**{name: frozen(values, _TYPES[name]) for name, values in columns.items()})
+
+    def edit(self, rows: Array, **values: Any) -> Program:
+        """Return a program with new values in the given rows. Columns that stay the same are shared."""
+        columns = {}
+        for name, value in values.items():
+            if (getattr(self, name)[rows] != value).any():
+                columns[name] = getattr(self, name).copy()
+                columns[name][rows] = value
+        return self.replace(**columns)
+
+    def take(self, rows: Array, stand_in: Array | None = None) -> Program:
+        """Return the given rows in the given order. A reference to a step goes to its last copy, or to its
+        `stand_in`'s; one that would point ahead is dropped."""
+        position = np.arange(len(rows), dtype=np.int32)
+        moved = np.full(self.size + 1, -1, np.int32)
+        moved[rows] = position
+        if stand_in is not None:
+            moved[:-1] = moved[stand_in]
+        columns = {name: values[rows] for name, values in self._asdict().items()}
+        for name in REFERENCES:
+            target = moved[columns[name]]
+            columns[name] = np.where(target < position, target, -1)
+        return self.replace(**columns)
+
+
+REFERENCES = ("needs", "awaits", "follows")
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("action", "wait", "hold", "kind"), np.int8),
+    **dict.fromkeys(("thread", "stream", "origin", *REFERENCES), np.int32),
+    **dict.fromkeys(("gap", "cost", "tail", "work", "bytes"), np.int64),
+    "flags": np.int16,
+    "fill": np.float32,
+}
+
+
+def make_program(size: int, **columns: Any) -> Program:
+    """Build a program; a column that is left out is zero, or -1 where that means none."""
+    for name in ("kind", "stream", *REFERENCES):
+        columns.setdefault(name, np.full(size, -1, _TYPES[name]))
+    columns.setdefault("origin", np.arange(size, dtype=np.int32))
+    return Program(*(frozen(columns.get(name, np.zeros(size, _TYPES[name])), _TYPES[name]) for name in Program._fields))
+
+
+class Streams(NamedTuple):
+    """The trace's streams, then those that fixes have added. Devices, contexts and processes count from 0."""
+
+    device: Array
+    context: Array
+    process: Array
+    kind: Array  # a StreamKind
+    priority: Array
+    queue: Array  # streams with the same number put their copies through one queue, in the order of issue; or -1
+
+    @property
+    def size(self) -> int:
+        return len(self.device)
+
+    def replace(self, **columns: Any) -> Streams:
+        return self._replace(**{name: frozen(values, np.int32) for name, values in columns.items()})
+
+
+def make_streams(**columns: Any) -> Streams:
+    """Build streams; a column that is left out is zero, and no queue is shared."""
+    size = len(columns["kind"])
+    columns.setdefault("queue", np.full(size, -1))
+    return Streams(*(frozen(columns.get(name, np.zeros(size)), np.int32) for name in Streams._fields))
+
+
+class Timing(NamedTuple):
+    """When each step happened, in a recording or in a replay. For a mark, `end` is when the stream passed it."""
+
+    enter: Array
+    leave: Array
+    start: Array
+    end: Array
+
+    def freeze(self) -> Timing:
+        return Timing(*(frozen(values, np.int64) for values in self))

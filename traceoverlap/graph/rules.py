@@ -1,0 +1,188 @@
+"""CUDA's ordering and blocking rules, one function each. Every edge names the rule that made it."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from traceoverlap.compiled import frozen, inlined, loop
+from traceoverlap.graph.program import (
+    ENGINES,
+    HOST,
+    NO_WAIT,
+    OP,
+    SM,
+    WAIT_DEVICE,
+    WAIT_STREAM,
+    Program,
+    Streams,
+)
+from traceoverlap.schema import StreamKind
+from traceoverlap.trace import Array
+
+# What holds back an operation.
+STREAM_ORDER: Final = 0
+EVENT: Final = 1
+LEGACY_BARRIER: Final = 2
+COPY_QUEUE: Final = 3
+# What holds back the host.
+STREAM_DRAIN: Final = 4
+DEVICE_DRAIN: Final = 5
+AWAITED: Final = 6
+
+_LEGACY: Final = int(StreamKind.LEGACY)
+_NON_BLOCKING: Final = int(StreamKind.NON_BLOCKING)
+
+
+class Graph(NamedTuple):
+    """The edges into step i: the host's are ``first[i]:middle[i]``, and the GPU's ``middle[i]:first[i + 1]``."""
+
+    first: Array
+    middle: Array
+    source: Array
+    rule: Array
+
+
+class _Busy(NamedTuple):
+    """For each context, a list of the streams that got work since the list was last taken."""
+
+    head: Array
+    link: Array  # -2 while the stream is in no list
+
+
+class _State(NamedTuple):
+    edges: Array  # one number: how many there are so far
+    last: Array  # per stream, its latest step
+    last_legacy: Array  # per context, the latest step in the legacy stream
+    last_drain: Array  # per context, the latest wait for the whole device
+    last_queued: Array  # per queue and engine, the latest copy
+    since_legacy: _Busy
+    since_drain: _Busy
+
+
+@inlined
+def _add(graph: Graph, state: _State, source: int, rule: int) -> None:
+    if source >= 0:
+        edge = state.edges[0]
+        graph.source[edge] = source
+        graph.rule[edge] = rule
+        state.edges[0] = edge + 1
+
+
+@inlined
+def _enlist(busy: _Busy, context: int, stream: int) -> None:
+    if busy.link[stream] == -2:
+        busy.link[stream] = busy.head[context]
+        busy.head[context] = stream
+
+
+@inlined
+def _add_all(graph: Graph, state: _State, busy: _Busy, context: int, rule: int) -> None:
+    """Each stream is listed once per piece of work, so thousands of streams still give a linear number of edges."""
+    stream = busy.head[context]
+    busy.head[context] = -1
+    while stream >= 0:
+        _add(graph, state, state.last[stream], rule)
+        later = busy.link[stream]
+        busy.link[stream] = -2
+        stream = later
+
+
+@inlined
+def _stream_drain(graph: Graph, state: _State, streams: Streams, stream: int) -> None:
+    """Waiting for a stream waits for its last work; the legacy stream stands for the blocking streams too."""
+    _add(graph, state, state.last[stream], STREAM_DRAIN)
+    if streams.kind[stream] == _LEGACY:
+        _add_all(graph, state, state.since_legacy, streams.context[stream], STREAM_DRAIN)
+
+
+@inlined
+def _device_drain(graph: Graph, state: _State, context: int, step: int) -> None:
+    """Waiting for the device waits for every stream. The previous such wait stands for the work before it."""
+    _add(graph, state, state.last_drain[context], DEVICE_DRAIN)
+    _add_all(graph, state, state.since_drain, context, DEVICE_DRAIN)
+    state.last_drain[context] = step
+
+
+@inlined
+def _stream_order(graph: Graph, state: _State, stream: int) -> None:
+    """A stream runs in the order of issue, whichever threads feed it."""
+    _add(graph, state, state.last[stream], STREAM_ORDER)
+
+
+@inlined
+def _legacy_barrier(graph: Graph, state: _State, streams: Streams, stream: int, step: int) -> None:
+    """Work in the legacy stream waits for the blocking streams of its context, and they wait for it."""
+    context = streams.context[stream]
+    if streams.kind[stream] == _LEGACY:
+        _add_all(graph, state, state.since_legacy, context, LEGACY_BARRIER)
+        state.last_legacy[context] = step
+    elif streams.kind[stream] != _NON_BLOCKING:
+        if state.last_legacy[context] > state.last[stream]:
+            _add(graph, state, state.last_legacy[context], LEGACY_BARRIER)
+        _enlist(state.since_legacy, context, stream)
+
+
+@inlined
+def _copy_queue(graph: Graph, state: _State, queue: int, engine: int, step: int) -> None:
+    """Copies that go through one hardware queue run in the order of issue, ready or not."""
+    slot = queue * ENGINES + engine
+    _add(graph, state, state.last_queued[slot], COPY_QUEUE)
+    state.last_queued[slot] = step
+
+
+@loop
+def _connect(count: int, program: Program, streams: Streams, engine: Array, graph: Graph, state: _State) -> None:
+    actions, waits, stream_of, awaits, needs = (
+        program.action,
+        program.wait,
+        program.stream,
+        program.awaits,
+        program.needs,
+    )
+    for step in range(count):
+        stream = stream_of[step]
+        if awaits[step] >= 0:
+            _add(graph, state, awaits[step], AWAITED)
+        if waits[step] != NO_WAIT and stream >= 0:
+            if waits[step] == WAIT_STREAM:
+                _stream_drain(graph, state, streams, stream)
+            elif waits[step] == WAIT_DEVICE:
+                _device_drain(graph, state, streams.context[stream], step)
+        graph.middle[step] = state.edges[0]
+        if actions[step] != HOST:
+            _stream_order(graph, state, stream)
+            _legacy_barrier(graph, state, streams, stream, step)
+            if needs[step] >= 0:
+                _add(graph, state, needs[step], EVENT)
+            if streams.queue[stream] >= 0 and actions[step] == OP and engine[step] % ENGINES != SM:
+                _copy_queue(graph, state, streams.queue[stream], engine[step] % ENGINES, step)
+            _enlist(state.since_drain, streams.context[stream], stream)
+            state.last[stream] = step
+        graph.first[step + 1] = state.edges[0]
+
+
+def build_graph(program: Program, streams: Streams, engine: Array) -> Graph:
+    """Apply the rules to a program. `engine` says which engine serves each step."""
+    most = 8 * program.size  # a step adds at most six edges, and enters two lists
+    graph = Graph(
+        np.zeros(program.size + 1, np.int32),
+        np.empty(program.size, np.int32),
+        np.empty(most, np.int32),
+        np.empty(most, np.int8),
+    )
+
+    def none(size: int) -> Array:
+        return np.full(size, -1, np.int32)
+
+    state = _State(
+        np.zeros(1, np.int32),
+        none(streams.size),
+        none(streams.size),
+        none(streams.size),
+        none(streams.size * ENGINES),
+        _Busy(none(streams.size), none(streams.size) - 1),
+        _Busy(none(streams.size), none(streams.size) - 1),
+    )
+    _connect(program.size, program, streams, frozen(engine, np.int16), graph, state)
+    used = state.edges[0]
+    return Graph(frozen(graph.first), frozen(graph.middle), frozen(graph.source[:used]), frozen(graph.rule[:used]))

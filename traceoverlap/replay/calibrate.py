@@ -1,0 +1,133 @@
+"""From a recording to the scenario whose replay should reproduce it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from traceoverlap.compiled import frozen
+from traceoverlap.graph.observed import Observed, observe
+from traceoverlap.graph.program import FAULTING, LANES, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
+from traceoverlap.graph.steps import Recording
+from traceoverlap.intervals import fair_shares, union
+from traceoverlap.replay.costs import split_costs, usual
+from traceoverlap.replay.discipline import fit_engines, fit_queues
+from traceoverlap.replay.hardware import Constant, Device, Hardware, assumed_device, default_handover, drain_share
+from traceoverlap.replay.link import fit_link, remove_duplex
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.replay.scheduler import FULL
+from traceoverlap.schema import Memory, OpKind
+from traceoverlap.trace import Array, column
+
+_LAUNCH_NS = 1_500
+_CLEAR_NS = 3_000  # one thing bounds a start if everything else was over this much earlier
+_FEW = 3
+_SAMPLE = 200_000
+_LATENCY_LIMIT_NS = {False: 60_000, True: 2_000_000}  # by whether the driver batches; more than that is no latency
+_FAULT_BRIDGE_NS = 200_000  # the driver's work between two migrations of one burst of faults
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user knows of the hardware. Each replaces the measured or assumed value in both directions."""
+
+    pinned_rate: float | None = None
+    duplex: float | None = None
+
+
+def _override(device: Device, overrides: Overrides) -> Device:
+    if overrides.pinned_rate:
+        device = replace(device, rate=(Constant(overrides.pinned_rate, "given"),) * 2)
+    if overrides.duplex:
+        device = replace(device, duplex=(Constant(overrides.duplex, "given"),) * 2)
+    return device
+
+
+def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
+    """Each latency comes from the operations whose start that one thing alone decided."""
+    program, timing, lanes = seen.program, seen.timing, seen.program.lane
+    rows = np.flatnonzero((program.action == OP) & (timing.start > 0) & (program.kind != OpKind.MIGRATION))
+    rows = rows[:: len(rows) // _SAMPLE + 1 | 1]
+    lane, start, issued = lanes[rows], timing.start[rows], seen.issued(rows)
+    blocker = seen.blockers.gpu[rows]
+    unblocked, engine_free = seen.end_of(blocker), seen.end_of(seen.blockers.engine[rows])
+    by_call = (np.maximum(unblocked, engine_free) + _CLEAR_NS < issued) & (program.hold[rows] == NO_HOLD)
+    by_call &= ~program.has(RIGID)[rows] & (start - issued < _LATENCY_LIMIT_NS[batches])
+    by_blocker = (issued + _CLEAR_NS < unblocked) & (engine_free <= unblocked) & (program.wait[rows] == 0)
+    by_blocker &= start - unblocked < _LATENCY_LIMIT_NS[batches]
+    launch, handover = np.full(LANES, _LAUNCH_NS, np.int64), default_handover()
+    for one in range(NO_LANE):
+        if (mine := by_call & (lane == one)).sum() >= _FEW:
+            launch[one] = usual((start - issued)[mine], _LAUNCH_NS, _FEW)
+        for source in np.unique(lanes[blocker[by_blocker & (lane == one)]]):
+            mine = by_blocker & (lane == one) & (lanes[blocker] == source)
+            handover[source, one] = max(usual((start - unblocked)[mine], handover[source, one], _FEW), 0)
+    return launch, handover
+
+
+def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> Array:
+    """Operations that shared an engine or the link have counted some time twice; take that out."""
+    program, timing = seen.program, seen.timing
+    # A kernel with programmatic dependent launch starts early, and then waits for its predecessor.
+    start = np.clip(seen.end_of(seen.blockers.gpu), timing.start, timing.end)
+    work = np.where(program.action == OP, timing.end - start, 0)
+    load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program)
+    for device, rows in zip(hardware.devices, device_rows, strict=True):
+        for group in np.unique(np.minimum(lane[rows], SM)):
+            mine = rows[np.minimum(lane[rows], SM) == group]
+            shares = fair_shares(start[mine], timing.end[mine], load[mine] / np.float32(FULL))
+            less = shares < work[mine]
+            mine = mine[less]
+            work[mine] = np.minimum(work[mine], shares[less] / (1 - drains[mine].astype(np.float64)))
+        remove_duplex(seen, device, rows, work)
+    return work
+
+
+def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, device_rows: list[Array]) -> Array | None:
+    """Per step, the time in which its kernel was faulting pages in, less what a prefetch of those pages takes."""
+    ops, timing = recording.trace.ops, recording.timing
+    faulted = np.flatnonzero((column(ops, "kind") == OpKind.MIGRATION) & (column(ops, "memory") == Memory.FAULTED))
+    if not len(faulted):
+        return None
+    stalled = np.zeros(program.size, np.int64)
+    ids = np.sort(column(recording.trace.devices, "id"))
+    for device_id, device, rows in zip(ids, hardware.devices, device_rows, strict=True):
+        pages = faulted[column(ops, "device")[faulted] == device_id]
+        start, end = (column(ops, name)[pages] - recording.trace.start_ns for name in ("start_ns", "end_ns"))
+        kernels = rows[program.kind[rows] == OpKind.KERNEL]
+        moved = np.append(0, np.cumsum(column(ops, "bytes")[pages]))
+        size = moved[np.searchsorted(start, timing.end[kernels])] - moved[np.searchsorted(start, timing.start[kernels])]
+        faulting = union(start, end, _FAULT_BRIDGE_NS).within(timing.start[kernels], timing.end[kernels])
+        saved = np.minimum(faulting, program.work[kernels]) - size / device.rate[0].value
+        stalled[kernels] = np.maximum(saved, 0)
+    return stalled
+
+
+def calibrate(recording: Recording, overrides: Overrides, interpreted: bool) -> tuple[Scenario, Observed]:
+    """`interpreted` says that Python makes the calls. Also returns the recording as the fitted model sees it."""
+    trace, program, streams, timing = recording.trace, recording.program, recording.streams, recording.timing
+    described = sorted(trace.devices.to_pylist(), key=lambda row: row["id"])
+    batches = trace.platform != "linux"
+    plain = Hardware(tuple(assumed_device(row["name"]) for row in described), np.zeros(LANES), default_handover())
+    seen = observe(program, streams, timing, plain.engines(program, streams))
+    ops = np.flatnonzero(program.action == OP).astype(np.int32)
+    device_rows = [ops[streams.device[program.stream[ops]] == device] for device in range(len(described))]
+    whole = (timing.start > 0) & (timing.end < trace.end_ns - trace.start_ns)
+    if trace.selection.start_ns is None and trace.selection.end_ns is None:
+        whole[:] = True
+    devices = tuple(
+        _override(fit_link(seen, fit_engines(seen, device, rows, row["copy_engines"], batches), rows, whole), overrides)
+        for device, rows, row in zip(plain.devices, device_rows, described, strict=True)
+    )
+    hardware = replace(plain, devices=devices)
+    if any(device.one_engine or device.serial for device in devices):
+        seen = observe(program, streams, timing, hardware.engines(program, streams))
+    streams = fit_queues(seen)
+    if (streams.queue >= 0).any():
+        seen = observe(program, streams, timing, seen.engine)
+    hardware = Hardware(devices, *_fit_latencies(seen, batches))
+    program, habits = split_costs(seen, hardware.launch, interpreted)
+    program = program.replace(work=_solo_work(seen, hardware, device_rows))
+    if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
+        program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)
+    scenario = Scenario(program, streams, hardware, habits, frozen(recording.names()), stalled)
+    return scenario, replace(seen, program=program)

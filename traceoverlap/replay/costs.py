@@ -1,0 +1,96 @@
+"""Splitting each call's recorded length into its own cost, its waiting and its wake-up. Only waiting is replayed."""
+
+import numpy as np
+
+from traceoverlap.graph.gaps import idle_since
+from traceoverlap.graph.observed import Observed
+from traceoverlap.graph.program import (
+    DOWN,
+    HOST,
+    LOADING,
+    MARK,
+    NO_HOLD,
+    OP,
+    PAGEABLE,
+    RIGID,
+    SM,
+    SYNC,
+    UNTIL_START,
+    UP,
+    Program,
+)
+from traceoverlap.replay.scenario import Habits
+from traceoverlap.trace import Array
+
+_ENOUGH = 6  # fewer calls do not show what is usual: the first call after a pause is several times slower
+_SAMPLE = 50_000
+_IDLE_SYNC_NS = 2_000
+_DISPATCH_LIMIT_NS = {False: 5_000, True: 400_000}  # by whether Python makes the calls
+
+
+def usual(values: Array, otherwise: int, enough: int = _ENOUGH) -> int:
+    """The mean, with outliers pulled in. A few values can only lower the default."""
+    if len(values) < enough:
+        return int(min(otherwise, values.min(initial=otherwise)))
+    values = values[:: len(values) // _SAMPLE + 1]
+    middle = float(np.median(values))
+    reach = max(2 * abs(middle), 10_000)
+    return round(float(np.clip(values, middle - reach, middle + reach).mean()))
+
+
+def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
+    program, default = seen.program, Habits()
+    took, lane = seen.timing.leave - seen.timing.enter, program.lane
+    plain = ~program.blocks & ~program.has(PAGEABLE | LOADING | RIGID) & (took > 0)
+    syncs = np.flatnonzero(program.has(SYNC))
+    waited = seen.end_of(seen.blockers.host[syncs])
+    gaps = gap[program.action == OP][:_SAMPLE]
+    return Habits(
+        launch_ns=usual(took[plain & (lane == SM)], default.launch_ns),
+        copy_ns=usual(took[plain & (lane <= DOWN)], default.copy_ns),
+        mark_ns=usual(took[plain & (program.action == MARK)], default.mark_ns),
+        wake_ns=max(usual((seen.timing.leave[syncs] - waited)[waited > seen.timing.enter[syncs]], default.wake_ns), 0),
+        dispatch_ns=int(np.clip(8 * np.median(gaps) if len(gaps) else 0, 3_000, _DISPATCH_LIMIT_NS[interpreted])),
+    )
+
+
+def _split_waits(seen: Observed, habits: Habits, cost: Array, tail: Array) -> None:
+    program, timing = seen.program, seen.timing
+    rows = np.flatnonzero((program.action == HOST) & (program.blocks | program.has(SYNC)))
+    waited = seen.end_of(seen.blockers.host[rows])
+    took, after = cost[rows], np.maximum(timing.leave[rows] - waited, 0)
+    did_wait, sync = waited > timing.enter[rows], program.has(SYNC)[rows]
+    idle_cost = usual(took[sync & ~did_wait], _IDLE_SYNC_NS)
+    cost[rows] = np.where(did_wait, np.minimum(took, np.where(sync, idle_cost, after)), took)
+    tail[rows] = np.where(did_wait, after, np.minimum(after, np.where(sync, habits.wake_ns, took)))
+
+
+def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tail: Array) -> None:
+    """Where nothing stood in an operation's way, the time until it started was the call's; else that is estimated."""
+    program, timing = seen.program, seen.timing
+    rows = np.flatnonzero((program.action == OP) & program.blocks)
+    begun = np.maximum(timing.enter[rows], seen.end_of(seen.blockers.host[rows]))
+    cost[rows] = np.maximum(timing.leave[rows] - begun, 0)
+    held = program.hold[rows] != NO_HOLD
+    rows, begun = rows[held], begun[held]
+    lane = program.lane[rows]
+    lead = np.maximum(timing.start[rows] - begun - launch[lane], 0)
+    clear = np.maximum(seen.end_of(seen.blockers.gpu[rows]), seen.end_of(seen.blockers.engine[rows])) <= begun
+    staged = program.has(PAGEABLE)[rows] & (lane == UP)
+    estimate = np.where(lane >= SM, habits.launch_ns, habits.copy_ns)
+    if (staged & clear).any():
+        estimate[staged] = np.median(lead[staged & clear])
+    cost[rows] = np.where(clear, lead, np.minimum(lead, estimate))
+    released = np.where(program.hold[rows] == UNTIL_START, timing.start[rows], timing.end[rows])
+    tail[rows] = np.maximum(timing.leave[rows] - released, 0)
+
+
+def split_costs(seen: Observed, launch: Array, interpreted: bool) -> tuple[Program, Habits]:
+    """Fill in gap, cost and tail. `launch` is the latency per lane; `interpreted` says that Python makes the calls."""
+    program, timing = seen.program, seen.timing
+    gap = np.maximum(timing.enter - idle_since(program, timing), 0)
+    habits = _habits(seen, gap, interpreted)
+    cost, tail = timing.leave - timing.enter, np.zeros(program.size, np.int64)
+    _split_waits(seen, habits, cost, tail)
+    _split_holds(seen, habits, launch, cost, tail)
+    return program.replace(gap=gap, cost=cost, tail=tail), habits

@@ -1,0 +1,125 @@
+"""The constants of a replay, and what is assumed of a GPU where its trace does not show them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, PEER, SM, UP, Program, Streams
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.replay.scheduler import FULL
+from traceoverlap.schema import OpKind
+from traceoverlap.trace import Array
+
+SATURATING_FILL = 0.25  # a kernel with this share of the resident blocks already keeps the SMs busy
+_DRAIN_WAVES = 0.24  # another stream's kernel starts this much of a wave before a kernel of many waves ends
+_HEAVY_BYTES = 1 << 20  # a memset or same-device copy of this size occupies the SMs
+COPY_OVERHEAD_NS = 2_000
+
+# A pattern for the GPU's name; pinned GB/s over its usual link; the slowdown of uploads and downloads in duplex.
+_LINKS = (
+    (r"GH200|GB[23]00", 330.0, (1.15, 1.15)),
+    (r"Laptop", 12.0, (1.2, 1.2)),
+    (r"H[128]00|H20|B[123]00|RTX 5\d[5-9]0|RTX PRO", 54.0, (1.25, 1.12)),
+    (r"RTX 4060|RTX 3050|A2\b", 12.5, (1.2, 1.2)),
+    (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d|Ada", 24.5, (1.4, 1.3)),
+    (r"Orin|Xavier|Tegra|Thor", 10.0, (1.3, 1.3)),
+    (r"", 12.2, (1.15, 1.15)),
+)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number, and how far off it may be if it was assumed."""
+
+    value: float
+    source: str  # "measured", "assumed" or "given"
+    low: float = 0.0
+    high: float = 0.0
+
+    def leaning(self, upwards: bool) -> Constant:
+        return replace(self, value=self.high if upwards else self.low) if self.source == "assumed" else self
+
+
+@dataclass(frozen=True)
+class Device:
+    rate: tuple[Constant, Constant]  # pinned bytes per ns, which is GB/s; up and down
+    duplex: tuple[Constant, Constant]
+    copy_overhead_ns: int = COPY_OVERHEAD_NS
+    one_engine: bool = False  # uploads and downloads share it
+    serial: bool = False  # copies and kernels take turns, as under WDDM
+    awake_ns: int = 0
+    switch_ns: int = -1  # see scheduler.Machine
+
+
+def assumed_device(name: str) -> Device:
+    """The name does not give the link's generation or width, so the rate may be as low as half."""
+    rate, duplex = next((rate, duplex) for pattern, rate, duplex in _LINKS if re.search(pattern, name))
+    pinned = Constant(rate, "assumed", rate * 0.5, rate * 1.07)
+    up, down = (Constant(factor, "assumed", 1.0, factor + 0.35) for factor in duplex)
+    return Device((pinned, pinned), (up, down))
+
+
+def default_handover() -> Array:
+    """From the end of one lane's operation to the start of another's that waited for it."""
+    latency = np.full((LANES, LANES), 5_000, np.int64)
+    latency[[UP, DOWN, PEER, SM], [UP, DOWN, PEER, SM]] = 1_500, 1_500, 1_500, 1_000
+    latency[[SM, GRAPH], GRAPH] = 7_000
+    latency[NO_LANE] = 0
+    return latency
+
+
+@dataclass(frozen=True, eq=False)
+class Hardware:
+    devices: tuple[Device, ...]
+    launch: Array  # see scheduler.Machine
+    handover: Array
+
+    def with_devices(self, **changes: object) -> Hardware:
+        return replace(self, devices=tuple(replace(device, **changes) for device in self.devices))  # type: ignore[arg-type]
+
+    def leaning(self, slow: bool) -> Hardware:
+        """The same, with every assumed constant at its slow or its fast end."""
+        devices = tuple(
+            replace(
+                device,
+                rate=(device.rate[0].leaning(not slow), device.rate[1].leaning(not slow)),
+                duplex=(device.duplex[0].leaning(slow), device.duplex[1].leaning(slow)),
+            )
+            for device in self.devices
+        )
+        return replace(self, devices=devices)
+
+    def engines(self, program: Program, streams: Streams) -> Array:
+        """Per step, the engine that serves its operation: ``device * ENGINES`` plus its number."""
+        table = np.tile(np.array([UP, DOWN, PEER, SM, SM, SM], np.int16), (len(self.devices), 1))
+        for row, device in zip(table, self.devices, strict=True):
+            row[DOWN] = UP if device.one_engine else DOWN
+            row[:] = SM if device.serial else row
+        table += np.arange(len(self.devices), dtype=np.int16)[:, None] * ENGINES
+        engines: Array = table[pick(streams.device, program.stream, 0), program.lane]
+        return engines
+
+    def loads(self, program: Program, streams: Streams) -> Array:
+        """Per step, how much of its engine its operation takes, out of FULL."""
+        load = np.ceil(np.minimum(program.fill * np.float32(FULL / SATURATING_FILL), FULL)).astype(np.int16)
+        on_sm = (program.kind == OpKind.MEMSET) | (program.kind == OpKind.DEVICE_COPY)
+        load[(program.lane < SM) | (on_sm & (program.bytes >= _HEAVY_BYTES))] = FULL
+        if (streams.priority < 0).any():  # a small kernel of high priority slips in between another's blocks
+            load[(pick(streams.priority, program.stream, 0) < 0) & (load < FULL)] = 0
+        return load
+
+    def pinned_ns(self, device: Array, lane: Array, size: Array) -> Array:
+        """How long pinned copies take with the link to themselves."""
+        rate = np.array([[constant.value for constant in one.rate] for one in self.devices])
+        overhead = np.array([one.copy_overhead_ns for one in self.devices])
+        times: Array = overhead[device] + np.rint(size / rate[device, np.minimum(lane, DOWN)]).astype(np.int64)
+        return times
+
+
+def drain_share(program: Program) -> Array:
+    """Per step, the share of its work during which its last blocks leave room for another stream's kernel."""
+    in_waves = (program.fill > 1) & (program.kind == OpKind.KERNEL)
+    return np.where(in_waves, np.float32(_DRAIN_WAVES) / np.maximum(program.fill, 3), np.float32(0))

@@ -1,0 +1,85 @@
+"""The link's pinned rate and duplex slowdown, from the copies that crossed it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from traceoverlap.graph.observed import Observed
+from traceoverlap.graph.program import DOWN, PAGEABLE, UP
+from traceoverlap.intervals import fair_shares
+from traceoverlap.replay.discipline import busy
+from traceoverlap.replay.hardware import Constant, Device
+from traceoverlap.trace import Array
+
+_TINY_BYTES = 8_192  # such a copy's time is all overhead
+_TELLING_BYTES = 200_000  # such a copy's time is mostly the link's
+
+
+def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
+    pinned: Array = rows[(seen.program.lane[rows] == lane) & ~seen.program.has(PAGEABLE)[rows]]
+    return pinned
+
+
+def _times(seen: Observed, rows: Array, lane: int) -> tuple[Array, Array, Array]:
+    """A direction's pinned copies, their time on the engine, and how much of it the other direction was active."""
+    mine = _pinned(seen, rows, lane)
+    start, end = seen.timing.start[mine], seen.timing.end[mine]
+    took = fair_shares(start, end, np.ones(len(mine), np.float32))
+    both = busy(seen, _pinned(seen, rows, DOWN - lane)).within(start, end)
+    return mine, took, both * (took / np.maximum(end - start, 1))
+
+
+def _fit_direction(size: Array, took: Array, both: Array) -> tuple[float | None, float | None]:
+    """The rate alone and the duplex factor, each None if these copies do not show it."""
+    if not len(size):
+        return None, None
+    alone = both <= 0.1 * took
+    if alone.any():
+        # The byte-weighted median: neither one disturbed copy nor many small ones set the rate.
+        order = np.argsort((size / took)[alone])
+        weights = np.cumsum(size[alone][order])
+        rate = float((size / took)[alone][order][np.searchsorted(weights, weights[-1] / 2)])
+    else:
+        rate = float((size / took).max())
+    shared = ~alone
+    left = (size[shared] / rate - (took - both)[shared]).sum()
+    if shared.sum() < 2 or left <= 0:
+        return rate, None
+    return rate, float(np.clip(both[shared].sum() / left, 1.0, 2.5))
+
+
+def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Device:
+    """`rows` are the device's operations; `whole` marks the steps that the window's edges have not cut."""
+    program, timing = seen.program, seen.timing
+    copies = rows[(program.lane[rows] <= DOWN) & whole[rows]]
+    lengths, sizes = timing.end[copies] - timing.start[copies], program.bytes[copies]
+    if (sizes <= _TINY_BYTES).sum() >= 3:
+        device = replace(device, copy_overhead_ns=int(np.median(lengths[sizes <= _TINY_BYTES])))
+    fits = []
+    for lane in (UP, DOWN):
+        mine, took, both = _times(seen, rows, lane)
+        telling = (program.bytes[mine] >= _TELLING_BYTES) & (took > 1.5 * device.copy_overhead_ns) & whole[mine]
+        fits.append(
+            _fit_direction(program.bytes[mine[telling]], took[telling] - device.copy_overhead_ns, both[telling])
+        )
+    # No pageable copy is faster than the link.
+    telling = sizes >= _TELLING_BYTES
+    at_least = float((sizes[telling] / np.maximum(lengths[telling], 1)).max(initial=0))
+    rates, duplex = [], []
+    for lane, (rate, factor) in enumerate(fits):
+        assumed, other = device.rate[lane], fits[DOWN - lane][0]
+        if other:
+            assumed = Constant(other, "assumed", 0.85 * other, 1.15 * other)
+        elif at_least > assumed.low:
+            value = max(assumed.value, at_least)
+            assumed = Constant(value, "assumed", at_least, max(assumed.high, 1.15 * at_least))
+        rates.append(Constant(rate, "measured") if rate else assumed)
+        duplex.append(Constant(factor, "measured") if factor else device.duplex[lane])
+    return replace(device, rate=(rates[0], rates[1]), duplex=(duplex[0], duplex[1]))
+
+
+def remove_duplex(seen: Observed, device: Device, rows: Array, work: Array) -> None:
+    """Take out of pinned copies' work the time that the other direction cost them."""
+    for lane in (UP, DOWN):
+        mine, took, both = _times(seen, rows, lane)
+        work[mine] = np.rint(took - both * (1 - 1 / device.duplex[lane].value))

@@ -1,0 +1,95 @@
+"""A program on some hardware: what a fix takes and returns, and what the scheduler replays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.compiled import frozen, loop
+from traceoverlap.graph.program import ENGINES, FINISH, OP, Program, Streams, Timing
+from traceoverlap.graph.rules import Graph, build_graph
+from traceoverlap.replay.hardware import Hardware, drain_share
+from traceoverlap.replay.scheduler import Machine, schedule
+from traceoverlap.trace import Array
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What this program's calls usually cost the host. A fix charges these for the calls that it adds or frees."""
+
+    launch_ns: int = 7_000
+    copy_ns: int = 5_000
+    mark_ns: int = 1_500
+    wake_ns: int = 5_000  # from the end of the awaited work until the call returns
+    dispatch_ns: int = 5_000  # host time before a call, up to this much, is the framework's and goes with the call
+
+
+class Replay(NamedTuple):
+    graph: Graph
+    engine: Array
+    timing: Timing
+    length: int
+
+
+@loop
+def _sum_dependents(count: int, graph: Graph, program: Program, ahead: Array, urgency: Array) -> None:
+    for step in range(count - 1, -1, -1):
+        thread = program.thread[step]
+        if program.hold[step]:
+            urgency[step] = max(urgency[step], ahead[thread])
+        behind = urgency[step] + program.work[step]
+        for edge in range(graph.middle[step], graph.first[step + 1]):
+            urgency[graph.source[edge]] = max(urgency[graph.source[edge]], behind)
+        behind = max(behind, ahead[thread]) + program.cost[step]
+        for edge in range(graph.first[step], graph.middle[step]):
+            urgency[graph.source[edge]] = max(urgency[graph.source[edge]], behind)
+        ahead[thread] = behind + program.gap[step]
+
+
+def _urgency(program: Program, graph: Graph) -> Array:
+    """Per step, the longest chain of GPU and host work that cannot begin before it ends."""
+    urgency = np.zeros(program.size, np.int64)
+    _sum_dependents(program.size, graph, program, np.zeros(program.thread.max() + 1, np.int64), urgency)
+    return urgency
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    program: Program
+    streams: Streams
+    hardware: Hardware
+    habits: Habits = Habits()
+    names: Array | None = None  # per recorded step, a code for its operation's name
+    stalled: Array | None = None  # per recorded step, the part of its work that prefetching would save
+    urgent_first: bool = False
+
+    def with_program(self, program: Program) -> Scenario:
+        """Return this very scenario if the program is the same, which is how a fix says that it found nothing."""
+        same = program.size == self.program.size and all(
+            new is old or np.array_equal(new, old) for new, old in zip(program, self.program, strict=True)
+        )
+        return self if same else replace(self, program=program)
+
+    def replay(self) -> Replay:
+        program, hardware = self.program, self.hardware
+        engine = frozen(hardware.engines(program, self.streams))
+        graph = build_graph(program, self.streams, engine)
+        duplex = np.ones((len(hardware.devices), ENGINES))
+        duplex[:, :2] = [[factor.value for factor in device.duplex] for device in hardware.devices]
+        machine = Machine(
+            engine=engine,
+            load=frozen(hardware.loads(program, self.streams)),
+            drain=frozen(np.minimum(program.work.astype(np.float32) * drain_share(program), 2e9), np.int32),
+            urgency=frozen(_urgency(program, graph) if self.urgent_first else [], np.int64),
+            process=self.streams.process,
+            launch=frozen(hardware.launch, np.int64),
+            handover=frozen(hardware.handover.ravel(), np.int64),
+            duplex=frozen(duplex.ravel()),
+            awake=frozen([device.awake_ns for device in hardware.devices], np.int64),
+            switch=frozen([device.switch_ns for device in hardware.devices], np.int64),
+        )
+        timing = schedule(program, graph, machine)
+        last_op = timing.end.max(initial=0, where=program.action == OP)
+        return Replay(graph, engine, timing, int(timing.leave.max(initial=last_op, where=program.has(FINISH))))
