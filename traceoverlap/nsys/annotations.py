@@ -13,9 +13,21 @@ from traceoverlap.nsys.database import Database, as_integer, as_text, decode
 from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
 from traceoverlap.nsys.names import UNNAMED
 from traceoverlap.nsys.reading import Reading, Span, is_time
-from traceoverlap.nsys.rows import NULL, Index, Rows, concat, distinct_rows, keep, renumber, size, sort_rows, translate
+from traceoverlap.nsys.rows import (
+    NULL,
+    Index,
+    Rows,
+    concat,
+    distinct_rows,
+    keep,
+    recode,
+    renumber,
+    size,
+    sort_rows,
+    translate,
+)
 from traceoverlap.schema import STACKS
-from traceoverlap.trace import make_table
+from traceoverlap.trace import Array, make_table
 from traceoverlap.units import printable
 
 NVTX = "NVTX_EVENTS"
@@ -92,7 +104,7 @@ def _convert(reading: Reading, window: Span, unclosed_end: int | None, raw: Rows
     end = raw["end_ns"] if unclosed_end is None else np.where(unclosed, np.maximum(start, unclosed_end), raw["end_ns"])
     usable = is_time(start) & is_time(end) & (start <= end) & (end - start <= LONGEST_CAPTURE_NS)
     reading.tally.add("unusable_ranges", ~usable)
-    rows = {"start_ns": start.copy(), "end_ns": end.copy(), "text": raw["text"], "string": raw["string"]}
+    rows = {"start_ns": start, "end_ns": end, "text": raw["text"], "string": raw["string"]}
     rows["thread"] = reading.threads.encode(np.where(raw["thread"] == NULL, 0, raw["thread"]))
     usable &= overlapping(rows, window)
     reading.tally.add("unclosed_ranges", usable & unclosed)
@@ -101,7 +113,7 @@ def _convert(reading: Reading, window: Span, unclosed_end: int | None, raw: Rows
     return rows
 
 
-def overlapping(rows: Rows, window: Span) -> np.ndarray:
+def overlapping(rows: Rows, window: Span) -> Array:
     """Which rows share time with a window or, having no length, lie in it."""
     start, end = rows["start_ns"], rows["end_ns"]
     return ((end > window.start) | (start >= window.start)) & ((start < window.end) | (end <= window.end))
@@ -127,7 +139,7 @@ def _sorted(reading: Reading, rows: Rows, texts: list[str]) -> tuple[list[str], 
     names = renumber(texts, rows["name"])
     threads = renumber(reading.threads.values, rows["thread"])
     repeats = sort_rows(rows, "start_ns", "-end_ns", "thread", "name")
-    rows["thread"] = translate(rows["thread"], reading.threads.numbers(threads))
+    recode(reading.threads.numbers(threads), rows["thread"])
     return names, repeats
 
 

@@ -6,13 +6,25 @@ import numpy as np
 
 from traceoverlap.nsys.database import Database
 from traceoverlap.nsys.names import PROFILER_CALL, UNNAMED, Function, function
-from traceoverlap.nsys.reading import NO_ID, Reading, correlations, is_time, within
-from traceoverlap.nsys.rows import NULL, Index, Rows, keep, latest, renumber, size, sort_rows, translate
+from traceoverlap.nsys.reading import Reading, correlations, is_time, within
+from traceoverlap.nsys.rows import (
+    NULL,
+    Index,
+    Rows,
+    keep,
+    latest,
+    recode,
+    renumber,
+    size,
+    sort_rows,
+    translate,
+)
 from traceoverlap.schema import CallKind
 from traceoverlap.trace import Array
 
 CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
 CALLCHAINS = "CUDA_CALLCHAINS"
+_BEGIN_CAPTURE = ("BeginCapture", "BeginCaptureToGraph")
 
 
 def _convert(reading: Reading, wanted: Index | None, raw: Rows) -> Rows:
@@ -20,8 +32,8 @@ def _convert(reading: Reading, wanted: Index | None, raw: Rows) -> Rows:
     reading.tally.add("unusable_calls", ~usable)
     keep(raw, usable)
     calls = {
-        "start_ns": raw["start_ns"].copy(),  # a view would keep the whole piece alive
-        "end_ns": raw["end_ns"].copy(),
+        "start_ns": raw["start_ns"],
+        "end_ns": raw["end_ns"],
         "thread": reading.threads.encode(raw["thread"]),
         "correlation": correlations(raw["correlation"]),
         "name": reading.string_ids.encode(raw["name"]),
@@ -32,7 +44,7 @@ def _convert(reading: Reading, wanted: Index | None, raw: Rows) -> Rows:
     if wanted:
         keep(calls, wanted.find(reading.keys(calls)) >= 0)
     reading.tally.add("reversed_calls", calls["end_ns"] < calls["start_ns"])
-    np.maximum(calls["start_ns"], calls["end_ns"], out=calls["end_ns"])
+    calls["end_ns"] = np.maximum(calls["start_ns"], calls["end_ns"])
     return calls
 
 
@@ -40,7 +52,9 @@ def not_the_profilers(db: Database) -> str:
     """SQL that leaves out the calls that the profiler made."""
     if not db.has("StringIds", "id", "value"):
         return "1"
-    ids = db.query(f"SELECT {db.number('StringIds', 'id')} FROM StringIds WHERE value = ? LIMIT 8", [PROFILER_CALL])
+    ids = db.query(
+        f"SELECT DISTINCT {db.number('StringIds', 'id')} FROM StringIds WHERE value = ? LIMIT 8", [PROFILER_CALL]
+    )
     name = db.number(CALLS, "nameId")
     return " AND ".join(f"{name} IS NOT {string}" for (string,) in ids if isinstance(string, int)) or "1"
 
@@ -73,11 +87,11 @@ class Calls:
         self.functions: list[Function] = renumber([function(strings.get(string, "")) for string in ids], rows["name"])
         threads = renumber(reading.threads.values, rows["thread"])
         reading.tally.add("duplicate_rows", sort_rows(rows, "start_ns", "thread", "-end_ns", "correlation", "name"))
-        rows["thread"] = translate(rows["thread"], reading.threads.numbers(threads))
+        recode(reading.threads.numbers(threads), rows["thread"])
         rows["kind"] = self.each("kind", np.int8)
 
         keys = reading.keys(rows)
-        keys[rows["correlation"] == 0] = -1 - np.arange(np.count_nonzero(rows["correlation"] == 0))
+        keys[rows["correlation"] == 0] = -1 - np.arange(np.count_nonzero(rows["correlation"] == 0))  # match nothing
         self._index = Index(keys)
         owner = np.arange(size(rows), dtype=np.int32)
         self._merge_wrappers(keys, owner)
@@ -92,9 +106,8 @@ class Calls:
         reading.tally.add("reused_correlations", len(reused))
         position = np.cumsum(kept, dtype=np.int32) - 1
         self._reused = keys[reused], rows["start_ns"][reused], position[reused]
-        if not kept.all():
-            self._index.rows = position[owner[owner]][self._index.rows]
-            keep(rows, kept)
+        self._moved = None if kept.all() else position[owner[owner]]
+        keep(rows, kept)
         reading.tally.add("missing_names", translate(rows["name"], [f.name == UNNAMED for f in self.functions], bool))
 
     def each(self, attribute: str, dtype: type = np.bool_) -> Array:
@@ -130,10 +143,21 @@ class Calls:
         loads: Array = inner[self.rows["kind"][inner] == CallKind.MODULE_LOAD]
         return loads
 
+    def capturing(self, rows: Array) -> Array:
+        """Which of some calls a thread made between beginning and ending a stream capture."""
+        begins, ends = ([f.name.endswith(edge) for f in self.functions] for edge in (_BEGIN_CAPTURE, "EndCapture"))
+        if not any(begins):
+            return np.zeros(len(rows), np.bool_)
+        begin = translate(self.rows["name"], begins, np.bool_)
+        edges, thread = np.flatnonzero(begin | translate(self.rows["name"], ends, np.bool_)), self.rows["thread"]
+        last_edge = latest(thread[edges], edges, thread[rows], rows)
+        return (last_edge >= 0) & begin[edges[last_edge]]
+
     def find(self, keys: Array, times: Array | None = None) -> Array:
         """The call with each key, or -1. Where calls share a key, the latest that began by the given time."""
         found = self._index.find(keys)
-        found[(keys & NO_ID) == 0] = -1
+        if self._moved is not None:
+            found = np.where(found >= 0, self._moved[found], found)
         shared_keys, starts, rows = self._reused
         if times is not None and len(rows):
             unsure = np.flatnonzero(Index(shared_keys).find(keys) >= 0)

@@ -28,8 +28,10 @@ MEANINGS = {
     "to the latest call before them; if that is wrong, so is the replay.",
     "ops_without_call": "GPU operations have no API call, as when the capture began after they were issued. Overlap "
     "is exact, but the replay cannot tell when they were issued.",
-    "calls_without_op": "Launches, copies or memsets have no GPU operation: they were captured into a graph, had "
-    "nothing to do, or ran after the capture stopped. They count as host work.",
+    "calls_without_op": "Launches, copies or memsets have no GPU operation: they had nothing to do, or it ran after "
+    "the capture stopped. They count as host work.",
+    "captured_calls": "Launches, copies or memsets were captured into a graph instead of being run. They count as host "
+    "work.",
     "failed_calls": "Launches, copies or memsets returned an error. They count as host work.",
     "ops_before_call": "GPU operations start before the call that issued them, because the two clocks disagree. "
     "Overlap is exact, but waits and the replay are off by the skew.",

@@ -6,7 +6,7 @@ Names of tables and columns in the SQL come from this package, never from the fi
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -27,6 +27,7 @@ Progress: TypeAlias = Callable[[str], None]
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
 _MOST_THREADS = 4
+_LARGEST_CHECKED = 16 * 10**6  # bytes
 _EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
 
 
@@ -136,9 +137,17 @@ class Database:
         """The number of rows, at once; it is too high if rows were deleted."""
         return self._split(table)[0] if self.has(table) else 0
 
+    def _check_pages(self, table: str) -> None:
+        """SQLite notices most damage as it reads, but not rows out of order, which make a search skip others."""
+        if self.path.stat().st_size <= _LARGEST_CHECKED:
+            for (finding,) in self.query(f"PRAGMA quick_check({table})"):
+                if finding.startswith("***"):  # the other findings are about values, which the reader checks itself
+                    raise sqlite3.DatabaseError(f"the pages of the table {table} are corrupt")
+
     def _split(self, table: str) -> tuple[int, list[str]]:
         """Cut a table into pieces, each given as the text between FROM and a further condition."""
         if table not in self._pieces:
+            self._check_pages(table)
             try:
                 ((low, high),) = self.query(f"SELECT (SELECT min(_rowid_) FROM {table}), max(_rowid_) FROM {table}")
             except sqlite3.OperationalError as error:
@@ -183,13 +192,16 @@ class Database:
                     return convert(dict(zip(names, arrays or [np.zeros(0, np.int64)] * len(names), strict=True)))
             raise sqlite3.DatabaseError(f"the table {table} cannot be read")
 
-        parts = []
-        with closing(_in_parallel(read, pieces)) as results:
-            for part in results:
-                parts.append(part)
+        def parts() -> Iterator[Rows]:
+            for done, part in enumerate(results, 1):
                 self.budget.spend(size(part))
-                self.progress(f"{stage}: {100 * len(parts) // len(pieces)}%")
-        return concat(parts or [convert({name: np.zeros(0, np.int64) for name in names})])
+                self.progress(f"{stage}: {100 * done // len(pieces)}%")
+                yield part
+
+        if not pieces:
+            return convert({name: np.zeros(0, np.int64) for name in names})
+        with closing(_in_parallel(read, pieces)) as results:
+            return concat(parts())
 
     def _fetch(self, sql: str, most: int, numbers: int) -> list[Array] | None:
         """The columns of a query; none if it has no rows, and None if the first `numbers` are not all integers."""
@@ -226,7 +238,7 @@ class Database:
         self._handles.close()
 
 
-def _in_parallel(read: Callable[[str], Rows], pieces: list[str]) -> Any:
+def _in_parallel(read: Callable[[str], Rows], pieces: list[str]) -> Generator[Rows, None, None]:
     if len(pieces) < 2:
         yield from map(read, pieces)
         return
@@ -248,6 +260,11 @@ def opened_database(path: Path, name: str, progress: Progress | None = None) -> 
             connection.set_progress_handler(lambda: 0, 100_000)  # Python looks for Ctrl-C whenever it runs
             with closing(Database(path, name, connection, progress)) as database:
                 yield database
+    except MemoryError as error:
+        raise TraceOverlapError(
+            f"There is not enough memory to read {name}. Choose a shorter window with --nvtx NAME, or with --from "
+            "and --to."
+        ) from error
     except (sqlite3.Error, adbc.Error, UnicodeDecodeError) as error:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None

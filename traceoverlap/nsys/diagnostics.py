@@ -15,7 +15,8 @@ from traceoverlap.units import counted
 ENVIRONMENT = "TARGET_INFO_SYSTEM_ENV"
 DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 _FAILED_EXPORT_TABLES = {"stringids", "analysis_file", "processstreams"}
-_MANY = 0.05  # of the operations
+_NO_MIGRATIONS = "Unified Memory cannot be traced"
+MANY = 0.05  # of the operations
 
 # The profiler's own text can hold paths, so a phrase of it selects a message of ours.
 KNOWN_DIAGNOSTICS = {
@@ -23,8 +24,8 @@ KNOWN_DIAGNOSTICS = {
     "idle where it was not. Let the program synchronise and exit normally, or call cudaProfilerStop, and record again.",
     "is not supported by this build of Nsight Systems": "The CUDA driver is newer than the Nsight Systems that "
     "recorded this trace, so events can be missing. If the result looks wrong, record with a newer Nsight Systems.",
-    "Unified Memory cannot be traced": "The profiler could not trace managed memory on this GPU. If the program uses "
-    "it, its migrations are hidden in kernel time; record on native Linux to see them.",
+    _NO_MIGRATIONS: "The program uses managed memory, which the profiler cannot trace on this system, so migrations "
+    "are hidden in kernel time. Record on native Linux to see them.",
 }
 
 
@@ -48,6 +49,13 @@ def diagnostics(db: Database) -> list[str]:
         return []
     sql = f"SELECT 1 FROM {DIAGNOSTICS} WHERE instr(text, ?) LIMIT 1"
     return [phrase for phrase in KNOWN_DIAGNOSTICS if db.query(sql, [phrase])]
+
+
+def _allocates_managed_memory(db: Database) -> bool:
+    if not db.has(CALLS, "nameId") or not db.has("StringIds", "id", "value"):
+        return False
+    names = "SELECT id FROM StringIds WHERE value GLOB 'cudaMallocManaged*' OR value GLOB 'cuMemAllocManaged*'"
+    return bool(db.query(f"{names} LIMIT 1") and db.query(f"SELECT 1 FROM {CALLS} WHERE nameId IN ({names}) LIMIT 1"))
 
 
 def check_export(db: Database) -> None:
@@ -97,7 +105,7 @@ def check_export(db: Database) -> None:
     raise TraceOverlapError(f"{db.name} has CUDA API calls but no kernels or copies on the GPU. {advice}")
 
 
-def _from_counters(tally: Tally, ops: int) -> Iterator[str]:
+def _from_counters(tally: Tally, ops: int, missing: list[str]) -> Iterator[str]:
     again = "Export the report again with 'nsys export --type sqlite REPORT'."
     damaged = ("unusable_ops", "unusable_calls", "reversed_calls", "missing_values", "missing_names")
     if count := sum(tally[counter] for counter in damaged):
@@ -112,15 +120,15 @@ def _from_counters(tally: Tally, ops: int) -> Iterator[str]:
             f"{counted(count, 'launch, copy or memset', 'launches, copies or memsets')} returned an error, so the "
             "program may not have done all of its work. Check its CUDA return codes."
         )
-    if (count := tally["ops_without_call"]) > _MANY * ops:
+    if (count := tally["ops_without_call"]) > MANY * ops:
         yield (
             f"The API call is missing for {count:,} of {counted(ops, 'GPU operation')}, so causes and predictions are "
             "uncertain. Start the capture before that work is issued, or choose a later window with --from."
         )
-    if (count := tally["calls_without_op"]) > _MANY * ops:
+    if missing:
         yield (
-            f"The trace has no GPU work for {counted(count, 'launch or copy call')}. Unless they were captured into a "
-            "graph, the capture stopped early or lost events: synchronise before it ends, or end the window with --to."
+            f"The trace has no GPU work for {' and '.join(missing)}. Unless they had nothing to do, the capture "
+            "stopped early or lost events: synchronise before it ends, or end the window with --to."
         )
     if count := tally["ops_before_call"]:
         yield (
@@ -129,10 +137,15 @@ def _from_counters(tally: Tally, ops: int) -> Iterator[str]:
         )
 
 
-def warnings(db: Database, tally: Tally, gpus: Gpus, used: Iterable[tuple[int, int]], ops: int) -> tuple[str, ...]:
-    """What a user should know before trusting the result. `used` holds pairs of process and device."""
-    found = [KNOWN_DIAGNOSTICS[phrase] for phrase in diagnostics(db)]
-    found += _from_counters(tally, ops)
+def warnings(
+    db: Database, tally: Tally, gpus: Gpus, used: Iterable[tuple[int, int]], ops: int, missing: list[str]
+) -> tuple[str, ...]:
+    """What to know before trusting the result, given the pairs of process and device, and the calls without work."""
+    phrases = diagnostics(db)
+    found = [KNOWN_DIAGNOSTICS[phrase] for phrase in phrases if phrase != _NO_MIGRATIONS]
+    if (_NO_MIGRATIONS in phrases or platform(db) == "windows") and _allocates_managed_memory(db):
+        found.append(KNOWN_DIAGNOSTICS[_NO_MIGRATIONS])
+    found += _from_counters(tally, ops, missing)
     physical = defaultdict(set)
     for process, device in used:
         physical[device].add(gpus.physical(process, device))

@@ -8,7 +8,18 @@ import numpy as np
 from traceoverlap.nsys.devices import Gpus
 from traceoverlap.nsys.names import UNNAMED
 from traceoverlap.nsys.reading import NO_ID, Reading, correlations, is_time, within
-from traceoverlap.nsys.rows import NULL, Rows, concat, distinct_rows, keep, renumber, size, sort_rows, translate
+from traceoverlap.nsys.rows import (
+    NULL,
+    Rows,
+    concat,
+    distinct_rows,
+    keep,
+    recode,
+    renumber,
+    size,
+    sort_rows,
+    translate,
+)
 from traceoverlap.schema import Memory, OpKind
 from traceoverlap.trace import Array
 
@@ -84,8 +95,8 @@ def _convert(reading: Reading, gpus: Gpus, table: str, raw: Rows) -> Rows:
     keep(raw, usable)
     count = size(raw)
     ops = {
-        "start_ns": raw["start_ns"].copy(),  # a view would keep the whole piece alive
-        "end_ns": raw["end_ns"].copy(),
+        "start_ns": raw["start_ns"],
+        "end_ns": raw["end_ns"],
         "place": reading.encode_places(raw),
         "correlation": correlations(raw["correlation"]),
         "kind": np.full(count, {KERNELS: OpKind.KERNEL, GRAPHS: OpKind.GRAPH}.get(table, OpKind.MEMSET), np.int8),
@@ -130,5 +141,5 @@ def tidy_ops(reading: Reading, ops: Rows) -> tuple[list[str], list[tuple[int, ..
     places = renumber(reading.places.values, ops["place"])
     ties = ("end_ns", "place", "correlation", "kind", "name", "bytes", "memory", "fill")
     reading.tally.add("duplicate_rows", sort_rows(ops, "start_ns", *ties))
-    ops["place"] = translate(ops["place"], reading.places.numbers(places))
+    recode(reading.places.numbers(places), ops["place"])
     return names, places

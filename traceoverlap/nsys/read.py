@@ -9,7 +9,7 @@ from traceoverlap import schema
 from traceoverlap.nsys.annotations import overlapping, read_overheads, read_ranges, read_stacks
 from traceoverlap.nsys.database import Progress, opened_database
 from traceoverlap.nsys.devices import Gpus
-from traceoverlap.nsys.diagnostics import check_export, platform, warnings
+from traceoverlap.nsys.diagnostics import MANY, check_export, platform, warnings
 from traceoverlap.nsys.ops import tidy_ops
 from traceoverlap.nsys.reading import ID_BITS, ID_MASK, Reading
 from traceoverlap.nsys.rows import Rows, keep, renumber, size
@@ -19,8 +19,13 @@ from traceoverlap.nsys.syncs import join_syncs, number_events, one_of
 from traceoverlap.nsys.window import Activity, read_activity
 from traceoverlap.schema import CallKind, OpKind
 from traceoverlap.trace import Selection, Trace, make_table
+from traceoverlap.units import counted
 
-_ISSUING = (CallKind.LAUNCH, CallKind.GRAPH_LAUNCH, CallKind.COPY, CallKind.COPY_ASYNC, CallKind.MEMSET)
+_ISSUING = {
+    "launch": (CallKind.LAUNCH, CallKind.GRAPH_LAUNCH),
+    "copy": (CallKind.COPY, CallKind.COPY_ASYNC),
+    "memset": (CallKind.MEMSET,),
+}
 _EVERYTHING = Selection()
 
 
@@ -46,13 +51,23 @@ def _keep_relevant_calls(activity: Activity, syncs: Rows) -> None:
     ops["call"], syncs["call"], syncs["record"] = (position[c] for c in (ops["call"], syncs["call"], syncs["record"]))
 
 
-def _count_unmatched(reading: Reading, ops: Rows, calls: Rows, selection: Selection) -> None:
-    issued, issuing = ops["call"] >= 0, one_of(calls["kind"], _ISSUING)
-    reading.tally.add("ops_without_call", ~issued & (ops["kind"] != OpKind.MIGRATION))
-    reading.tally.add("ops_before_call", ops["start_ns"][issued] < calls["start_ns"][ops["call"][issued]])
-    reading.tally.add("failed_calls", issuing & calls["failed"])
-    if selection.device is None:  # or the work of the other devices, which was not read, would seem to be missing
-        reading.tally.add("calls_without_op", issuing & ~calls["failed"] & ~calls["busy"])
+def _count_unmatched(reading: Reading, activity: Activity) -> list[str]:
+    """Count operations and calls that lack each other. Return the sorts of work of which much is missing."""
+    ops, calls, tally = activity.ops, activity.calls.rows, reading.tally
+    issued = ops["call"] >= 0
+    tally.add("ops_without_call", ~issued & (ops["kind"] != OpKind.MIGRATION))
+    tally.add("ops_before_call", ops["start_ns"][issued] < calls["start_ns"][ops["call"][issued]])
+    inside, missing = overlapping(calls, activity.window), []
+    for work, kinds in _ISSUING.items():
+        issuing = inside & one_of(calls["kind"], kinds)
+        tally.add("failed_calls", issuing & calls["failed"])
+        idle = np.flatnonzero(issuing & ~calls["failed"] & ~activity.busy_calls)
+        captured = activity.calls.capturing(idle)
+        tally.add("captured_calls", captured)
+        tally.add("calls_without_op", ~captured)
+        if (lost := int((~captured).sum())) > min(MANY * size(ops), np.count_nonzero(issuing) / 2):
+            missing.append(counted(lost, f"{work} call"))
+    return missing
 
 
 def _read(reading: Reading, selection: Selection) -> Trace:
@@ -61,11 +76,11 @@ def _read(reading: Reading, selection: Selection) -> Trace:
     window, ops, calls, functions = activity.window, activity.ops, activity.calls.rows, activity.calls.functions
     op_names, places = tidy_ops(reading, ops)
     syncs = join_syncs(reading, activity.calls, activity.syncs)
-    calls["per_thread"], calls["busy"] = activity.calls.each("per_thread"), activity.busy_calls
+    missing = _count_unmatched(reading, activity)
+    calls["per_thread"] = activity.calls.each("per_thread")
     _keep_relevant_calls(activity, syncs)
     overheads, overhead_names = read_overheads(reading, window, activity.calls)
     del activity
-    _count_unmatched(reading, ops, calls, selection)
     number_events(reading, syncs, calls)
     streams = resolve_streams(reading, ops, syncs, calls)
     ranges, range_names = read_ranges(reading, window)
@@ -89,5 +104,5 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         selection=selection,
         platform=platform(reading.db),
         counters=reading.tally.counters(),
-        warnings=warnings(reading.db, reading.tally, gpus, used, size(ops)),
+        warnings=warnings(reading.db, reading.tally, gpus, used, size(ops), missing),
     )

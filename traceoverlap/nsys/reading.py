@@ -1,6 +1,7 @@
 """What the steps of one read share: the export, the counters, and small numbers for its long identifiers."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,8 @@ ID_BITS = 24  # a global id is a machine, a process and a thread; the last two h
 ID_MASK = (1 << ID_BITS) - 1
 NO_ID = 0xFFFFFFFF  # CUPTI's placeholder for a stream, an event or a correlation
 _MOST_SQL_TERMS = 64
+
+IdRanges: TypeAlias = dict[int | None, tuple[int, int]]  # by process, or under None for all processes together
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Reading:
             codes, processes = rows["thread"], [thread >> ID_BITS for (thread,) in self.threads.values[:]]
         else:
             codes, processes = rows["place"], [place[0] for place in self.places.values[:]]
-        keys = translate(codes, [number << 32 for number in self.processes.numbers(processes)], np.int64)
+        numbers = [number << 32 for number in self.processes.numbers(processes)]
+        keys = np.full(len(codes), numbers[0]) if len(set(numbers)) == 1 else translate(codes, numbers, np.int64)
         keys |= rows[column]
         return keys
 
@@ -78,17 +82,26 @@ class Reading:
         """SQL for the rows that start in a stretch of time."""
         return f"{self.db.number(table, 'start')} BETWEEN {after + 1} AND {until}"
 
-    def around(self, table: str, owner: str, keys: Array, look_back: int = 0) -> str:
-        """SQL for the rows whose correlation id lies between the least and the greatest key of their process."""
-        correlation, terms = self.db.number(table, "correlationId"), []
-        if len(self.processes.values) > _MOST_SQL_TERMS and len(keys):
-            return f"{correlation} BETWEEN {int((keys & NO_ID).min()) - look_back} AND {int((keys & NO_ID).max())}"
+    def id_ranges(self, keys: Array) -> IdRanges:
+        """The least and the greatest correlation id of each process."""
+        if not len(keys):
+            return {}
+        if len(self.processes.values) > _MOST_SQL_TERMS:
+            return {None: (int((keys & NO_ID).min()), int((keys & NO_ID).max()))}
+        ranges: IdRanges = {}
         for number, process in enumerate(self.processes.values):
-            ids = keys[(keys > number << 32) & (keys < (number + 1) << 32)]
-            if len(ids):
-                low, high = (int(ids.min()) & NO_ID) - look_back, int(ids.max()) & NO_ID
-                owned = f"ifnull({self.db.number(table, owner)}, 0) >> {ID_BITS} = {process}"
-                terms.append(f"{correlation} BETWEEN {low} AND {high} AND {owned}")
+            own = keys[keys >> 32 == number] if len(self.processes.values) > 1 else keys
+            if len(own) and (high := int(own.max()) & NO_ID):
+                ranges[process] = int(own.min(where=own != number << 32, initial=own.max())) & NO_ID, high
+        return ranges
+
+    def around(self, table: str, owner: str, ranges: IdRanges, look_back: int = 0) -> str:
+        """SQL for the rows whose correlation id lies in the range for their process, which the column `owner` names."""
+        terms = []
+        for process, (low, high) in ranges.items():
+            terms.append(f"{self.db.number(table, 'correlationId')} BETWEEN {low - look_back} AND {high}")
+            if process is not None:
+                terms[-1] += f" AND ifnull({self.db.number(table, owner)}, 0) >> {ID_BITS} = {process}"
         return f"({' OR '.join(terms) or 0})"
 
 

@@ -1,7 +1,7 @@
 """Tables as plain dictionaries of numpy columns, and the sorts and joins that the reader needs on them."""
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -27,41 +27,66 @@ def keep(rows: Rows, which: Array) -> None:
             rows[name] = rows[name][which]
 
 
-def concat(parts: Sequence[Rows]) -> Rows:
-    """Append tables to each other, emptying them on the way."""
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+def concat(parts: Iterable[Rows]) -> Rows:
+    """Append tables to each other, emptying them on the way.
+
+    The columns grow in place. Were the parts kept and joined at the end, the allocator would hold on to their memory.
+    """
+    whole: Rows = {}
+    count = 0
+    for part in parts:
+        added = size(part)
+        for name in list(part):
+            values = part.pop(name)
+            if name not in whole:
+                whole[name] = values.copy()  # nothing else may refer to an array that is resized
+                continue
+            if len(whole[name]) < count + added:
+                whole[name].resize(max(count + added, count + count // 8), refcheck=False)
+            whole[name][count : count + added] = values
+        count += added
+    for values in whole.values():
+        values.resize(count, refcheck=False)
+    return whole
 
 
-def _dense(values: Array) -> tuple[Array, int]:
+def _ranks(values: Array, low: int, high: int) -> tuple[Array, int]:
+    """Number the distinct values in their order."""
+    if high - low < max(_DENSE, 4 * len(values)):
+        seen = np.zeros(high - low + 1, np.bool_)
+        seen[values - low] = True
+        ranks = np.cumsum(seen, dtype=np.int32) - 1
+        return ranks.take(values - low), int(ranks[-1]) + 1
     distinct, codes = np.unique(values, return_inverse=True)
-    return codes, len(distinct)
+    return codes.astype(np.int32), len(distinct)
+
+
+def row_codes(*columns: Array) -> tuple[Array, int]:
+    """Number the distinct rows in their order. Return each row's number, and how many there are."""
+    codes, count = np.zeros(len(columns[0]), np.int32), min(len(columns[0]), 1)
+    for values in columns if count else ():
+        low, high = int(values.min()), int(values.max())
+        if low < high:
+            digits, base = _ranks(values, low, high)
+            if count > 1:
+                digits, base = _ranks(codes.astype(np.int64) * base + digits, 0, count * base - 1)
+            codes, count = digits, base
+    return codes, count
 
 
 def distinct_rows(*columns: Array) -> tuple[Array, list[tuple[int, ...]]]:
     """Return a code for each row, and the sorted distinct rows that the codes stand for."""
-    count = len(columns[0])
-    if not count:
-        return np.zeros(0, np.int32), []
-    codes, span = np.zeros(count, np.int64), 1
-    for values in columns:
-        low, high = int(values.min()), int(values.max())
-        if low < high:
-            digits, base = (values - low, high - low + 1) if high - low < _DENSE else _dense(values)
-            codes, span = codes * base + digits, span * base
-            if span > _DENSE:
-                codes, span = _dense(codes)
-    example = np.full(span, -1, np.int32)
-    example[codes] = np.arange(count, dtype=np.int32)
-    used = np.flatnonzero(example >= 0)
-    found = list(zip(*(values[example[used]].tolist() for values in columns), strict=True))
-    example[used] = np.arange(len(used))
-    return example[codes], found
+    codes, count = row_codes(*columns)
+    example = np.zeros(count, np.int32)
+    if count > 1:
+        example[codes] = np.arange(len(codes), dtype=np.int32)
+    return codes, list(zip(*(values[example].tolist() for values in columns), strict=True))
 
 
 def occurring(codes: Array, count: int) -> list[int]:
     """Which of the codes below `count` occur. -1 is ignored."""
+    if count == 1:
+        return [0] if codes.max(initial=-1) == 0 else []
     seen = np.zeros(count + 1, np.bool_)
     seen[codes] = True
     found: list[int] = np.flatnonzero(seen[:-1]).tolist()
@@ -70,7 +95,7 @@ def occurring(codes: Array, count: int) -> list[int]:
 
 def translate(codes: Array, values: Sequence[Any], dtype: Any = np.int32, none: Any = -1) -> Array:
     """Look each code up in a list; -1 gives `none`."""
-    result: Array = np.array([*values, none], dtype)[codes]
+    result: Array = np.array([*values, none], dtype).take(codes)
     return result
 
 
@@ -78,9 +103,15 @@ def renumber(values: Sequence[Any], *columns: Array) -> list[Any]:
     """Return the sorted distinct values that the columns refer to, and make the columns, in place, refer to those."""
     found = sorted({values[code] for codes in columns for code in occurring(codes, len(values))})
     position = {value: number for number, value in enumerate(found)}
-    for codes in columns:
-        codes[:] = translate(codes, [position.get(value, -1) for value in values])
+    recode([position.get(value, -1) for value in values], *columns)
     return found
+
+
+def recode(numbers: list[int], *columns: Array) -> None:
+    """Replace each code, in place, by its entry in a list."""
+    if numbers != list(range(len(numbers))):
+        for codes in columns:
+            codes[:] = translate(codes, numbers)
 
 
 class Numbering(Generic[Key]):
@@ -128,26 +159,37 @@ def sort_rows(rows: Rows, first: str, *ties: str) -> int:
 
 
 class Index:
-    """Finds rows by an integer key."""
+    """Finds rows by an integer key: in a table if the keys are as close as correlation ids are, else by bisection."""
 
     def __init__(self, keys: Array) -> None:
-        self.rows = np.argsort(keys, kind="stable").astype(np.int32)
-        self.keys = keys[self.rows]
+        self._keys = keys
+        self._low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+        self._direct = high - self._low < 4 * len(keys) + 64
+        if self._direct:
+            self._rows = np.full(high - self._low + 3, -1, np.int32)  # with an empty slot at either end
+            self._rows[keys[::-1] - (self._low - 1)] = np.arange(len(keys) - 1, -1, -1, dtype=np.int32)
+        else:
+            self._rows = np.argsort(keys, kind="stable").astype(np.int32)
+            self._sorted = keys[self._rows]
 
     def find(self, wanted: Array) -> Array:
         """The first row with each wanted key, or -1."""
-        if not len(self.keys):
-            return np.full(len(wanted), -1, np.int32)
-        at = np.searchsorted(self.keys, wanted)
-        np.minimum(at, len(self.keys) - 1, out=at)
-        found: Array = self.rows[at]
-        found[self.keys[at] != wanted] = -1
-        return found
+        if self._direct:
+            return self._rows.take(wanted - (self._low - 1), mode="clip")
+        at = np.searchsorted(self._sorted, wanted)
+        return np.where(self._sorted.take(at, mode="clip") == wanted, self._rows.take(at, mode="clip"), np.int32(-1))
 
     def repeated(self) -> Array:
         """The rows whose key another row has too, grouped by key."""
-        equal = self.keys[1:] == self.keys[:-1]
-        return self.rows[np.append(equal, False) | np.append(False, equal)] if equal.any() else self.rows[:0]
+        if self._direct:
+            unique = np.count_nonzero(self._rows >= 0) == len(self._keys)
+        else:
+            unique = bool((self._sorted[1:] != self._sorted[:-1]).all())
+        if unique:
+            return self._rows[:0]
+        order = np.argsort(self._keys, kind="stable").astype(np.int32)
+        equal = np.diff(self._keys[order]) == 0
+        return order[np.append(equal, False) | np.append(False, equal)]
 
 
 def latest(groups: Array, times: Array, wanted_groups: Array, wanted_times: Array) -> Array:

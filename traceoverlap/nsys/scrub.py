@@ -107,7 +107,7 @@ class _Copy:
             connection.commit()
             connection.execute("DETACH copy")
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorname.startswith(_WRITE_ERRORS):
+            if getattr(error, "sqlite_errorname", "").startswith(_WRITE_ERRORS):
                 raise OSError(str(error)) from error
             raise
 

@@ -1,14 +1,16 @@
 """From whatever file a user names to a plain, complete SQLite file. Files are recognised by their content."""
 
 import os
+import sqlite3
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.nsys import limits
+from traceoverlap.nsys.database import file_uri
 from traceoverlap.units import format_bytes
 
 _SQLITE = b"SQLite format 3\0"
@@ -118,6 +120,8 @@ def _unrecognised(head: bytes, name: str) -> TraceOverlapError:
         what = "a tar archive. Unpack it and name the trace inside"
     elif head.startswith(tuple(_COMPRESSIONS)):
         what = "still compressed. Unpack it first"
+    elif not any(head):
+        what = "blank at its start, so it is still being written, or damaged. Wait, or copy or export it again"
     elif _SQLITE.startswith(head):
         what = "truncated within its first bytes. Copy or export it again"
     neither = "neither a SQLite export nor a report of Nsight Systems. Make one with 'traceoverlap record -- COMMAND'"
@@ -129,7 +133,7 @@ def _check_complete(path: Path, head: bytes, name: Path) -> None:
     for suffix in ("-journal", "-wal"):
         try:
             with open(f"{real}{suffix}", "rb") as file:
-                pending = any(file.read(8))  # a finished transaction may leave the file, empty or with a zeroed header
+                pending = any(file.read(28))  # a finished transaction may leave the file, empty or with a zeroed header
         except OSError:
             continue
         if pending:
@@ -137,6 +141,8 @@ def _check_complete(path: Path, head: bytes, name: Path) -> None:
                 f"{name} is still being written, or its writer was stopped: {real.name}{suffix} lies beside it. "
                 "Wait for the export to finish and close other programs that have it open, or export again."
             )
+    if _is_locked(path, head):
+        raise TraceOverlapError(f"{name} is still being written: another program has locked it. Wait for it to finish.")
     found, declared = path.stat().st_size, _declared_size(head)
     if found < max(declared, 512):
         share = f"{found:,} of {declared:,} bytes" if declared else f"only {found:,} bytes"
@@ -149,6 +155,18 @@ def _check_complete(path: Path, head: bytes, name: Path) -> None:
             f"{name} is still being written, or its export was stopped: it is longer than its header says. "
             "Wait for the export to finish, or export again."
         )
+
+
+def _is_locked(path: Path, head: bytes) -> bool:
+    """A writer that keeps no journal shows only by its lock."""
+    if head[18:20] != b"\1\1":  # in write-ahead mode, asking would create files beside the trace
+        return False
+    try:
+        with closing(sqlite3.connect(f"{file_uri(path)}?mode=ro", uri=True, timeout=0)) as connection:
+            connection.execute("PRAGMA schema_version")
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        return getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
+    return False
 
 
 def _has_data_after(path: Path, offset: int) -> bool:
@@ -194,7 +212,7 @@ def opened_export(path: Path, progress: Callable[[str], None] | None = None) -> 
                 plain = _unpack(path, compression, _temporary_folder(stack), progress)
                 head = _head(plain, path)
             if head.startswith(_REPORT) or (_may_be_report(head) and plain.name.lower().endswith(_REPORT_SUFFIXES)):
-                plain = _export(plain, path, head, _temporary_folder(stack), progress)
+                plain = _export(plain, path, _temporary_folder(stack), progress)
                 head = _head(plain, path)
         except OSError as error:
             raise TraceOverlapError(
@@ -217,7 +235,7 @@ def _temporary_folder(stack: ExitStack) -> Path:
     return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="traceoverlap-", ignore_cleanup_errors=True)))
 
 
-def _export(report: Path, name: Path, head: bytes, folder: Path, progress: Callable[[str], None] | None) -> Path:
+def _export(report: Path, name: Path, folder: Path, progress: Callable[[str], None] | None) -> Path:
     from traceoverlap.nsys.convert import export_report
 
     if progress:

@@ -24,7 +24,7 @@ class _Listed:
         contexts = db.records("TARGET_INFO_CUDA_NULL_STREAM", *where, "streamId")
         contexts += db.records("TARGET_INFO_CUDA_CONTEXT_INFO", *where, "nullStreamId")
         self.default = {(pid, context): stream for pid, context, _, stream in contexts if stream}
-        self.device = {(pid, context): device for pid, context, device, _ in contexts if device in range(2**31)}
+        self.device = {row[:2]: row[2] for row in contexts if None not in row[:3] and 0 <= row[2] < 2**31}
         self.contexts: dict[tuple[int, int], list[int]] = defaultdict(list)
         self.details: dict[tuple[int, int, int], tuple[StreamKind, int]] = {}
         streams = db.records("TARGET_INFO_CUDA_STREAM", "processId", "contextId", "streamId", "flag", "priority")
@@ -39,7 +39,7 @@ class _Listed:
         process, _, context, stream = place
         pid = process & ID_MASK
         contexts = self.contexts.get((pid, stream), [])
-        if contexts and context not in contexts and (pid, contexts[0]) in self.device and contexts[0] is not None:
+        if contexts and context not in contexts and (pid, contexts[0]) in self.device:
             return process, self.device[pid, contexts[0]], contexts[0], stream
         return place
 

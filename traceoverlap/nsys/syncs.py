@@ -10,7 +10,18 @@ import numpy as np
 
 from traceoverlap.nsys.calls import Calls
 from traceoverlap.nsys.reading import NO_ID, Reading, correlations, within
-from traceoverlap.nsys.rows import Index, Rows, distinct_rows, keep, latest, renumber, size, sort_rows, translate
+from traceoverlap.nsys.rows import (
+    Index,
+    Rows,
+    keep,
+    latest,
+    recode,
+    renumber,
+    row_codes,
+    size,
+    sort_rows,
+    translate,
+)
 from traceoverlap.schema import CallKind
 from traceoverlap.trace import Array
 
@@ -45,7 +56,7 @@ def _scan(reading: Reading, table: str, where: str) -> Rows:
     rows["key"] = reading.keys(rows)
     places = renumber(reading.places.values, rows["place"])
     reading.tally.add("duplicate_rows", sort_rows(rows, "key", "place", "event", "use"))
-    rows["place"] = translate(rows["place"], reading.places.numbers(places))
+    recode(reading.places.numbers(places), rows["place"])
     return rows
 
 
@@ -56,13 +67,14 @@ def _bind(reading: Reading, waits: Rows, records: Rows) -> Array:
         return bound
     wanted, offered = reading.keys(waits, "event"), reading.keys(records, "event")
     open_ = waits["event"] != NO_ID
-    if records["use"].any():  # newer exports number each use of an event
-        numbered = open_ & (waits["use"] != 0)
+    numbered = open_ & (waits["use"] != 0)  # newer exports number each use of an event
+    if records["use"].any() and numbered.any():
         found = Index(reading.keys(records, "use")).find(reading.keys(waits, "use"))
         exact = numbered & (found >= 0) & (offered[found] == wanted) & (records["key"][found] < waits["key"])
         bound[exact] = found[exact]
         open_ &= ~exact
     bound[open_] = latest(offered, records["correlation"], wanted[open_], waits["correlation"][open_])
+    bound[open_ & numbered & (records["use"][bound] != 0)] = -1  # an older use, so the right record is missing
     return bound
 
 
@@ -79,8 +91,9 @@ def scan_syncs(reading: Reading, call_keys: Array | None) -> SyncRows:
     if call_keys is None:
         waits, records = _scan(reading, WAITS, "1"), _scan(reading, RECORDS, "1")
     else:
-        waits = _scan(reading, WAITS, reading.around(WAITS, "globalPid", call_keys))
-        records = _scan(reading, RECORDS, reading.around(RECORDS, "globalPid", call_keys, LOOK_BACK))
+        ids = reading.id_ranges(call_keys)
+        waits = _scan(reading, WAITS, reading.around(WAITS, "globalPid", ids))
+        records = _scan(reading, RECORDS, reading.around(RECORDS, "globalPid", ids, LOOK_BACK))
     bound = _bind(reading, waits, records)
     waits["record"] = np.append(records["key"], 0)[bound]
     if call_keys is not None:
@@ -121,8 +134,7 @@ def number_events(reading: Reading, syncs: Rows, calls: Rows) -> None:
     syncs["has_stream"] = on_stream & translate(syncs["place"], [place[3] >= 0 for place in places], np.bool_, False)
     has_event = on_event & (syncs["event"] != NO_ID)
     process = translate(syncs["place"][has_event], [place[0] for place in places], np.int64)
-    owner = distinct_rows(process)[0].astype(np.int64)
-    numbers = np.unique(owner << 32 | syncs["event"][has_event], return_inverse=True)[1]
+    numbers, _ = row_codes(process, syncs["event"][has_event])
     syncs["event"] = np.full(len(kind), -1, np.int32)
     syncs["event"][has_event] = numbers
     # A query that finds the work unfinished has no row, and a call that failed has none either.

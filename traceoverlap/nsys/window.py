@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys.annotations import overlapping, range_span
+from traceoverlap.nsys.annotations import NVTX, overlapping, range_span
 from traceoverlap.nsys.calls import CALLS, Calls, scan_calls
 from traceoverlap.nsys.database import Database, as_integer
 from traceoverlap.nsys.devices import Gpus
@@ -26,7 +26,9 @@ class Activity:
     ops: Rows
     calls: Calls
     syncs: SyncRows
-    busy_calls: Array  # which calls are known to have issued an operation, inside the window or not
+    busy_calls: (
+        Array  # which calls issued an operation, inside the window or not, or may have issued one that was not read
+    )
 
 
 def _no_work(db: Database, selection: Selection, span: Span) -> TraceOverlapError:
@@ -84,7 +86,10 @@ def _issued_until(reading: Reading, ops: Rows, calls: Rows, span: Span) -> int:
 
 
 def _scan_window(reading: Reading, gpus: Gpus, selection: Selection, asked: Span) -> tuple[Rows, Rows, Span, Span]:
-    """Return operations, calls, the window with its open edges still open, and the span whose calls were all read."""
+    """Return operations, calls, the window with its open edges still open, and the span that was read at first.
+
+    The calls are complete from that span's start to the window's end. The operations of the span's calls are too.
+    """
     db, device = reading.db, selection.device
     marked = Span() if selection.nvtx is None else range_span(db, selection.nvtx)
     extends = marked.end < asked.end
@@ -95,16 +100,15 @@ def _scan_window(reading: Reading, gpus: Gpus, selection: Selection, asked: Span
     if span.end == LATEST_NS:
         ops = scan_ops(reading, gpus, device, lambda table: reading.touching(table, span))
     else:  # also the operations that were issued in the span but run after it
-        keys = reading.keys(calls)
-        late = {t: f"{reading.starting(t, span.end)} AND {reading.around(t, 'globalPid', keys)}" for t in OP_TABLES}
-        del keys
+        ids = reading.id_ranges(reading.keys(calls))
+        late = {t: f"{reading.starting(t, span.end)} AND {reading.around(t, 'globalPid', ids)}" for t in OP_TABLES}
         ops = scan_ops(reading, gpus, device, lambda table: f"({reading.touching(table, span)} OR {late[table]})")
     end = min(_issued_until(reading, ops, calls, marked), asked.end) if extends else span.end
     if end > span.end:
         added = {t: f"{reading.starting(t, span.end, end)} AND NOT ifnull({late[t]}, 0)" for t in OP_TABLES}
         ops = concat([ops, scan_ops(reading, gpus, device, added.__getitem__)])
         calls = concat([calls, scan_calls(reading, reading.starting(CALLS, span.end, end))])
-    return ops, calls, Span(max(marked.start, asked.start), end), Span(span.start, end)
+    return ops, calls, Span(max(marked.start, asked.start), end), span
 
 
 def _add_earlier_calls(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> tuple[Rows, SyncRows]:
@@ -114,7 +118,8 @@ def _add_earlier_calls(reading: Reading, ops: Rows, calls: Rows, covered: Span) 
     wanted = np.concatenate([reading.keys(ops), syncs.records["key"]])
     wanted = wanted[(Index(keys).find(wanted) < 0) & ((wanted & NO_ID) != 0)]
     if len(wanted):
-        where = f"{reading.around(CALLS, 'globalTid', wanted)} AND NOT {reading.touching(CALLS, covered)}"
+        nearby = reading.around(CALLS, "globalTid", reading.id_ranges(wanted))
+        where = f"{nearby} AND NOT {reading.touching(CALLS, covered)}"
         calls = concat([calls, scan_calls(reading, where, wanted)])
     return calls, syncs
 
@@ -127,13 +132,13 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     if asked.start >= asked.end or (selection.device is not None and not 0 <= selection.device < 2**31):
         raise _no_work(db, selection, asked)
     if asked.whole and selection.nvtx is None:
-        tables = (CALLS, WAITS, RECORDS, *(OP_TABLES if selection.device is None else ()))
+        tables = (CALLS, WAITS, RECORDS, NVTX, *(OP_TABLES if selection.device is None else ()))
         db.budget.check(sum(map(db.count, tables)))
-    ops, raw_calls, span, covered = _scan_window(reading, gpus, selection, asked)
-    if covered.whole:
+    ops, raw_calls, span, scanned = _scan_window(reading, gpus, selection, asked)
+    if scanned.whole:
         syncs = scan_syncs(reading, None)
     else:
-        raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, covered)
+        raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, Span(scanned.start, span.end))
     db.progress("Matching calls and operations")
     _drop_strays(reading, ops, raw_calls)
     if not size(ops):
@@ -150,4 +155,5 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     keep(ops, overlapping(ops, window))
     if window.start >= window.end or not size(ops):
         raise _no_work(db, selection, span)
-    return Activity(window, ops, calls, syncs, busy[:-1])
+    unseen = (calls.rows["start_ns"] < scanned.start) | (calls.rows["start_ns"] > scanned.end)
+    return Activity(window, ops, calls, syncs, busy[:-1] | unseen | (selection.device is not None))
