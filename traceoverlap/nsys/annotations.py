@@ -34,7 +34,7 @@ NVTX = "NVTX_EVENTS"
 OVERHEAD_TABLES = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
 _RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from NVTX and from an imported text file
 _NAMES_LISTED = 12
-_FOLDERS = re.compile(r"(?<![\w>])(?:[A-Za-z]:|~|\.+)?[/\\](?:[^/\\()]+[/\\])+|^[^\s()<>]*[/\\](?=[\w.-]+\.\w)")
+_FOLDERS = re.compile(r"(?<![\w.~-])(?:[A-Za-z]:)?[\w.~-]*(?<!operator)[/\\](?:[^/\\()]+[/\\])*")
 
 
 def without_folders(text: str) -> str:
