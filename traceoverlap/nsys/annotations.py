@@ -131,7 +131,7 @@ def _scan(reading: Reading, table: str, window: Span, unclosed_end: int | None) 
     rows["name"], pairs = distinct_rows(rows.pop("text"), rows.pop("string"))
     ids = [reading.string_ids.values[string][0] for _, string in pairs]
     strings = db.strings(ids)
-    texts = [decode(db.texts.values[text]) for text, _ in pairs]
+    texts = [decode(db.columns.texts.values[text]) for text, _ in pairs]
     return rows, [text or strings.get(string) or UNNAMED for text, string in zip(texts, ids, strict=True)]
 
 

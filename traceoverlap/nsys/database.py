@@ -5,28 +5,23 @@ Names of tables and columns in the SQL come from this package, never from the fi
 
 import os
 import sqlite3
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
 import adbc_driver_manager as adbc
-import adbc_driver_sqlite
 import numpy as np
-import pyarrow as pa
 
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys.columns import ColumnReader, in_parallel
 from traceoverlap.nsys.limits import LONGEST_TEXT, RowBudget
-from traceoverlap.nsys.rows import NULL, Numbering, Rows, concat, size
-from traceoverlap.trace import Array
+from traceoverlap.nsys.rows import NULL, Rows, concat, size
 
 Progress: TypeAlias = Callable[[str], None]
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
-_MOST_THREADS = 4
 _LARGEST_CHECKED = 16 * 10**6  # bytes
 _EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
 
@@ -56,25 +51,15 @@ def as_text(sql: str) -> str:
     return f"ifnull(substr(CAST({sql} AS TEXT), 1, {LONGEST_TEXT}), '')"
 
 
-def _integers(array: pa.Array) -> Array:
-    validity, data = array.buffers()
-    values = np.frombuffer(data or b"", np.int64, len(array))
-    if not array.null_count:
-        return values
-    return np.where(np.unpackbits(np.frombuffer(validity, np.uint8), count=len(array), bitorder="little"), values, NULL)
-
-
 class Database:
     """An open export. `name` is what the user called the file; `path` may be an unpacked copy."""
 
     def __init__(self, path: Path, name: str, connection: sqlite3.Connection, progress: Progress | None) -> None:
-        self.path, self.name, self.connection = path, name, connection
+        self.name, self.connection = name, connection
+        self.columns = ColumnReader(read_only_uri(path))
+        self._bytes = path.stat().st_size
         self.budget = RowBudget(name)
-        self.texts: Numbering[bytes] = Numbering()  # what the codes of scanned text columns stand for
         self.progress = progress or (lambda _: None)
-        self._idle: list[adbc.AdbcConnection] = []
-        self._handles = ExitStack()
-        self._lock = threading.Lock()
         self._columns: dict[str, dict[str, str]] = {}
         self._pieces: dict[str, tuple[int, list[str]]] = {}
         # Views and virtual tables are not data: they run code that the file supplies.
@@ -139,7 +124,7 @@ class Database:
 
     def _check_pages(self, table: str) -> None:
         """SQLite notices most damage as it reads, but not rows out of order, which make a search skip others."""
-        if self.path.stat().st_size <= _LARGEST_CHECKED:
+        if self._bytes <= _LARGEST_CHECKED:
             for (finding,) in self.query(f"PRAGMA quick_check({table})"):
                 if finding.startswith("***"):  # the other findings are about values, which the reader checks itself
                     raise sqlite3.DatabaseError(f"the pages of the table {table} are corrupt")
@@ -154,7 +139,7 @@ class Database:
                 if "no such column" not in str(error):
                     raise
                 low = high = None
-            if isinstance(low, int) and isinstance(high, int) and 0 <= high - low < self.path.stat().st_size // 16:
+            if isinstance(low, int) and isinstance(high, int) and 0 <= high - low < self._bytes // 16:
                 count, starts = high - low + 1, range(low, high + 1, PIECE_ROWS)
                 pieces = [f"{table} WHERE _rowid_ BETWEEN {n} AND {min(n + PIECE_ROWS - 1, high)} AND" for n in starts]
             else:  # empty, without row ids, or with ids far apart
@@ -176,18 +161,17 @@ class Database:
     ) -> Rows:
         """Read SQL expressions as int64 columns. `convert` shrinks each piece, on any thread, before the next is read.
 
-        A table that is absent has no rows. Texts arrive as codes into `self.texts`.
+        A table that is absent has no rows. Texts arrive as codes into `self.columns.texts`.
         """
         texts = texts or {}
         names = [*numbers, *texts]
         count, pieces = self._split(table) if self.has(table) else (0, [])
 
         def read(piece: str) -> Rows:
-            # The driver takes a column's type from the values. Checking each value in SQL is slow, so that is left
-            # to the rare piece in which the driver finds something other than integers.
+            # Checking each value in SQL is slow, so it is left to the rare piece that is not all integers.
             for fields in (numbers.values(), map(as_integer, numbers.values())):
                 sql = f"SELECT {', '.join([*fields, *texts.values()])} FROM {piece} ({where})"
-                arrays = self._fetch(sql, min(count, PIECE_ROWS), len(numbers))
+                arrays = self.columns.fetch(sql, min(count, PIECE_ROWS), len(numbers))
                 if arrays is not None:
                     return convert(dict(zip(names, arrays or [np.zeros(0, np.int64)] * len(names), strict=True)))
             raise sqlite3.DatabaseError(f"the table {table} cannot be read")
@@ -200,55 +184,8 @@ class Database:
 
         if not pieces:
             return convert({name: np.zeros(0, np.int64) for name in names})
-        with closing(_in_parallel(read, pieces)) as results:
+        with closing(in_parallel(read, pieces)) as results:
             return concat(parts())
-
-    def _fetch(self, sql: str, most: int, numbers: int) -> list[Array] | None:
-        """The columns of a query; none if it has no rows, and None if the first `numbers` are not all integers."""
-        with self._lock:
-            if not self._idle:
-                database = self._handles.enter_context(adbc_driver_sqlite.connect(read_only_uri(self.path)))
-                self._idle.append(self._handles.enter_context(adbc.AdbcConnection(database)))
-            connection = self._idle.pop()
-        try:
-            with adbc.AdbcStatement(connection) as statement:
-                statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(most + 1)})
-                statement.set_sql_query(sql)
-                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                    batches = [batch for batch in reader if batch.num_rows]
-        except (adbc.Error, pa.ArrowException, OSError):
-            return None
-        finally:
-            self._idle.append(connection)
-        if len(batches) > 1 or any(kind != pa.int64() for batch in batches for kind in batch.schema.types[:numbers]):
-            return None
-        arrays = batches[0].columns if batches else []
-        return [_integers(array) for array in arrays[:numbers]] + [self._codes(array) for array in arrays[numbers:]]
-
-    def _codes(self, array: pa.Array) -> Array:
-        _, offsets, data = array.buffers()
-        content = bytes(data or b"")
-        bounds = pairwise(np.frombuffer(offsets, np.int32, len(array) + 1).tolist())
-        seen: dict[bytes, int] = {}
-        codes = [seen.setdefault(content[start:end], len(seen)) for start, end in bounds]
-        return np.array(self.texts.numbers(list(seen)), np.int64)[codes]
-
-    def close(self) -> None:
-        """Let go of the file."""
-        self._handles.close()
-
-
-def _in_parallel(read: Callable[[str], Rows], pieces: list[str]) -> Generator[Rows, None, None]:
-    if len(pieces) < 2:
-        yield from map(read, pieces)
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        yield from pool.map(read, pieces)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
@@ -258,7 +195,8 @@ def opened_database(path: Path, name: str, progress: Progress | None = None) -> 
         with closing(sqlite3.connect(read_only_uri(path), uri=True)) as connection:
             connection.text_factory = decode
             connection.set_progress_handler(lambda: 0, 100_000)  # Python looks for Ctrl-C whenever it runs
-            with closing(Database(path, name, connection, progress)) as database:
+            database = Database(path, name, connection, progress)
+            with closing(database.columns):
                 yield database
     except MemoryError as error:
         raise TraceOverlapError(

@@ -192,7 +192,7 @@ def _unchanged(path: Path) -> Iterator[None]:
     )
     try:
         yield
-    except TraceOverlapError as error:
+    except (TraceOverlapError, OSError) as error:
         if _fingerprint(path) != before:
             raise changed from error
         raise
