@@ -1,0 +1,28 @@
+"""Launch blocking.
+
+This pipeline is sound: pinned memory, four streams, one wait at the end. The fault is in its environment.
+CUDA_LAUNCH_BLOCKING=1, a debugging aid, makes each launch wait for its kernel, so the next upload is issued late.
+"""
+
+import numpy as np
+import nvtx
+from numba import cuda
+
+from traceoverlap.workloads.common import THREADS, add_slowly, blocks, count_wrong, host_arrays, measure
+
+
+def main(*, chunks: int, size: int, rounds: int) -> int:
+    source, result = host_arrays((chunks, size))
+    streams = [cuda.stream() for _ in range(4)]
+    buffers = [cuda.device_array(size, np.float32) for _ in streams]
+
+    def work() -> None:
+        for i in range(chunks):
+            stream, buffer = streams[i % 4], buffers[i % 4]
+            with nvtx.annotate("chunk"):
+                buffer.copy_to_device(source[i], stream=stream)
+                add_slowly[blocks(size), THREADS, stream](buffer, buffer, rounds)
+                buffer.copy_to_host(result[i], stream=stream)
+
+    measure(work, result)
+    return count_wrong(result, source + rounds)
