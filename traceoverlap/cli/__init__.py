@@ -13,7 +13,11 @@ from traceoverlap.units import printable
 
 COMMANDS = (
     "analyze",
+    "record",
     "scrub",
+    "doctor",
+    "demo",
+    "workloads",
 )
 
 

@@ -1,0 +1,85 @@
+"""Real recordings of the bundled workloads, to try traceoverlap without a GPU.
+
+Each is named ``WORKLOAD-VARIANT``, and its NVTX range ``run`` is the part that counts::
+
+    traceoverlap.analyze(samples.path("pageable-faulty"), nvtx="run")
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from traceoverlap.catalogue import WORKLOADS, find_workload
+from traceoverlap.errors import TraceOverlapError
+
+__all__ = ["Sample", "describe", "names", "path", "source"]
+
+_PACKAGE = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a sample shows, and how it was recorded."""
+
+    name: str
+    workload: str
+    variant: str
+    about: str
+    command: tuple[str, ...]  # with every size spelt out
+    environment: dict[str, str]  # what the variant sets
+    output: str  # the workload's verdict on its own result
+    gpu: str
+    versions: dict[str, str]
+
+
+def _folder() -> Path:
+    """The samples are inside the package in a wheel, and beside it in a checkout."""
+    for parent in (_PACKAGE, _PACKAGE.parent):
+        if (parent / "sample_traces" / "index.json").is_file():
+            return parent / "sample_traces"
+    raise TraceOverlapError("The sample traces are missing from this installation. Install traceoverlap again.")
+
+
+@cache
+def _index() -> dict[str, Any]:
+    traces: dict[str, Any] = json.loads((_folder() / "index.json").read_bytes())["traces"]
+    return traces
+
+
+def names() -> list[str]:
+    """The name of every sample."""
+    every = (f"{workload.name}-{variant.name}" for workload in WORKLOADS for variant in workload.variants)
+    return [name for name in every if name in _index()]
+
+
+def describe(name: str) -> Sample:
+    """Describe a sample. Here and below, a workload's name alone means its faulty variant."""
+    workload_name, _, variant_name = name.partition("-")
+    workload = find_workload(workload_name)
+    variant = workload.variant(variant_name or "faulty")
+    name = f"{workload.name}-{variant.name}"
+    entry = _index()[name]
+    return Sample(
+        name=name,
+        workload=workload.name,
+        variant=variant.name,
+        about=workload.about if variant.name == "faulty" else variant.about,
+        command=tuple(entry["command"]),
+        environment=dict(entry["environment"]),
+        output=entry["output"],
+        gpu=entry["gpu"],
+        versions=dict(entry["versions"]),
+    )
+
+
+def path(name: str) -> Path:
+    """A sample's compressed SQLite export, which every reader opens as it is."""
+    return _folder() / f"{describe(name).name}.sqlite.xz"
+
+
+def source(name: str) -> str:
+    """The numba.cuda program that a sample records. It is read as text, so it needs no GPU package."""
+    module = find_workload(describe(name).workload).module
+    return (_PACKAGE / "workloads" / f"{module}.py").read_text(encoding="utf-8")
