@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.nsys.calls import CALLCHAINS, Calls
-from traceoverlap.nsys.database import Database, as_integer, as_text, decode
+from traceoverlap.nsys.database import Database, as_integer, as_text
 from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
 from traceoverlap.nsys.names import UNNAMED
 from traceoverlap.nsys.reading import Reading, Span, is_time
@@ -128,11 +128,15 @@ def _scan(reading: Reading, table: str, window: Span, unclosed_end: int | None) 
     columns["string"] = number("textId" if table == NVTX else "nameId")
     convert = partial(_convert, reading, window, unclosed_end)
     rows = db.scan(table, columns, where, convert, stage="Reading ranges", texts={"text": db.text(table, "text")})
-    rows["name"], pairs = distinct_rows(rows.pop("text"), rows.pop("string"))
-    ids = [reading.string_ids.values[string][0] for _, string in pairs]
+    # A name is in the row itself or else behind an id. There can be as many different ones as there are rows.
+    text, string = rows.pop("text"), rows.pop("string")
+    behind_id = text == db.columns.texts.numbers([b""])[0]
+    names = [] if behind_id.all() else [data.decode("utf-8", "replace") for data in db.columns.texts.values]
+    codes = string[behind_id]
+    ids = [number for (number,) in renumber(reading.string_ids.values, codes)]
     strings = db.strings(ids)
-    texts = [decode(db.columns.texts.values[text]) for text, _ in pairs]
-    return rows, [text or strings.get(string) or UNNAMED for text, string in zip(texts, ids, strict=True)]
+    text[behind_id] = codes + len(names)
+    return rows | {"name": text}, names + [strings.get(number) or UNNAMED for number in ids]
 
 
 def _sorted(reading: Reading, rows: Rows, texts: list[str]) -> tuple[list[str], int]:

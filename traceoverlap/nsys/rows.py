@@ -101,9 +101,14 @@ def translate(codes: Array, values: Sequence[Any], dtype: Any = np.int32, none: 
 
 def renumber(values: Sequence[Any], *columns: Array) -> list[Any]:
     """Return the sorted distinct values that the columns refer to, and make the columns, in place, refer to those."""
-    found = sorted({values[code] for codes in columns for code in occurring(codes, len(values))})
-    position = {value: number for number, value in enumerate(found)}
-    recode([position.get(value, -1) for value in values], *columns)
+    used = sorted({code for codes in columns for code in occurring(codes, len(values))})
+    found: list[Any] = []
+    numbers = [-1] * len(values)
+    for code in sorted(used, key=values.__getitem__):
+        if not found or values[code] != found[-1]:
+            found.append(values[code])
+        numbers[code] = len(found) - 1
+    recode(numbers, *columns)
     return found
 
 
@@ -189,7 +194,8 @@ class Index:
             return self._rows[:0]
         order = np.argsort(self._keys, kind="stable").astype(np.int32)
         equal = np.diff(self._keys[order]) == 0
-        return order[np.append(equal, False) | np.append(False, equal)]
+        rows: Array = order[np.append(equal, False) | np.append(False, equal)]
+        return rows
 
 
 def latest(groups: Array, times: Array, wanted_groups: Array, wanted_times: Array) -> Array:
