@@ -75,6 +75,6 @@ def _analyze(trace: Path, nvtx: str | None) -> None:
         try:
             find_driver()
         except TraceOverlapError as reason:
-            raise TraceOverlapError(f"{trace} holds no GPU work. {reason}") from error
+            raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
         raise
     print_analysis(analysis)

@@ -1,9 +1,9 @@
 """Asking the CUDA driver which GPUs a recording would find. No CUDA package is needed, and no context is made."""
 
-import ctypes
 import shutil
 import subprocess
 import sys
+from ctypes import CDLL, c_int, create_string_buffer, pointer
 from dataclasses import dataclass
 
 from traceoverlap.errors import TraceOverlapError
@@ -22,27 +22,27 @@ class Driver:
 def find_driver() -> Driver:
     """Describe the driver and its GPUs, or say why there is no GPU to record."""
     try:
-        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        library = CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         raise TraceOverlapError(
             f"No GPU: NVIDIA's driver is not installed (in a container, start it with --gpus all). {_ELSEWHERE}"
         ) from None
-    count, cuda = ctypes.c_int(0), ctypes.c_int(0)
-    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.pointer(count))
+    count, cuda = c_int(0), c_int(0)
+    status = library.cuInit(0) or library.cuDeviceGetCount(pointer(count))
     if status not in (0, _NO_DEVICE):
         raise TraceOverlapError(
             f"No GPU: NVIDIA's driver does not start (CUDA error {status}). Run nvidia-smi to see why. {_ELSEWHERE}"
         )
     if not count.value:
         raise TraceOverlapError(f"No GPU: NVIDIA's driver sees none. Check CUDA_VISIBLE_DEVICES. {_ELSEWHERE}")
-    library.cuDriverGetVersion(ctypes.pointer(cuda))
+    library.cuDriverGetVersion(pointer(cuda))
     names = tuple(_name(library, ordinal) for ordinal in range(count.value))
     return Driver(names, f"{cuda.value // 1000}.{cuda.value % 1000 // 10}", _driver_version())
 
 
-def _name(library: ctypes.CDLL, ordinal: int) -> str:
-    device, name = ctypes.c_int(0), ctypes.create_string_buffer(256)
-    library.cuDeviceGet(ctypes.pointer(device), ordinal)
+def _name(library: CDLL, ordinal: int) -> str:
+    device, name = c_int(0), create_string_buffer(256)
+    library.cuDeviceGet(pointer(device), ordinal)
     library.cuDeviceGetName(name, len(name), device)
     return name.value.decode(errors="replace")
 

@@ -25,6 +25,7 @@ _GRACE_S = 3
 # CPU sampling and context switches slow the host, often need privileges, and tell the analysis nothing.
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none"}
 _SHORT = {"-t": "--trace", "-s": "--sample", "-o": "--output"}
+_OTHER_FORMATS = (".nsys-rep", ".qdrep", ".qdstrm", ".xz", ".gz", ".zst")
 _STARTED = "Collecting data...\n"
 _ENDED = re.compile(r"(?:Generating|Saving temporary) ['\"][^\n]*nsys-report-[^\n]*\.qdstrm")
 
@@ -47,6 +48,8 @@ def record(
     status is 130. With `rescue`, a recording that cannot be exported is kept beside `output` in its own format.
     """
     environment = {**os.environ, **(env or {})}
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise TraceOverlapError(f"The trace is saved as plain SQLite, not {output.suffix}. End its name in .sqlite.")
     check_output(output, force=force)
     _check_command(command, environment)
     flags = _flags(options)
