@@ -1,1 +1,26 @@
 """Find out why CUDA copies and kernels do not overlap, and how fast the program is once they do."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from traceoverlap._version import __version__
+from traceoverlap.errors import TraceOverlapError
+
+if TYPE_CHECKING:
+    from traceoverlap import samples
+    from traceoverlap.api import Analysis, analyze, read, sweep, whatif, why
+
+__all__ = ["Analysis", "TraceOverlapError", "__version__", "analyze", "read", "samples", "sweep", "whatif", "why"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` does not wait for numpy."""
+    if name == "samples":
+        return importlib.import_module("traceoverlap.samples")
+    if name in __all__:
+        return getattr(importlib.import_module("traceoverlap.api"), name)
+    raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -145,6 +145,23 @@ STACKS = _table(
     frames=(pa.list_(pa.string()), "the function names of a call stack, innermost first, without file paths"),
 )
 
+# Tables that an analysis derives.
+WAITS = _table(
+    issued_ns=(pa.int64(), "when the operation's call was entered"),
+    engine=(_NAME, "upload, download, peer or compute"),
+    rule=(_NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
+    blocker=(pa.int32(), "row in ops of the operation that it waited for last"),
+)
+CRITICAL_PATH = _table(
+    start_ns=(pa.int64(), "when the previous row let this one go on"),
+    end_ns=(pa.int64(), "when this one let the next go on"),
+    where=(_NAME, "upload, download, peer, compute or host"),
+    name=(_NAME, "the operation; or the call, with the host's own work before it"),
+    correlation=(pa.uint32(), "the correlation id that Nsight Systems shows"),
+    stream=(pa.int64(), "the operation's stream id; -1 for the host"),
+    rule=(_NAME, "what ties it to the previous row"),
+)
+
 TABLES = {
     "ops": OPS,
     "calls": CALLS,

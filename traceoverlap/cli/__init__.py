@@ -13,6 +13,9 @@ from traceoverlap.units import printable
 
 COMMANDS = (
     "analyze",
+    "whatif",
+    "why",
+    "explain",
     "record",
     "scrub",
     "doctor",

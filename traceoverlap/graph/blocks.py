@@ -58,8 +58,7 @@ def group_ops(trace: Trace) -> Blocks:
     op, of_op = rows[leads], pick(np.cumsum(leads, dtype=np.int32) - 1, leader)
     blocks = Blocks(op, call[op], stream[op], kind[op], start[op], end[op], fill[op], of_op)
     np.maximum.at(blocks.end, of_op[members], end[members])
-    np.maximum.at(blocks.fill, of_op[members], fill[members])
-    blocks.kind[in_graph[op]] = OpKind.GRAPH
+    blocks.kind[in_graph[op]], blocks.fill[in_graph[op]] = OpKind.GRAPH, 1
     # The pages that move while the prefetch call runs are that call's cost; only the rest is left to the stream.
     late = in_prefetch[op]
     blocks.start[late] = np.clip(column(trace.calls, "end_ns")[blocks.call[late]], blocks.start[late], blocks.end[late])

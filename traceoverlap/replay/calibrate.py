@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceoverlap.compiled import frozen
+from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
-from traceoverlap.graph.program import FAULTING, LANES, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
+from traceoverlap.graph.program import FAULTING, HOST, LANES, MARK, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
 from traceoverlap.graph.steps import Recording
 from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.costs import split_costs, usual
@@ -58,9 +59,13 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
     for one in range(NO_LANE):
         if (mine := by_call & (lane == one)).sum() >= _FEW:
             launch[one] = usual((start - issued)[mine], _LAUNCH_NS, _FEW)
-        for source in np.unique(lanes[blocker[by_blocker & (lane == one)]]):
-            mine = by_blocker & (lane == one) & (lanes[blocker] == source)
-            handover[source, one] = max(usual((start - unblocked)[mine], handover[source, one], _FEW), 0)
+    marked = pick(program.action, previous(program.stream, program.action != HOST)[rows]) == MARK
+    signalled = marked | (program.stream[blocker] != program.stream[rows])
+    cell = np.ravel_multi_index((signalled, lanes[blocker], lane), handover.shape)
+    for one in np.unique(cell[by_blocker]):
+        index = np.unravel_index(one, handover.shape)
+        measured = max(usual((start - unblocked)[by_blocker & (cell == one)], handover[index], _FEW), 0)
+        handover[index[0] :, index[1], index[2]] = measured  # it stands for the signalled case until that is seen
     return launch, handover
 
 

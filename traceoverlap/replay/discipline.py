@@ -28,14 +28,14 @@ def _never_together(one: Intervals, other: Intervals) -> bool:
     return one.intersect(other).length <= 0.01 * min(one.length, other.length)
 
 
-def _waited_for_other_lane(seen: Observed, rows: Array) -> bool:
+def _waited_for_other_lane(seen: Observed, rows: Array, prompt_ns: int) -> bool:
     """Whether one of these operations was ready, with its own engine free, until one of another kind ended."""
     among = np.full(seen.program.size, -1, np.int8)
     among[rows] = 0
     ahead, start = ahead_on(among, seen.timing)[rows], seen.timing.start[rows]
     could_start = np.maximum(seen.ready(rows), seen.end_of(seen.blockers.engine[rows]))
     ended = seen.end_of(ahead)
-    held = (ended - could_start > _STALL_NS) & (np.abs(start - ended) < _PROMPT_NS)
+    held = (ended - could_start > _STALL_NS) & (np.abs(start - ended) < prompt_ns)
     return bool(held.sum() >= 2 or (ended - could_start)[held].sum() > 10 * _STALL_NS)
 
 
@@ -56,13 +56,14 @@ def fit_engines(seen: Observed, device: Device, rows: Array, reported_engines: i
     lane = seen.program.lane[rows]
     copies, kernels = rows[lane <= DOWN], rows[lane >= SM]
     device = replace(device, switch_ns=_switch_ns(seen, kernels))
+    prompt_ns = _PROMPT_NS * (10 if batches else 1)
     if _never_together(busy(seen, rows[lane == UP]), busy(seen, rows[lane == DOWN])):
-        device = replace(device, one_engine=reported_engines == 1 or _waited_for_other_lane(seen, copies))
+        device = replace(device, one_engine=reported_engines == 1 or _waited_for_other_lane(seen, copies, prompt_ns))
     if batches and len(rows):
         first = rows[seen.timing.start[rows].argmin()][None]
-        if (seen.timing.start[first] - seen.ready(first))[0] > 20 * _STALL_NS:
+        if (seen.timing.start[first] - seen.ready(first))[0] > 2 * _STALL_NS:
             device = replace(device, awake_ns=int(seen.timing.start[first][0]))
-        if _never_together(busy(seen, copies), busy(seen, kernels)) and _waited_for_other_lane(seen, rows):
+        if _never_together(busy(seen, copies), busy(seen, kernels)) and _waited_for_other_lane(seen, rows, prompt_ns):
             device = replace(device, serial=True, one_engine=reported_engines == 1)
     return device
 

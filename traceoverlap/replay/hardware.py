@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, PEER, SM, UP, Program, Streams
 from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, PEER, SM, UP, Program, Streams
 from traceoverlap.replay.scheduler import FULL
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
@@ -63,11 +63,10 @@ def assumed_device(name: str) -> Device:
 
 
 def default_handover() -> Array:
-    """From the end of one lane's operation to the start of another's that waited for it."""
-    latency = np.full((LANES, LANES), 5_000, np.int64)
-    latency[[UP, DOWN, PEER, SM], [UP, DOWN, PEER, SM]] = 1_500, 1_500, 1_500, 1_000
-    latency[[SM, GRAPH], GRAPH] = 7_000
-    latency[NO_LANE] = 0
+    latency = np.full((2, LANES, LANES), 5_000, np.int64)
+    latency[:, [UP, DOWN, PEER, SM], [UP, DOWN, PEER, SM]] = 1_500, 1_500, 1_500, 1_000
+    latency[:, [SM, GRAPH], GRAPH] = 7_000
+    latency[:, NO_LANE] = 0
     return latency
 
 
@@ -75,6 +74,8 @@ def default_handover() -> Array:
 class Hardware:
     devices: tuple[Device, ...]
     launch: Array  # see scheduler.Machine
+    # From the end of an operation to the start of one that waited for it: by whether an event or a barrier lies
+    # between them, by the first one's lane, and by the second one's.
     handover: Array
 
     def with_devices(self, **changes: object) -> Hardware:

@@ -49,7 +49,7 @@ class Machine(NamedTuple):
     urgency: Array  # per step, the work that depends on it; empty unless urgent copies go first
     process: Array  # per stream
     launch: Array  # per lane, from the return of a call until its operation can start
-    handover: Array  # per pair of lanes, from the end of one operation until one that depends on it can start
+    handover: Array  # see Hardware.handover
     duplex: Array  # per engine, how many times slower a pinned copy is while the other direction is active
     awake: Array  # per device, when it first takes work
     switch: Array  # per device, the time to change to another process's kernels; negative if they can mix
@@ -204,7 +204,8 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
     unblocked = ready
     for edge in range(first, stop):
         source = graph.source[edge]
-        latency = machine.handover[state.lane[source] * LANES + lane]
+        signalled = program.action[source] == MARK or program.stream[source] != program.stream[step]
+        latency = machine.handover[(signalled * LANES + state.lane[source]) * LANES + lane]
         if lane == SM and state.lane[source] == SM and program.flags[step] & GRAPHED:
             latency = min(latency, _NODE_LATENCY_NS)
         ready, unblocked = max(ready, end[source] + latency), max(unblocked, end[source])
@@ -222,7 +223,7 @@ def _begin(program: Program, machine: Machine, timing: Timing, state: _State, st
     engine, lane = machine.engine[step], state.lane[step]
     device, now, served = engine // ENGINES, state.counters[_NOW], state.served[engine]
     begins = now
-    if served >= 0 and lane < SM:
+    if served >= 0 and lane != SM:
         begins = max(now, timing.end[served] + machine.handover[lane * LANES + lane])
     elif served >= 0 and machine.process[program.stream[served]] != machine.process[program.stream[step]]:
         begins = max(now, timing.end[served] + machine.switch[device]) if machine.switch[device] >= 0 else now

@@ -1,0 +1,119 @@
+"""Which causes a run has, how much each costs, and in which order to fix them. Every answer is a replay."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.chunking import NEAR_BEST
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.excerpts import Excerpts
+
+_NOISE = 0.003  # of the window: a fix that changes less does nothing
+_MOST_CAUSES = 7  # each one more doubles the replays
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """Causes with their fixes, and the window's length with any of them removed."""
+
+    fixes: Mapping[str, Fix]
+    lengths: Excerpts
+
+    def length(self, causes: Collection[str]) -> int:
+        return self.lengths.length(self.fixes[cause] for cause in causes)
+
+    def without(self, *causes: str) -> "Suspicion":
+        return Suspicion({cause: fix for cause, fix in self.fixes.items() if cause not in causes}, self.lengths)
+
+    def last_gain(self, cause: str) -> int:
+        """What a cause's fix adds once all the others are made."""
+        return self.length(self.without(cause).fixes) - self.length(self.fixes)
+
+    def first_gain(self, cause: str) -> int:
+        return self.length(()) - self.length([cause])
+
+
+def _propose(lengths: Excerpts) -> Suspicion:
+    """Each cause that finds something to change names its fix: of several, the simplest that is about the best."""
+    chosen: dict[str, Fix] = {}
+    for cause in CAUSES.values():
+        taken = {fix.name for fix in chosen.values()} - {"reorder"}
+        options: dict[Fix, None] = {}
+        for part, _ in lengths.parts:
+            for fix in cause.propose(part.apply(chosen.values())[0]):
+                if fix.name not in taken and fix in part.apply([*chosen.values(), fix])[1]:
+                    options[fix] = None
+        if len(options) > 1:
+            times = {fix: lengths.length([*chosen.values(), fix]) for fix in options}
+            options = {fix: None for fix, time in times.items() if time <= NEAR_BEST * min(times.values())}
+        if options:
+            chosen[cause.id] = next(iter(options))
+    return Suspicion(chosen, lengths)
+
+
+def shapley(causes: Collection[str], length: Callable[[Collection[str]], int]) -> dict[str, float]:
+    """Each cause's gain, averaged over all the orders in which the causes could be removed."""
+    shares = dict.fromkeys(causes, 0.0)
+    for size in range(len(causes)):
+        weight = 1 / (len(causes) * math.comb(len(causes) - 1, size))
+        for others in itertools.combinations(causes, size):
+            for cause in shares.keys() - set(others):
+                shares[cause] += weight * (length(others) - length([*others, cause]))
+    return shares
+
+
+def _prune(suspicion: Suspicion) -> Suspicion:
+    """Drop, one at a time, the fixes that harm the rest and those that gain nothing, either first or last."""
+    base = suspicion.length(())
+    while suspicion.fixes:
+        last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
+        # The later of two causes that stand in for each other goes first.
+        doubtful = sorted(reversed(last), key=lambda cause: min(last[cause], 0))
+        crowded = len(last) > _MOST_CAUSES
+        for cause in sorted(last, key=lambda c: max(last[c], suspicion.first_gain(c))) if crowded else doubtful:
+            least = CAUSES[cause].least_share * base
+            if crowded or last[cause] < -_NOISE * base or (last[cause] < least and suspicion.first_gain(cause) < least):
+                suspicion = suspicion.without(cause)
+                break
+        else:
+            break
+    return suspicion
+
+
+def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
+    """The causes that cost time, and their Shapley values."""
+    suspicion = _prune(_propose(lengths))
+    while True:
+        shares = shapley(suspicion.fixes, suspicion.length)
+        slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * lengths.length()]
+        if not slight:
+            return suspicion, shares
+        suspicion = _prune(suspicion.without(min(slight, key=lambda cause: shares[cause])))
+
+
+def apportion(shares: Mapping[str, float], total: int) -> dict[str, int]:
+    """Whole nanoseconds in the same proportions that add up to exactly `total`."""
+    whole = sum(shares.values())
+    reached = [round(part / whole * total) for part in itertools.accumulate(shares.values())]
+    return {cause: end - begin for cause, (begin, end) in zip(shares, itertools.pairwise([0, *reached]), strict=True)}
+
+
+def plan_order(suspicion: Suspicion, shares: Mapping[str, float]) -> dict[str, tuple[str, ...]]:
+    """The causes in the order in which to fix them, each with the others without which its fix gains nothing."""
+    noise, order = 3 * _NOISE * suspicion.length(()), list[str]()
+    while left := [cause for cause in suspicion.fixes if cause not in order]:
+        gains = {cause: suspicion.length(order) - suspicion.length([*order, cause]) for cause in left}
+        best = max(left, key=lambda cause: (gains[cause], shares[cause]))
+        order.append(best if gains[best] > noise else left[0])
+
+    def partners(cause: str) -> tuple[str, ...]:
+        others = [other for other in order if other != cause]
+        for size in range(len(others) + 1):
+            for group in itertools.combinations(others, size):
+                if suspicion.length(group) - suspicion.length([*group, cause]) > max(noise, shares[cause] / 10):
+                    return group
+        return ()
+
+    return {cause: partners(cause) for cause in order}

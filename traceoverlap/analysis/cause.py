@@ -1,0 +1,70 @@
+"""What a cause is made of. Each has a file in `causes`, whose docstring is its explanation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.analysis.describe import call_counts
+from traceoverlap.analysis.study import Study
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.trace import Array
+from traceoverlap.units import counted
+
+
+class Suspects(NamedTuple):
+    """The recorded steps behind a cause, each with the stretch of the window in which it showed."""
+
+    steps: Array
+    start: Array
+    end: Array
+    text: str
+    blocker: Array | None = None  # per step, what it waited for, where that is not simply the last thing to end
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    family: str
+    title: str
+    explanation: str | None
+    # The fixes worth trying, simplest first, on a scenario that the earlier causes' fixes have been applied to.
+    propose: Callable[[Scenario], Sequence[Fix]]
+    suspects: Callable[[Study, Fix], Suspects]
+    advice: Mapping[str, str]  # by the fix's name; {n} stands for its value
+    snippets: Mapping[str, Mapping[str, str]]  # by the fix's name, then by framework, with "cuda" as the fallback
+    least_share: float = 0.01  # of the window; a smaller loss is within the model's noise
+
+
+def always(*fixes: Fix) -> Callable[[Scenario], Sequence[Fix]]:
+    """For a cause that is present whenever its fix finds something to change."""
+    return lambda scenario: fixes
+
+
+def calls_as_suspects(study: Study, steps: Array, text: str) -> Suspects:
+    """Steps that show as time in their calls."""
+    return Suspects(steps, study.seen.timing.enter[steps], study.seen.timing.leave[steps], text)
+
+
+def host_ns(study: Study, steps: Array) -> int:
+    return int((study.seen.timing.leave[steps] - study.seen.timing.enter[steps]).sum())
+
+
+def gpu_ns(study: Study, steps: Array) -> int:
+    return int((study.seen.timing.end[steps] - study.seen.timing.start[steps]).sum())
+
+
+def name_calls(study: Study, steps: Array) -> str:
+    """Such as ``24 cudaFree and 24 cudaMalloc calls``."""
+    counts = list(call_counts(study, steps).items())
+    if len(counts) > 2:
+        counts = [counts[0], ("other", sum(count for _, count in counts[1:]))]
+    if len(counts) == 1:
+        return counted(counts[0][1], f"{counts[0][0]} call")
+    return " and ".join(f"{count:,} {name}" for name, count in counts) + " calls" if counts else "No calls"
+
+
+def typical(values: Array) -> float:
+    return float(np.median(values)) if len(values) else 0.0

@@ -1,0 +1,46 @@
+"""Allocating takes the host from tens of microseconds for device memory to milliseconds for pinned memory, and
+`cudaFree` and `cudaFreeHost` usually wait for the whole device. In a loop, each free is a hidden synchronize.
+
+**In a timeline:** free calls that last until the GPU is idle.
+
+**Fix (`hoist-alloc`):** allocate once before the loop, a set of buffers per stream, or use the stream-ordered
+`cudaMallocAsync` and `cudaFreeAsync`.
+
+**Take care:** the program may rely on the free's wait before it reads a result.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.waits import loop_allocations
+from traceoverlap.units import format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    seen = study.seen
+    steps = np.flatnonzero(loop_allocations(seen.program))
+    text = f"{name_calls(study, steps)} took the host {format_time(host_ns(study, steps))}"
+    if waited := int((seen.end_of(seen.blockers.host[steps]) > seen.timing.enter[steps]).sum()):
+        text += f"; {waited:,} of them waited for the whole GPU"
+    return calls_as_suspects(study, steps, text + ".")
+
+
+CAUSE = Cause(
+    "allocation",
+    "serialized",
+    "Memory is allocated or freed in the loop",
+    __doc__,
+    always(Fix("hoist-alloc")),
+    _suspects,
+    {"hoist-alloc": "Allocate once, before the loop, and reuse the buffers."},
+    {
+        "hoist-alloc": {
+            "cuda": "for (auto &b : buffers) cudaMalloc(&b, bytes);  // before the loop; or cudaMallocAsync",
+            "numba": "buffers = [cuda.device_array(shape, dtype) for _ in streams]  # before the loop",
+            "cupy": "buffers = [cupy.empty(shape, dtype) for _ in streams]  # and keep the memory pool on",
+            "pytorch": "staging = torch.empty(shape, pin_memory=True)  # once; no empty_cache() in the loop",
+        }
+    },
+)

@@ -1,0 +1,47 @@
+"""`cudaMemcpy` goes to the default stream, waits for all earlier work there, and returns only when the copy is done.
+The host cannot issue anything to overlap with it, even if the memory is pinned.
+
+**In a timeline:** copy calls without `Async` that cover their own copy and the kernel before it.
+
+**Fix (`async`):** use `cudaMemcpyAsync` in the stream of the kernel that the copy feeds or drains.
+
+**Take care:** wait for the stream before the host reads the result. With pageable memory the call blocks all the same.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import BLOCKING_COPY
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.chains import decisions, is_copy
+from traceoverlap.units import format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program = study.seen.program
+    steps = np.flatnonzero(program.has(BLOCKING_COPY) & is_copy(program) & ~decisions(program))
+    text = (
+        f"{name_calls(study, steps)} held the host for {format_time(host_ns(study, steps))}, "
+        f"for copies that took {format_time(gpu_ns(study, steps))}."
+    )
+    return calls_as_suspects(study, steps, text)
+
+
+CAUSE = Cause(
+    "blocking-copy",
+    "serialized",
+    "Synchronous copies hold the host",
+    __doc__,
+    always(Fix("async")),
+    _suspects,
+    {"async": "Make the copies async, in the stream of their kernels."},
+    {
+        "async": {
+            "cuda": "cudaMemcpyAsync(to, from, bytes, kind, stream);",
+            "numba": "device.copy_to_device(host, stream=stream)\nresult.copy_to_host(out, stream=stream)",
+            "cupy": "device.set(host, stream=stream)\nresult.get(stream=stream, out=pinned, blocking=False)",
+            "pytorch": "device.copy_(host, non_blocking=True)",
+        }
+    },
+)

@@ -1,0 +1,59 @@
+"""Each direction has one copy engine, and a copy that has begun is never interrupted. A small copy that a kernel is
+waiting for therefore sits out any large copy that got there first, whatever their streams and priorities.
+
+**In a timeline:** a short copy starts the moment that a long one of another stream ends, with the SMs idle until then.
+
+**Fix (`reorder`):** issue the urgent copy first. If it comes later or from another thread, send the large copy in
+pieces, with a pause or a tiny kernel between them: an engine stays with a stream while that has copies ready.
+
+**Take care:** more copy engines do not help, since the driver assigns them by direction.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always
+from traceoverlap.analysis.describe import op_in_stream
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import SM
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.units import counted, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    seen, program = study.seen, study.seen.program
+    steps = np.flatnonzero((program.lane < SM) & (seen.blockers.engine >= 0))
+    ahead = seen.blockers.engine[steps]
+    queued = (seen.end_of(ahead) > seen.ready(steps)) & (program.stream[ahead] != program.stream[steps])
+    queued &= program.work[ahead] >= 2 * program.work[steps]
+    steps, ahead = steps[queued], ahead[queued]
+    start, end = seen.ready(steps), seen.timing.start[steps]
+    text = "Once the other fixes let copies queue up, short ones would wait behind long ones."
+    if len(steps):
+        worst = (end - start).argmax()
+        text = (
+            f"{counted(len(steps), 'ready copy', 'ready copies')} waited {format_time((end - start).sum())} for the "
+            f"copy engine: {op_in_stream(study, steps[worst])} sat behind {op_in_stream(study, ahead[worst])}."
+        )
+    return Suspects(steps, start, end, text, ahead)
+
+
+CAUSE = Cause(
+    "copy-engine-busy",
+    "copy-engine",
+    "An urgent copy waits behind a long one",
+    __doc__,
+    always(Fix("reorder", "urgent-first")),
+    _suspects,
+    {"reorder": "Issue the copy that work depends on first, or send the long one in pieces."},
+    {
+        "reorder": {
+            "cuda": "cudaMemcpyAsync(dSmall, hSmall, smallBytes, kind, compute);  // first\n"
+            "cudaMemcpyAsync(dBulk, hBulk, bulkBytes, kind, background);",
+            "numba": "d_small.copy_to_device(small, stream=compute)  # first\n"
+            "d_bulk.copy_to_device(bulk, stream=background)",
+            "cupy": "d_small.set(small, stream=compute)  # first\nd_bulk.set(bulk, stream=background)",
+            "pytorch": "x = x.to('cuda', non_blocking=True)  # first\n"
+            "with torch.cuda.stream(side): later = later.to('cuda', non_blocking=True)",
+        }
+    },
+)

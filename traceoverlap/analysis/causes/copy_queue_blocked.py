@@ -1,0 +1,73 @@
+"""Streams reach the GPU through a few hardware queues. Copies that share a queue run in the order of issue, so one that
+still waits for its own stream's kernels holds up every later copy, even from another thread and a non-blocking stream.
+This is head-of-line blocking. It appears with `CUDA_DEVICE_MAX_CONNECTIONS=1`, with more streams than queues, and on
+GPUs with a single copy engine, such as some Jetsons, where a download also holds up uploads.
+
+**In a timeline:** a ready copy waits with the engine idle, and starts right after another stream's copy.
+
+**Fix (`reorder`):** issue a copy only once it is ready: wait for its kernels on the host, then copy. Or raise
+`CUDA_DEVICE_MAX_CONNECTIONS`, if it was lowered or the GPU has engines to spare.
+
+**Take care:** some trainers set one connection on purpose, to fix the order in which kernels start.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always
+from traceoverlap.analysis.describe import op_in_stream, op_name, stream_id
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import previous
+from traceoverlap.graph.program import OP, SM
+from traceoverlap.graph.rules import COPY_QUEUE
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.units import counted, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    seen, program = study.seen, study.seen.program
+    steps = np.flatnonzero((seen.blockers.rule == COPY_QUEUE) & (program.action == OP))
+    ahead, own = seen.blockers.gpu[steps], previous(program.stream, program.action == OP)[steps]
+    start = np.maximum(seen.issued(steps), seen.end_of(own))
+    stuck = seen.timing.start[ahead] > start
+    steps, ahead, start = steps[stuck], ahead[stuck], start[stuck]
+    end = seen.timing.start[steps]
+    text = "Once the other fixes let copies queue up, ready ones would wait behind ones that are not."
+    if len(steps):
+        worst = (end - start).argmax()
+        head = ahead[worst]
+        text = (
+            f"{op_in_stream(study, steps[worst])} was ready but waited {format_time((end - start)[worst])} behind "
+            f"{op_in_stream(study, head)}, which was queued earlier"
+        ).replace("the", "The", 1)
+        if (behind := seen.blockers.gpu[head]) >= 0:
+            pending = (
+                (program.stream == program.stream[behind]) & (program.lane == SM) & (seen.timing.end > start[worst])
+            )
+            count = int(pending[: behind + 1].sum())
+            what = f"{counted(count, 'kernel')}, ending with" if count > 1 else ""
+            text += f" and had to wait for {what} {op_name(study, behind)}, in stream {stream_id(study, behind)}"
+        shared = program.lane[head] != program.lane[steps[worst]]
+        text += ". One engine serves both directions here." if shared else ". They share a hardware queue."
+    return Suspects(steps, start, end, " ".join(text.split()), ahead)
+
+
+CAUSE = Cause(
+    "copy-queue-blocked",
+    "copy-engine",
+    "A ready copy is stuck behind one that is not ready",
+    __doc__,
+    always(Fix("reorder", "when-ready")),
+    _suspects,
+    {"reorder": "Issue the blocking copy only once its kernels have ended, or raise CUDA_DEVICE_MAX_CONNECTIONS."},
+    {
+        "reorder": {
+            "cuda": "cudaStreamSynchronize(stream);  // the kernels first\n"
+            "cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream);",
+            "numba": "stream.synchronize()  # the kernels first\ndevice.copy_to_host(host, stream=stream)",
+            "cupy": "stream.synchronize()  # the kernels first\ndevice.get(stream=stream, out=host, blocking=False)",
+            "pytorch": "stream.synchronize()  # the kernels first\nhost.copy_(y, non_blocking=True)",
+            "tensorrt": "context->enqueueV3(stream);\ncudaStreamSynchronize(stream);  // before the download\n"
+            "cudaMemcpyAsync(output, dOutput, bytes, cudaMemcpyDeviceToHost, stream);",
+        }
+    },
+)

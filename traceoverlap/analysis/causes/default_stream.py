@@ -1,0 +1,67 @@
+"""Work in the legacy default stream waits for all earlier work in every blocking stream, and all their later work waits
+for it. One forgotten stream argument, on a kernel, a memset or an event, is a barrier across the whole GPU.
+
+**In a timeline:** the streams never overlap across an operation in the default stream's row.
+
+**Fix (`no-default-stream`):** give that call the stream of its chunk. Streams made with `cudaStreamNonBlocking` ignore
+the barrier, and `--default-stream per-thread` removes it for your own code.
+
+**Take care:** the barrier may be what orders one stream's work after another's. Use an event there.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import previous
+from traceoverlap.graph.program import OP
+from traceoverlap.graph.rules import LEGACY_BARRIER
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.streams import barriers
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.units import counted
+
+_PLACES = 2  # a single stretch of default-stream work is a phase of its own, which the streams' work probably needs
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    program = scenario.program
+    between = barriers(program, scenario.streams)
+    if not between.any():
+        return []
+    context = scenario.streams.context[program.stream]
+    places = len(np.unique(previous(context, (program.action == OP) & ~between)[between]))
+    return [Fix("no-default-stream")] if places >= _PLACES else []
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    seen = study.seen
+    steps = np.flatnonzero(barriers(seen.program, seen.streams))
+    held = int(((seen.blockers.rule == LEGACY_BARRIER) & (seen.program.action == OP)).sum())
+    end = np.maximum(seen.timing.end[steps], seen.ready(steps))
+    start = np.minimum(np.maximum(seen.timing.enter[steps], seen.timing.start[seen.blockers.gpu[steps]]), end)
+    text = (
+        f"{name_calls(study, steps)} went to the legacy default stream, each a barrier between the other streams; "
+        f"it held up {counted(held, 'operation')}."
+    )
+    return Suspects(steps, start, end, text)
+
+
+CAUSE = Cause(
+    "default-stream",
+    "serialized",
+    "The legacy default stream is a barrier between the others",
+    __doc__,
+    _propose,
+    _suspects,
+    {"no-default-stream": "Give those calls the stream of their chunk."},
+    {
+        "no-default-stream": {
+            "cuda": "kernel<<<grid, block, 0, stream>>>(...);  // and cudaMemsetAsync(..., stream)",
+            "numba": "kernel[grid, block, stream](...)  # and stream=stream on every copy",
+            "cupy": "with cupy.cuda.Stream(non_blocking=True): ...  # around all of a chunk's work",
+            "pytorch": "with torch.cuda.stream(stream): ...  # around all of a chunk's work",
+            "tensorrt": "context->enqueueV3(stream);  // and the same stream for pre- and post-processing",
+        }
+    },
+)

@@ -1,0 +1,59 @@
+"""While the host waits for the GPU it issues nothing, so the next chunk's upload cannot start during this chunk's
+kernel. A loop that polls `cudaStreamQuery` or `cudaEventQuery` is the same wait; nsys leaves those calls out by
+default, and they are then recognised as host gaps that keep ending just after the GPU's work does.
+
+**In a timeline:** long synchronize calls inside the loop, and the GPU idle for a moment after each.
+
+**Fix (`no-sync`):** issue everything, and wait once at the end. Order streams among each other with events.
+
+**Take care:** the host must still wait before it reads a result or refills a buffer. A wait after a tiny read-back
+between two kernels is taken to be such a decision, and is not counted; nor is the wait of a ring of buffers.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, calls_as_suspects, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import POLL
+from traceoverlap.replay.catalogue import KEEP_NEEDED, Fix
+from traceoverlap.replay.fixes.waits import inner_syncs, needed_syncs
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.units import counted, format_time
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    if not inner_syncs(scenario.program).any():
+        return []
+    return [Fix("no-sync", KEEP_NEEDED if needed_syncs(scenario.program).any() else None)]
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program = study.seen.program
+    steps = np.flatnonzero(inner_syncs(program) & ~needed_syncs(program))
+    took = format_time(host_ns(study, steps))
+    if (study.recording.call[steps] < 0).all():
+        text = f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: a polling loop that nsys did not record."
+    else:
+        verb = "ended polls that kept" if program.has(POLL)[steps].all() else "kept"
+        text = f"{name_calls(study, steps)} {verb} the host from issuing more for {took}."
+    return calls_as_suspects(study, steps, text)
+
+
+CAUSE = Cause(
+    "host-sync",
+    "serialized",
+    "The host waits before it issues more",
+    __doc__,
+    _propose,
+    _suspects,
+    {"no-sync": "Take the waits out of the loop, and wait once at the end."},
+    {
+        "no-sync": {
+            "cuda": "for (...) { /* copies and kernels only */ }\ncudaDeviceSynchronize();",
+            "numba": "for ...: ...  # copies and kernels only\ncuda.synchronize()",
+            "cupy": "device.get(stream=stream, out=pinned, blocking=False)  # synchronize after the loop",
+            "pytorch": "x = x.to('cuda', non_blocking=True)\ntotal += loss.detach()  # .item() after the loop",
+            "tensorrt": "context->enqueueV3(stream);  // queue the next request before waiting for this one",
+        }
+    },
+)

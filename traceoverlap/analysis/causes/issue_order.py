@@ -1,0 +1,49 @@
+"""A stream runs in the order of issue. If the host issues all uploads, then all kernels, then all downloads, each
+stream's first kernel waits for every upload of that stream, and its first download for every kernel. The engines then
+take turns instead of working together.
+
+**In a timeline:** a block of uploads with the SMs idle, and a block of downloads at the end.
+
+**Fix (`reorder`):** issue depth first: one chunk's upload, kernel and download, then the next chunk's.
+
+**Take care:** on a GPU with a single copy engine the opposite order can be better; the replay tells.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import previous
+from traceoverlap.graph.program import OP, UP
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.chains import is_kernel
+from traceoverlap.units import counted
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program, timing = study.seen.program, study.seen.timing
+    upload, ops = program.lane == UP, program.action == OP
+    steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == previous(program.stream, ops)))
+    steps = steps[previous(program.stream, ops)[steps] >= 0]
+    text = (
+        f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel of "
+        "each stream waited for all of that stream's uploads."
+    )
+    return Suspects(steps, np.minimum(timing.leave[steps], timing.start[steps]), timing.start[steps], text)
+
+
+CAUSE = Cause(
+    "issue-order",
+    "serialized",
+    "The order of issue starves an engine",
+    __doc__,
+    always(Fix("reorder", "depth-first")),
+    _suspects,
+    {"reorder": "Issue each chunk's upload, kernel and download together, in one loop."},
+    {
+        "reorder": {
+            "cuda": "for (int i = 0; i < chunks; i++) { upload(i); launch(i); download(i); }",
+            **dict.fromkeys(("numba", "cupy", "pytorch"), "for i in range(chunks): upload(i); launch(i); download(i)"),
+        }
+    },
+)

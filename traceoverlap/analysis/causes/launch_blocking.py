@@ -1,0 +1,39 @@
+"""With `CUDA_LAUNCH_BLOCKING=1` every launch call returns only when its kernel has ended, so the host never gets ahead
+and streams make no difference.
+
+**In a timeline:** each launch call covers its own kernel.
+
+**Fix (`no-launch-blocking`):** unset the variable. It is meant for debugging.
+
+**Take care:** if the results are right only with it, the program has an ordering bug that it hides. Look for the note
+`unordered-download`.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import BLOCKING_LAUNCH
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.units import format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    steps = np.flatnonzero(study.seen.program.has(BLOCKING_LAUNCH))
+    text = (
+        f"{name_calls(study, steps)} each returned only after their kernel, holding the host for "
+        f"{format_time(host_ns(study, steps))}, as CUDA_LAUNCH_BLOCKING=1 makes them do."
+    )
+    return calls_as_suspects(study, steps, text)
+
+
+CAUSE = Cause(
+    "launch-blocking",
+    "serialized",
+    "Every launch waits for its kernel",
+    __doc__,
+    always(Fix("no-launch-blocking")),
+    _suspects,
+    {"no-launch-blocking": "Unset CUDA_LAUNCH_BLOCKING."},
+    {"no-launch-blocking": {"cuda": "unset CUDA_LAUNCH_BLOCKING"}},
+)

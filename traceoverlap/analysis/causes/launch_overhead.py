@@ -1,0 +1,81 @@
+"""A launch or a copy costs the host 5 to 10 microseconds from C, and several times that from Python. Operations that
+are shorter than their calls leave the GPU waiting for the host, and streams cannot help: they add calls.
+
+**In a timeline:** the calls follow each other without a pause, and the GPU's rows are mostly empty.
+
+**Fix (`graph` or `chunk=N`):** capture a repeated sequence as a CUDA graph and launch that, or do the same work in
+fewer, larger chunks.
+
+**Take care:** a graph replays the same addresses and shapes. The profiler itself makes each call slower, so the gain
+without it is smaller.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, typical
+from traceoverlap.analysis.chunking import fewer_counts, shape_of
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import OP, RIGID, Program
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.trace import Array
+from traceoverlap.units import counted, format_time
+
+_MANY = 16
+
+
+def _call_ns(program: Program, dispatch_ns: int) -> Array:
+    took: Array = program.cost + np.minimum(program.gap, dispatch_ns)
+    return took
+
+
+def _short(scenario: Scenario) -> Array:
+    program = scenario.program
+    shorter = program.work < _call_ns(program, scenario.habits.dispatch_ns)
+    return np.flatnonzero((program.action == OP) & ~program.has(RIGID) & shorter)
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    if len(_short(scenario)) < max(_MANY, (scenario.program.action == OP).sum() // 4):
+        return []
+    shape = shape_of(scenario)
+    return [*(Fix("chunk", count) for count in (fewer_counts(shape) if shape else ())), Fix("graph")]
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    scenario, timing = study.replayer.base, study.seen.timing
+    steps, program = _short(scenario), scenario.program
+    took = _call_ns(program, scenario.habits.dispatch_ns)[steps]
+    text = (
+        f"{counted(len(steps), 'operation')} of about {format_time(typical(program.work[steps]))} each took the host "
+        f"about {format_time(typical(took))} to issue, {format_time(took.sum())} in all."
+    )
+    start = timing.enter[steps] - np.minimum(program.gap[steps], scenario.habits.dispatch_ns)
+    return Suspects(steps, start, start + took, text)
+
+
+CAUSE = Cause(
+    "launch-overhead",
+    "serialized",
+    "Operations are shorter than their calls",
+    __doc__,
+    _propose,
+    _suspects,
+    {
+        "graph": "Capture the repeated sequence as a CUDA graph, or fuse its kernels.",
+        "chunk": "Do the same work in fewer, larger chunks: {n}.",
+    },
+    {
+        "graph": {
+            "cuda": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); sequence(s); cudaStreamEndCapture(s, &g);\n"
+            "cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
+            "numba": "fused[grid, block, stream](...)  # numba has no graph API: loop inside one kernel",
+            "cupy": "stream.begin_capture(); sequence(); graph = stream.end_capture()\ngraph.launch(stream)",
+            "pytorch": "model = torch.compile(model, mode='reduce-overhead')  # or torch.cuda.graph",
+            "tensorrt": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); context->enqueueV3(s);\n"
+            "cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
+        },
+        "chunk": {"cuda": "const int chunks = {n};", **dict.fromkeys(("numba", "cupy", "pytorch"), "chunks = {n}")},
+    },
+    least_share=0.03,
+)

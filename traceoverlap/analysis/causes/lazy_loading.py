@@ -1,0 +1,39 @@
+"""Since CUDA 12.2 a kernel is loaded when it is first launched. That launch takes from a fraction of a millisecond to
+much longer, and may wait for the whole GPU, which breaks the overlap of the first chunks.
+
+**In a timeline:** one very long launch call per kernel, near the start.
+
+**Fix (`warm-up`):** launch each kernel once before the part that matters, or set `CUDA_MODULE_LOADING=EAGER`.
+
+**Take care:** this is paid once per process. It moves the time out of the window, and does not save it.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import LOADING
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.units import format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    steps = np.flatnonzero(study.seen.program.has(LOADING))
+    text = (
+        f"{name_calls(study, steps)} took {format_time(host_ns(study, steps))}, loading a module or launching a "
+        "kernel for the first time."
+    )
+    return calls_as_suspects(study, steps, text)
+
+
+CAUSE = Cause(
+    "lazy-loading",
+    "other",
+    "First launches load their kernels",
+    __doc__,
+    always(Fix("warm-up")),
+    _suspects,
+    {"warm-up": "Warm up before the part that you time; this cost is paid once per process."},
+    {"warm-up": {"cuda": "export CUDA_MODULE_LOADING=EAGER"}},
+    least_share=0.03,
+)

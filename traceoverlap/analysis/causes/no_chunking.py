@@ -1,0 +1,62 @@
+"""One upload, one kernel and one download depend on each other, so nothing can overlap, on any number of streams. Cut
+into chunks, the second chunk's upload runs during the first one's kernel.
+
+**In a timeline:** three long bars, end to end.
+
+**Fix (`chunk=N`):** cut the data into N chunks and deal them over four streams. `whatif --sweep chunk` shows how the
+time depends on N.
+
+**Take care:** this needs a kernel that can work on a part of its input. A matrix product or an FFT over all of the data
+cannot be cut like that, and the trace does not show which kind yours is.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns
+from traceoverlap.analysis.chunking import shape_of
+from traceoverlap.analysis.study import Study
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.chains import is_bulk
+from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.units import format_bytes, format_time
+
+_SMALLEST_BYTES = 1 << 19
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    shape = shape_of(scenario)
+    if shape is None or not shape.simple or shape.count >= DEFAULT_STREAMS:
+        return []
+    return [Fix("chunk", count) for count in (4, 8, 16, 32) if shape.bytes // count >= _SMALLEST_BYTES]
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program, timing = study.seen.program, study.seen.timing
+    steps = np.flatnonzero(is_bulk(program))
+    text = (
+        f"The data moved in pieces of up to {format_bytes(program.bytes[steps].max())}, so the kernels could not "
+        f"start or go on during {format_time(gpu_ns(study, steps))} of copies."
+    )
+    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+
+
+CAUSE = Cause(
+    "no-chunking",
+    "serialized",
+    "One big upload, kernel and download",
+    __doc__,
+    _propose,
+    _suspects,
+    {"chunk": "If the kernel can work on a part of the data, cut it into {n} chunks over 4 streams."},
+    {
+        "chunk": {
+            "cuda": "for (int i = 0; i < {n}; i++) process(i * n / {n}, n / {n}, streams[i % 4]);",
+            "numba": "for i, part in enumerate(np.array_split(host, {n})): process(part, streams[i % 4])",
+            "cupy": "for i, part in enumerate(np.array_split(host, {n})): process(part, streams[i % 4])",
+            "pytorch": "for i, part in enumerate(host.chunk({n})): process(part, streams[i % 4])",
+            "tensorrt": "// {n} smaller batches, on contexts[i % 4] and streams[i % 4]",
+        }
+    },
+    least_share=0.03,
+)

@@ -1,0 +1,48 @@
+"""Managed memory moves to the GPU when a kernel first touches it, a few pages at a time, and the kernel stands still
+meanwhile. The migrations seem to overlap the kernel, but they are what makes it long.
+
+**In a timeline:** thousands of tiny migrations under one long kernel.
+
+**Fix (`prefetch`):** call `cudaMemPrefetchAsync` before the kernel, or use device memory and explicit copies.
+
+**Take care:** the gain is a rough estimate, since the trace does not show how long the kernel takes without faults.
+Windows and WSL2 neither prefetch nor record migrations.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import FAULTING
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.schema import Memory
+from traceoverlap.trace import column
+from traceoverlap.units import counted, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    timing, steps = study.seen.timing, np.flatnonzero(study.seen.program.has(FAULTING))
+    faults = int((column(study.trace.ops, "memory") == Memory.FAULTED).sum())
+    text = (
+        f"{counted(len(steps), 'kernel')} ran for {format_time(gpu_ns(study, steps))} while pages faulted in; "
+        f"the window has {counted(faults, 'migration')} that no prefetch asked for."
+    )
+    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+
+
+CAUSE = Cause(
+    "page-faults",
+    "other",
+    "Kernels stall on managed memory",
+    __doc__,
+    always(Fix("prefetch")),
+    _suspects,
+    {"prefetch": "Prefetch the managed memory before the kernel, or copy it explicitly."},
+    {
+        "prefetch": {
+            "cuda": "cudaMemPrefetchAsync(data, bytes, {cudaMemLocationTypeDevice, device}, 0, stream);  // CUDA 13",
+            "numba": "device = cuda.to_device(host, stream=stream)  # instead of cuda.managed_array",
+            "cupy": "cupy.cuda.runtime.memPrefetchAsync(a.data.ptr, a.nbytes, device, stream.ptr)",
+        }
+    },
+)

@@ -1,0 +1,53 @@
+"""The copy engines read and write only pinned memory. For any other host buffer, the driver copies the data piece by
+piece through a pinned buffer of its own, on the calling thread. The transfer then runs at the speed of that CPU copy,
+and even `cudaMemcpyAsync` holds the host, so the work that could overlap is not issued in time.
+
+**In a timeline:** the copy call is as long as the copy, and the rate is a fraction of the link's.
+
+**Fix (`pin`):** allocate the buffers once with `cudaMallocHost`, or register them with `cudaHostRegister`.
+
+**Take care:** an async call now returns before the data has moved, so wait before you read or refill the buffer.
+Pinning is slow and takes memory from the system: do it once, not per copy. Uploads of up to 64 kB gain nothing.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls
+from traceoverlap.analysis.study import Study
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.copies import staged_copies
+from traceoverlap.units import format_bytes, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program = study.seen.program
+    steps = np.flatnonzero(staged_copies(program))
+    size, largest = int(program.bytes[steps].sum()), steps[program.bytes[steps].argmax()]
+    pinned = study.replayer.base.hardware.devices[study.seen.streams.device[program.stream[largest]]]
+    rate = pinned.rate[program.lane[largest]]
+    text = (
+        f"{name_calls(study, steps)} moved {format_bytes(size)} of pageable memory at "
+        f"{size / max(gpu_ns(study, steps), 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
+        f"and held the host for {format_time(host_ns(study, steps))}."
+    )
+    return calls_as_suspects(study, steps, text)
+
+
+CAUSE = Cause(
+    "pageable-memory",
+    "pageable",
+    "Copies go through pageable memory",
+    __doc__,
+    always(Fix("pin")),
+    _suspects,
+    {"pin": "Pin the host buffers, once."},
+    {
+        "pin": {
+            "cuda": "cudaMallocHost(&host, bytes);  // instead of malloc or new",
+            "numba": "host = cuda.pinned_array(shape, dtype)\ndevice.copy_to_device(host, stream=stream)",
+            "cupy": "host = cupyx.empty_pinned(shape, dtype)\ndevice.set(host, stream=stream)",
+            "pytorch": "loader = DataLoader(dataset, pin_memory=True)\nx = x.to('cuda', non_blocking=True)",
+            "tensorrt": "cudaMallocHost(&input, inputBytes);\ncudaMallocHost(&output, outputBytes);",
+        }
+    },
+)

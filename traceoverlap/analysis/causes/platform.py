@@ -1,0 +1,39 @@
+"""Under Windows' WDDM driver, and so under WSL2, the operating system schedules the GPU. It submits work in batches,
+and often runs copies and kernels strictly in turn although the program does everything right.
+
+**In a timeline:** pinned, async work on several streams that never overlaps.
+
+**Fix (`native-driver`):** run on Linux, or use the TCC driver where the GPU supports it. Switching hardware-accelerated
+GPU scheduling on or off sometimes helps.
+
+**Take care:** no change to the program is known to help, and every prediction on these platforms is less certain.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import SM
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.units import counted, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    timing, steps = study.seen.timing, np.flatnonzero(study.seen.program.lane < SM)
+    text = (
+        f"Under {'WSL2' if study.trace.platform == 'wsl' else 'WDDM'}, {counted(len(steps), 'copy', 'copies')} "
+        f"({format_time(gpu_ns(study, steps))}) never ran beside a kernel, and ready work waited for other streams' turns."
+    )
+    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+
+
+CAUSE = Cause(
+    "platform",
+    "other",
+    "The Windows driver runs copies and kernels in turn",
+    __doc__,
+    always(Fix("native-driver")),
+    _suspects,
+    {"native-driver": "Run on native Linux or with the TCC driver; the program is not at fault."},
+    {"native-driver": {"cuda": "nvidia-smi -dm TCC  # where the GPU supports it"}},
+)

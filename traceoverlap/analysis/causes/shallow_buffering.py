@@ -1,0 +1,60 @@
+"""In a ring of buffers, a chunk's upload waits on an event until an earlier chunk has left its buffer. Three stages
+need three buffers to work at once: with fewer, the streams take turns although the events are all correct.
+
+**In a timeline:** each upload starts as an earlier chunk's kernel or download ends.
+
+**Fix (`buffers=N`):** add buffers, and wait for the chunk N places back.
+
+**Take care:** each buffer costs device and pinned memory, and in a live pipeline it adds a frame of latency.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, typical
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import HOST
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.buffers import ring_waits
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.units import counted
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    """A host wait for the chunk just issued is no ring but a plain synchronize, which host-sync answers for."""
+    ring = ring_waits(scenario.program)
+    depth = ring.depth[(scenario.program.action[ring.step] != HOST) | (ring.depth >= 2)]
+    if not len(depth):
+        return []
+    now = int(depth.max())
+    return [Fix("buffers", count) for count in range(now + 1, now + 3)]
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    seen, ring = study.seen, ring_waits(study.seen.program)
+    blocker = np.maximum(seen.blockers.gpu[ring.record], seen.blockers.host[ring.step])
+    end = seen.end_of(blocker)
+    start = np.minimum(np.maximum(seen.timing.start[blocker], seen.timing.enter[ring.step]), end)
+    text = (
+        f"{counted(len(ring.step), 'event wait')} held a chunk back until an earlier one had finished, "
+        f"as a ring of {counted(round(typical(ring.depth)), 'buffer')} does."
+    )
+    return Suspects(ring.step, start, end, text, blocker)
+
+
+CAUSE = Cause(
+    "shallow-buffering",
+    "serialized",
+    "Too few buffers keep the stages from working together",
+    __doc__,
+    _propose,
+    _suspects,
+    {"buffers": "Use a ring of {n} buffers."},
+    {
+        "buffers": {
+            "cuda": "cudaStreamWaitEvent(upload, freed[i % {n}]);  // chunk i uses buffer[i % {n}]",
+            "numba": "freed[i % {n}].wait(upload)  # chunk i uses buffers[i % {n}]",
+            "cupy": "upload.wait_event(freed[i % {n}])  # chunk i uses buffers[i % {n}]",
+            "pytorch": "upload.wait_event(freed[i % {n}])  # batch i uses buffers[i % {n}]",
+        }
+    },
+)

@@ -1,0 +1,83 @@
+"""A stream runs its operations one after another, so a copy never overlaps a kernel of its own stream, even when
+neither needs the other.
+
+**In a timeline:** uploads, kernels and downloads take turns in one row.
+
+**Fix (`streams` or `copy-stream`):** where chunks are independent, deal them round-robin over a few streams. Where the
+kernels must keep their order, as in training, leave them in their stream and move the copies to side streams, joined
+by events.
+
+**Take care:** work that runs at the same time needs buffers of its own. Streams gain nothing until the memory is
+pinned and the host stops waiting after each chunk.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns
+from traceoverlap.analysis.describe import stream_id
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import DOWN, UP
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.chains import is_bulk, is_kernel, per_chain
+from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.units import counted, format_time
+
+FEW_KERNELS = 8  # a chain with more is a model or a solver, whose kernels should not be assumed to mix
+
+
+def _propose(scenario: Scenario) -> list[Fix]:
+    """Only chains that bring their own input and deliver their own output are taken to be independent."""
+    program = scenario.program
+    chain = pipeline_chains(program)
+    firsts = np.flatnonzero(chain == np.arange(program.size))
+    used = np.bincount(scenario.streams.context[np.unique(program.stream[firsts])])
+    if len(firsts) < 2 or used[used > 0].min() >= DEFAULT_STREAMS:
+        return []
+    bulk = is_bulk(program)
+    closed = (per_chain(chain, bulk & (program.lane == UP)) > 0) & (per_chain(chain, bulk & (program.lane == DOWN)) > 0)
+    independent = (closed & (per_chain(chain, is_kernel(program)) <= FEW_KERNELS))[firsts].mean() >= 0.8
+    return [Fix("streams" if independent else "copy-stream")]
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program, timing = study.seen.program, study.seen.timing
+    inline = inline_copies(program)
+    steps = np.flatnonzero(inline if inline.any() else is_bulk(program))
+    streams = len(np.unique(program.stream[steps]))
+    where = f"stream {stream_id(study, steps[0])}" if streams == 1 else counted(streams, "stream")
+    text = f"{counted(len(steps), 'copy', 'copies')} took turns with the kernels in {where}, for {format_time(gpu_ns(study, steps))}."
+    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+
+
+CAUSE = Cause(
+    "single-stream",
+    "serialized",
+    "Independent copies and kernels share a stream",
+    __doc__,
+    _propose,
+    _suspects,
+    {
+        "streams": "Deal the chunks round-robin over 4 streams, each with its own buffers.",
+        "copy-stream": "Move the copies to a side stream, joined by events; the kernels keep their order.",
+    },
+    {
+        "streams": {
+            "cuda": "cudaStream_t s = streams[i % 4];  // for chunk i's copies and kernel",
+            "numba": "s = streams[i % 4]  # for chunk i's copies, and kernel[grid, block, s]",
+            "cupy": "with streams[i % 4]: ...  # each a cupy.cuda.Stream(non_blocking=True)",
+            "pytorch": "with torch.cuda.stream(streams[i % 4]): ...  # chunk i's copies and kernels",
+            "tensorrt": "contexts[i % 4]->enqueueV3(streams[i % 4]);  // a context and buffers per stream",
+        },
+        "copy-stream": {
+            "cuda": "cudaMemcpyAsync(next, host, bytes, cudaMemcpyHostToDevice, side);\n"
+            "cudaEventRecord(uploaded, side); cudaStreamWaitEvent(compute, uploaded);",
+            "numba": "d_next.copy_to_device(host, stream=side)\nuploaded.record(side); uploaded.wait(compute)",
+            "cupy": "d_next.set(host, stream=side)\ncompute.wait_event(side.record())",
+            "pytorch": "with torch.cuda.stream(side): x = batch.to('cuda', non_blocking=True)\n"
+            "main.wait_stream(side); x.record_stream(main)",
+            "tensorrt": "cudaMemcpyAsync(dInput[i % 2], input, bytes, cudaMemcpyHostToDevice, side);\n"
+            "cudaEventRecord(uploaded, side); cudaStreamWaitEvent(stream, uploaded);",
+        },
+    },
+)

@@ -1,0 +1,56 @@
+"""Every copy costs the host a call of several microseconds and the engine a few more, whatever its size. With thousands
+of small copies the link is idle most of the time, the host never gets ahead of the GPU, and so nothing overlaps. Once
+about a thousand are pending, the queue is full and each further call blocks.
+
+**In a timeline:** a dense row of copy calls, each as long as its copy or longer.
+
+**Fix (`batch-copies`):** keep the pieces in one buffer and copy that, or use `cudaMemcpy2DAsync` for rows with a
+pitch, or `cudaMemcpyBatchAsync` (CUDA 12.8) for scattered pieces.
+
+**Take care:** packing scattered pieces on the host takes time that the prediction does not include.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls, typical
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import QUEUE_FULL
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.chains import is_copy
+from traceoverlap.replay.fixes.copies import SMALL_COPY_BYTES, copy_runs
+from traceoverlap.units import format_bytes, format_time
+
+
+def _suspects(study: Study, fix: Fix) -> Suspects:
+    program = study.seen.program
+    run = copy_runs(program)
+    steps = np.flatnonzero(run >= 0 if (run >= 0).any() else is_copy(program) & (program.bytes < SMALL_COPY_BYTES))
+    text = (
+        f"{name_calls(study, steps)} of about {format_bytes(typical(program.bytes[steps]))} each took the host "
+        f"{format_time(host_ns(study, steps))} and reached "
+        f"{program.bytes[steps].sum() / max(gpu_ns(study, steps), 1):.1f} GB/s"
+    )
+    if full := int(program.has(QUEUE_FULL)[steps].sum()):
+        text += f"; {full:,} blocked with the queue backed up"
+    if batches := int((run == np.arange(program.size)).sum()):
+        text += f". They could be {batches:,}"
+    return calls_as_suspects(study, steps, text + ".")
+
+
+CAUSE = Cause(
+    "small-copies",
+    "copy-engine",
+    "Many small copies cost more than their bytes",
+    __doc__,
+    always(Fix("batch-copies")),
+    _suspects,
+    {"batch-copies": "Batch them: keep the pieces in one buffer and copy it with one call."},
+    {
+        "batch-copies": {
+            "cuda": "cudaMemcpyAsync(device, host, pieces * pieceBytes, kind, stream);",
+            "numba": "device[first:last].copy_to_device(host[first:last], stream=stream)  # all pieces",
+            "cupy": "device[first:last].set(host[first:last], stream=stream)  # all pieces",
+            "pytorch": "torch.stack(pieces, out=pinned)\nx = pinned.to('cuda', non_blocking=True)",
+        }
+    },
+)

@@ -1,0 +1,55 @@
+"""How a program's data is cut into chunks now, and how its time depends on their number."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import OP
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.replay.fixes.chains import is_kernel
+from traceoverlap.replay.fixes.chunk import find_batches
+from traceoverlap.replay.fixes.order import depth_first
+from traceoverlap.replay.scenario import Scenario
+
+NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
+_FEW_KERNELS = 4  # a chain with more is unlikely to be a map over its data
+_SMALL_CHUNK_BYTES = 1 << 20
+
+
+class Shape(NamedTuple):
+    """The batch of chains, between two host waits, that moves the most data."""
+
+    count: int
+    bytes: int  # the largest copy of each chain, added up
+    steps_per_count: int  # over all batches: how many steps each further chunk adds
+    simple: bool  # the chains of all batches have few kernels
+
+
+def shape_of(scenario: Scenario) -> Shape | None:
+    program = depth_first(scenario).program
+    found = find_batches(program, pick(scenario.streams.context, program.stream))
+    if not len(found.rows):
+        return None
+    _, first, chain = np.unique(found.chain, return_index=True, return_inverse=True)
+    largest = np.zeros(len(first), np.int64)
+    np.maximum.at(largest, chain, program.bytes[found.rows])
+    sizes, counts = np.bincount(found.batch[first], largest), np.bincount(found.batch[first])
+    widths = np.bincount(found.batch, program.action[found.rows] == OP) / counts
+    simple = np.bincount(chain, is_kernel(program)[found.rows]).max() <= _FEW_KERNELS
+    main = sizes.argmax()
+    return Shape(int(counts[main]), int(sizes[main]), int(widths.sum()) + 1, bool(simple))
+
+
+def fewer_counts(shape: Shape) -> list[int]:
+    """The smaller numbers of chunks that are worth trying, if the chunks are small."""
+    if not shape.simple or shape.bytes // shape.count >= _SMALL_CHUNK_BYTES:
+        return []
+    return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.count]
+
+
+def best_count(lengths: Excerpts, others: Sequence[Fix], counts: Sequence[int]) -> int:
+    times = [lengths.length([*others, Fix("chunk", count)]) for count in counts]
+    return next(count for count, time in zip(counts, times, strict=True) if time <= NEAR_BEST * min(times))

@@ -1,0 +1,111 @@
+"""Putting recorded steps into words."""
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.analysis.ranges import innermost_range
+from traceoverlap.analysis.result import Instance
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
+from traceoverlap.schema import OpKind
+from traceoverlap.trace import Array, column, labels
+from traceoverlap.units import format_bytes, printable
+
+_NOUNS = {
+    OpKind.UPLOAD: "upload",
+    OpKind.DOWNLOAD: "download",
+    OpKind.PEER: "peer copy",
+    OpKind.DEVICE_COPY: "same-device copy",
+    OpKind.MEMSET: "memset",
+    OpKind.OTHER_COPY: "copy",
+}
+
+
+def _name(table: pa.Table, row: int) -> str:
+    return printable(str(table.column("name")[row].as_py()), 60)
+
+
+def several_processes(study: Study) -> bool:
+    return len(np.unique(column(study.trace.streams, "pid"))) > 1
+
+
+def op_label(study: Study, step: int) -> str | None:
+    """The correlation id that Nsight Systems shows, after the process id if the trace has several."""
+    row = study.recording.op[step] if step >= 0 else -1
+    if row < 0 or not (correlation := int(column(study.trace.ops, "correlation")[row])):
+        return None
+    pid = column(study.trace.streams, "pid")[study.seen.program.stream[step]]
+    return f"{pid}:{correlation}" if several_processes(study) else str(correlation)
+
+
+def stream_id(study: Study, step: int) -> int | None:
+    stream = study.seen.program.stream[step]
+    return int(column(study.trace.streams, "id")[stream]) if stream >= 0 else None
+
+
+def call_name(study: Study, step: int) -> str:
+    if (row := study.recording.call[step]) >= 0:
+        return _name(study.trace.calls, row)
+    flags = study.seen.program.flags[step]
+    return "an unrecorded poll" if flags & POLL else "the end of the window" if flags & FINISH else "an unrecorded call"
+
+
+def op_name(study: Study, step: int) -> str:
+    """Such as ``kernel 'blur'`` or ``the 4.19 MB pageable download``."""
+    program = study.seen.program
+    kind = OpKind(program.kind[step])
+    if kind == OpKind.KERNEL:
+        return f"kernel '{_name(study.trace.ops, study.recording.op[step])}'"
+    if kind not in _NOUNS:
+        return "a graph launch" if kind == OpKind.GRAPH else "a prefetch"
+    memory = "pageable " if program.flags[step] & PAGEABLE else ""
+    return f"the {format_bytes(program.bytes[step])} {memory}{_NOUNS[kind]}"
+
+
+def op_in_stream(study: Study, step: int) -> str:
+    return f"{op_name(study, step)} in stream {stream_id(study, step)}"
+
+
+def range_name(study: Study, step: int) -> str | None:
+    trace, rows = study.trace, np.array([step])
+    row = innermost_range(trace, study.seen.timing.enter[rows] + trace.start_ns, study.seen.program.thread[rows])[0]
+    return _name(trace.ranges, row) if row >= 0 else None
+
+
+def waited_for(study: Study, step: int) -> int:
+    """The operation that ended last while this step's call or operation was waiting, or -1."""
+    seen = study.seen
+    others = [int(steps[step]) for steps in (seen.blockers.host, seen.blockers.gpu, seen.blockers.engine)]
+    until = seen.timing.start[step] if seen.program.action[step] == OP else seen.timing.leave[step]
+    others = [
+        other for other in others if other >= 0 and seen.timing.enter[step] < seen.timing.end[other] <= until + 5_000
+    ]
+    return max(others, key=lambda other: seen.timing.end[other], default=-1)
+
+
+def instance(study: Study, step: int, duration_ns: int, blocker: int | None = None) -> Instance:
+    trace, program, timing = study.trace, study.seen.program, study.seen.timing
+    blocker = waited_for(study, step) if blocker is None else blocker
+    thread, stream = program.thread[step], program.stream[step]
+    known = thread < trace.threads.num_rows
+    return Instance(
+        call=call_name(study, step),
+        op=op_label(study, step if program.action[step] == OP else blocker),
+        start_ns=trace.start_ns + int(timing.enter[step]),
+        end_ns=trace.start_ns + int(max(timing.leave[step], timing.end[step])),
+        duration_ns=duration_ns,
+        process=int(column(trace.threads, "pid")[thread]) if known else None,
+        thread=int(column(trace.threads, "tid")[thread]) if known else None,
+        device=int(column(trace.streams, "device")[stream]) if stream >= 0 else None,
+        stream=stream_id(study, step),
+        nvtx=range_name(study, step),
+        waited_for=op_in_stream(study, blocker) if blocker >= 0 else None,
+    )
+
+
+def call_counts(study: Study, steps: Array) -> dict[str, int]:
+    """How often each function was called, most often first."""
+    rows = study.recording.call[steps]
+    names, counts = labels(study.trace.calls), np.bincount(column(study.trace.calls, "name")[rows[rows >= 0]])
+    found = {names[code]: int(counts[code]) for code in np.argsort(-counts, kind="stable") if counts[code]}
+    return found | ({"unrecorded": int((rows < 0).sum())} if (rows < 0).any() else {})

@@ -1,0 +1,77 @@
+"""Writing up a cause: its evidence, where it arises, and the advice."""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import Cause, Suspects
+from traceoverlap.analysis.certainty import assumptions, predicted_range
+from traceoverlap.analysis.describe import call_counts, instance
+from traceoverlap.analysis.ranges import innermost_range
+from traceoverlap.analysis.result import Evidence, Finding, Share
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.trace import Array, column, labels
+
+_MOST_SHARES = 10
+_FRAMES = 6
+_DRIVER_FRAMES = ("cu", "libcu", "0x", "__cuda", "[")
+
+
+def public_fix(fix: Fix) -> Fix:
+    """The parts of reorder go by its one name."""
+    return Fix("reorder") if fix.name == "reorder" else fix
+
+
+def _evidence(study: Study, suspects: Suspects, weight: Array) -> Evidence:
+    worst = None
+    if len(weight):
+        row = int(weight.argmax())
+        blocker = None if suspects.blocker is None else int(suspects.blocker[row])
+        worst = instance(study, int(suspects.steps[row]), int(weight[row]), blocker)
+    return Evidence(suspects.text, call_counts(study, suspects.steps), len(weight), int(weight.sum()), worst)
+
+
+def _largest_groups(group: Array, weight: Array, lost_ns: int) -> list[tuple[int, int, int]]:
+    """The code, count and lost time of the groups with the most evidence; a negative code is no group."""
+    totals, counts = np.bincount(group + 1, weight)[1:], np.bincount(group + 1)[1:]
+    codes = [code for code in np.argsort(-totals, kind="stable")[:_MOST_SHARES] if totals[code]]
+    return [(int(code), int(counts[code]), int(lost_ns * totals[code] / weight.sum())) for code in codes]
+
+
+def _by_range(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:
+    trace = study.trace
+    rows = innermost_range(trace, study.seen.timing.enter[steps] + trace.start_ns, study.seen.program.thread[steps])
+    groups = _largest_groups(pick(column(trace.ranges, "name"), rows), weight, lost_ns)
+    names = labels(trace.ranges) if groups else []
+    return tuple(Share(names[code], count, lost) for code, count, lost in groups)
+
+
+def _by_stack(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:
+    def name(row: int) -> str:
+        frames = study.trace.stacks.column("frames")[row].as_py()
+        own = next((depth for depth, frame in enumerate(frames) if not frame.startswith(_DRIVER_FRAMES)), 0)
+        return " < ".join(frames[own : own + _FRAMES])
+
+    stack = pick(column(study.trace.calls, "stack"), study.recording.call[steps])
+    return tuple(Share(name(row), count, lost) for row, count, lost in _largest_groups(stack, weight, lost_ns))
+
+
+def write_finding(study: Study, cause: Cause, fix: Fix, lost_ns: int, predicted_ns: int) -> Finding:
+    suspects = cause.suspects(study, fix)
+    weight = np.maximum(suspects.end - suspects.start, 0)
+    snippets = cause.snippets[fix.name]
+    return Finding(
+        cause=cause.id,
+        family=cause.family,
+        title=cause.title,
+        lost_ns=lost_ns,
+        fix=str(public_fix(fix)),
+        predicted_ns=predicted_ns,
+        predicted_range_ns=predicted_range(study, [public_fix(fix)], predicted_ns),
+        advice=cause.advice[fix.name].replace("{n}", str(fix.value)),
+        snippet=snippets.get(study.framework, snippets["cuda"]).replace("{n}", str(fix.value)),
+        assumptions=assumptions(study, [fix]),
+        evidence=(_evidence(study, suspects, weight),),
+        by_range=_by_range(study, suspects.steps, weight, lost_ns),
+        by_stack=_by_stack(study, suspects.steps, weight, lost_ns),
+    )

@@ -1,0 +1,37 @@
+"""Each chunk costs the host three or more calls, whatever its size. Below some size those calls take longer than the
+overlap saves, and streams make the program slower. The note gives the best number of chunks.
+
+**What to do:** use fewer, larger chunks. `whatif --sweep chunk` shows the time for each count.
+"""
+
+from traceoverlap.analysis.chunking import best_count, fewer_counts, shape_of
+from traceoverlap.analysis.result import Note
+from traceoverlap.analysis.study import Study
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.units import counted, format_bytes, format_time
+
+_WORTH_IT = 0.9
+
+
+def find(study: Study) -> Note | None:
+    part = max(study.excerpts.parts, key=lambda one: one[1])[0]
+    shape = shape_of(part.base)
+    if shape is None or not (counts := fewer_counts(shape)):
+        return None
+    best = best_count(Excerpts(((part, 0),), True), [], counts)
+    # Cutting anew also deals the chunks over streams; only what their size adds to that counts here.
+    fewer_ns, as_many_ns = (part.length([Fix("chunk", count)]) for count in (best, shape.count))
+    if fewer_ns > _WORTH_IT * min(as_many_ns, part.length()):
+        return None
+    predicted_ns, size = round(study.replay_ns * fewer_ns / part.length()), shape.bytes // best
+    now = shape.count
+    if not study.excerpts.whole:
+        whole = shape_of(study.replayer.base) or shape
+        now, best = whole.count, max(1, round(whole.bytes / size))
+    text = (
+        f"The {now:,} chunks of {format_bytes(shape.bytes / shape.count)} are too small: their calls cost more than "
+        f"the overlap saves. {counted(best, 'chunk')} of {format_bytes(size)} would take {format_time(predicted_ns)}; "
+        "see 'whatif --sweep chunk'."
+    )
+    return Note("chunks-too-small", text, {"count": now, "best_count": best, "predicted_ns": predicted_ns})

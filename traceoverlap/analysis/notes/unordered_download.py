@@ -1,0 +1,91 @@
+"""A stream records an event, a second stream waits for it and runs kernels, and the first stream downloads without
+waiting for the second. Nothing orders the download after those kernels. If it reads what they write, the result is
+stale on some runs, and right whenever `CUDA_LAUNCH_BLOCKING=1` hides the race. A `cudaStreamSynchronize` does not
+help: it covers one stream only.
+
+A trace holds no addresses, so this is a risk and not a proof.
+
+**What to do:** record an event in the side stream after its kernels, and make the downloading stream wait for it.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.describe import call_name, instance, op_in_stream, stream_id
+from traceoverlap.analysis.result import Note
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import following, pick, previous
+from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
+from traceoverlap.replay.fixes.chains import is_kernel
+from traceoverlap.schema import StreamKind
+from traceoverlap.trace import Array
+from traceoverlap.units import counted, format_instant, format_time
+
+
+def _unordered(study: Study) -> tuple[Array, Array]:
+    """The downloads, and for each the forked kernel that it is not ordered after."""
+    program, timing, kind = study.seen.program, study.seen.timing, study.seen.streams.kind
+    joins = (program.action == MARK) & program.has(ON_EVENT)
+    forks = np.flatnonzero(joins & (program.needs >= 0))
+    if not len(forks):
+        return forks, forks
+    stream, record = program.stream, program.needs[forks]
+    kernel = following(stream, program.action == OP)[forks]
+    download = following(stream, program.lane == DOWN)[record]
+    found = pick(is_kernel(program) & ~program.has(RIGID), kernel, False) & (stream[forks] != stream[record])
+    # Any stream wait since the fork may be the join, directly or through a third stream.
+    found &= (download > kernel) & (previous(stream, joins)[download] < record)
+    one, other = kind[stream[forks]], kind[stream[record]]
+    found &= ~(
+        ((one == StreamKind.LEGACY) | (other == StreamKind.LEGACY))
+        & (np.minimum(one, other) != StreamKind.NON_BLOCKING)
+    )
+    # So may a host wait for the side stream, an event or the device, if it outlasted the kernel.
+    process = study.recording.process[program.thread]
+    wait = previous(process, (program.action == HOST) & program.blocks)[download]
+    own_stream_only = (program.wait[wait] == WAIT_STREAM) & (stream[wait] == stream[record])
+    own_stream_only &= previous(process, (program.action == HOST) & program.blocks)[wait] < kernel
+    found &= ~((wait > kernel) & ~own_stream_only & (timing.leave[wait] >= timing.end[kernel]))
+    downloads, first = np.unique(download[found], return_index=True)
+    return downloads, kernel[found][first]
+
+
+def _partial_wait(study: Study, download: int) -> str:
+    """The first host wait after the download, if it is for one stream while others are still at work."""
+    program, timing = study.seen.program, study.seen.timing
+    wait = following(program.thread, program.has(SYNC))[download]
+    if wait < 0 or program.wait[wait] != WAIT_STREAM:
+        return ""
+    context = study.seen.streams.context
+    pending = (program.action[:wait] == OP) & (timing.end[:wait] > timing.leave[wait])
+    streams = np.unique(program.stream[:wait][pending])
+    others = int((context[streams] == context[program.stream[wait]]).sum())
+    return (
+        f" The host's {call_name(study, wait)} at {format_instant(study.trace.start_ns + timing.enter[wait])} covers only "
+        f"stream {stream_id(study, wait)}"
+        + (f", and returned with {counted(others, 'other stream')} still at work." if others else ".")
+    )
+
+
+def find(study: Study) -> Note | None:
+    downloads, kernels = _unordered(study)
+    if not len(downloads):
+        return None
+    timing = study.seen.timing
+    early = timing.end[kernels] - timing.start[downloads]
+    row = int(early.argmax())
+    download, kernel = int(downloads[row]), int(kernels[row])
+    seen = (
+        f"it began {format_time(early[row])} before that kernel ended"
+        if early[row] > 0
+        else "here it happened to come later"
+    )
+    text = (
+        f"Results may be stale: {op_in_stream(study, download)} is not ordered after {op_in_stream(study, kernel)}, "
+        f"which its own stream forked; {seen}"
+        + (f" ({len(downloads):,} downloads are like this)." if len(downloads) > 1 else ".")
+        + _partial_wait(study, download)
+        + " This is a risk, not a proof: a trace does not show which buffers they use. CUDA_LAUNCH_BLOCKING=1 would hide it."
+        " Record an event after the forked work, and make the downloading stream wait for it."
+    )
+    figures = {"count": len(downloads), "began_early": int((early > 0).sum())}
+    return Note("unordered-download", text, figures, instance(study, download, max(int(early[row]), 0), -1))

@@ -1,0 +1,87 @@
+"""The whole run, replayed under some fixes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.analysis.overlap import Spans
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.blockers import find_blockers
+from traceoverlap.graph.critical import walk_back
+from traceoverlap.graph.observed import Observed
+from traceoverlap.graph.program import DOWN, GRAPH, NO_LANE, OP, PEER, SM, UP
+from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.scenario import Replay, Scenario
+from traceoverlap.trace import Array, column
+
+
+class Placed(NamedTuple):
+    """The operations of a replay on the trace's clock, each with its step and the recorded row that it stems from."""
+
+    step: Array
+    op: Array
+    start: Array
+    end: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    study: Study
+    applied: tuple[Fix, ...]  # the fixes that changed something
+    scenario: Scenario
+    replay: Replay
+
+    def observed(self) -> Observed:
+        program, replay = self.scenario.program, self.replay
+        blockers = find_blockers(program, replay.graph, replay.timing, replay.engine)
+        return Observed(program, self.scenario.streams, replay.timing, replay.engine, blockers)
+
+    @cached_property
+    def limit(self) -> str:
+        """What takes the largest part of the critical path."""
+        totals = walk_back(self.observed(), most_rows=0).totals
+        parts = {
+            "compute": totals[SM] + totals[GRAPH],
+            "upload": totals[UP] + totals[PEER],
+            "download": totals[DOWN],
+            "host": totals[NO_LANE],
+        }
+        return max(parts, key=lambda name: parts[name])
+
+    def placed(self) -> Placed:
+        """A block's members keep their places within it. Pages that faulted are part of their kernel's time."""
+        recording, program, timing = self.study.recording, self.scenario.program, self.replay.timing
+        origin_ns = recording.trace.start_ns
+        steps = np.flatnonzero(program.action == OP).astype(np.int32)
+        members = np.bincount(recording.step_of_op + 1, minlength=recording.program.size + 1)[1:]
+        if members.max() <= 1:
+            op = recording.op[program.origin[steps]]
+            return Placed(steps, op, timing.start[steps] + origin_ns, timing.end[steps] + origin_ns)
+        counts, by_step = members[program.origin[steps]], np.argsort(recording.step_of_op, kind="stable")
+        first = (np.cumsum(members) - members + (recording.step_of_op < 0).sum())[program.origin[steps]]
+        op = by_step[np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())]
+        steps = np.repeat(steps, counts)
+        was, old = recording.timing, program.origin[steps]
+        length = np.maximum(was.end[old] - was.start[old], 1)
+
+        def moved(name: str) -> Array:
+            share = np.clip((column(recording.trace.ops, name)[op] - origin_ns - was.start[old]) / length, 0, 1)
+            offset = np.rint(share * (timing.end[steps] - timing.start[steps])).astype(np.int64)
+            times: Array = origin_ns + timing.start[steps] + offset
+            return times
+
+        return Placed(steps, op, moved("start_ns"), moved("end_ns"))
+
+    def spans(self) -> Spans:
+        placed, ops = self.placed(), self.study.trace.ops
+        return Spans(placed.start, placed.end, column(ops, "kind")[placed.op], column(ops, "device")[placed.op])
+
+
+def replay_with(study: Study, fixes: Iterable[Fix]) -> Outcome:
+    scenario, done = study.replayer.apply(fixes)
+    replay = scenario.replay()
+    study.replayer.note_length(done, replay.length)
+    return Outcome(study, done, scenario, replay)

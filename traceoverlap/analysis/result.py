@@ -1,0 +1,289 @@
+"""What an analysis found: plain, frozen data that every report reads. `to_dict` gives the published JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+SCHEMA_VERSION = 1
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {one.name: _plain(getattr(value, one.name)) for one in fields(value) if not one.name.startswith("_")}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+class Document:
+    """A result that the command line can print as JSON."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result as the dictionaries and lists that ``--json`` prints."""
+        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+
+
+@dataclass(frozen=True)
+class Window:
+    """The part of the trace that was analysed, on the trace's own clock."""
+
+    start_ns: int
+    end_ns: int
+    nvtx: str | None = None
+    device: int | None = None
+
+
+@dataclass(frozen=True)
+class Direction:
+    """The copies of one direction: `upload`, `download` or `peer`."""
+
+    direction: str
+    busy_ns: int
+    overlap_ns: int  # with kernels
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """The achieved rate of one direction and kind of host memory, over the copies that lie wholly in the window."""
+
+    direction: str
+    memory: str
+    count: int
+    bytes: int
+    busy_ns: int
+    gb_per_s: float
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number that the replay uses; `source` is `measured`, `assumed` or `given`."""
+
+    name: str
+    value: float
+    unit: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Device:
+    id: int
+    name: str
+    kernel_count: int
+    kernel_busy_ns: int
+    copy_busy_ns: int
+    overlap_ns: int
+    overlap_share: float  # of the smaller of the two busy times; 0 if that is 0
+    communication_ns: int  # the part of kernel_busy_ns in which NCCL kernels ran
+    possible_kernel_busy_ns: int
+    possible_copy_busy_ns: int
+    possible_overlap_ns: int
+    possible_overlap_share: float
+    directions: tuple[Direction, ...]
+    bandwidth: tuple[Bandwidth, ...]
+    constants: tuple[Constant, ...]
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One call, to look up in a timeline. The times span the call and its operation."""
+
+    call: str
+    op: str | None  # what `why` takes: the call's operation, or the one that it waited for
+    start_ns: int
+    end_ns: int
+    duration_ns: int  # its part of the evidence's total
+    process: int | None
+    thread: int | None
+    device: int | None
+    stream: int | None
+    nvtx: str | None
+    waited_for: str | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    calls: Mapping[str, int]
+    count: int
+    total_ns: int  # the recorded time that the text speaks of, which is not the lost time
+    worst: Instance | None
+
+
+@dataclass(frozen=True)
+class Share:
+    """The part of a finding that arises in one NVTX range or call stack."""
+
+    name: str
+    count: int
+    lost_ns: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    family: str
+    title: str
+    lost_ns: int
+    fix: str
+    predicted_ns: int  # the window with this fix alone
+    predicted_range_ns: tuple[int, int]
+    advice: str
+    snippet: str
+    assumptions: tuple[str, ...]
+    evidence: tuple[Evidence, ...]
+    by_range: tuple[Share, ...]
+    by_stack: tuple[Share, ...]
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    cause: str
+    fix: str
+    predicted_ns: int  # the window with this fix and all before it
+    predicted_range_ns: tuple[int, int]
+    needs: tuple[str, ...]  # the fixes without which this one gains nothing
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something worth knowing that carries no lost time."""
+
+    id: str
+    text: str
+    figures: Mapping[str, float] = field(default_factory=dict)
+    instance: Instance | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One instance of a repeated range: from its start, or the previous one's end if later, to the end of its work."""
+
+    start_ns: int
+    wall_ns: int
+    possible_ns: int
+    kernel_busy_ns: int
+    copy_busy_ns: int
+    overlap_ns: int
+    warm_up: bool
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """A repeated NVTX range. The figures are medians over the steps after the warm-up."""
+
+    name: str
+    count: int
+    warm_up_count: int
+    warm_up_ns: int
+    wall_ns: int
+    possible_ns: int
+    overlap_ns: int
+    steps: tuple[Step, ...]  # the first thousand
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Rows of the export that were unmatched, dropped or repaired for one reason."""
+
+    id: str
+    count: int
+    meaning: str
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Document):
+    """The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``."""
+
+    window: Window
+    wall_ns: int
+    replay_ns: int
+    possible_ns: int
+    possible_range_ns: tuple[int, int]
+    unexplained_ns: int
+    limit: str
+    confidence: str
+    confidence_reasons: tuple[str, ...]
+    worth_fixing: bool
+    verdict: str
+    framework: str
+    devices: tuple[Device, ...]
+    findings: tuple[Finding, ...]
+    plan: tuple[PlanStep, ...]
+    notes: tuple[Note, ...]
+    repeats: tuple[Repeats, ...]
+    counters: tuple[Quality, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Prediction(Document):
+    """The window under some fixes. `unchanged` lists those that found nothing to change, each with the reason."""
+
+    window: Window
+    fixes: tuple[str, ...]
+    wall_ns: int
+    replay_ns: int
+    predicted_ns: int
+    predicted_range_ns: tuple[int, int]
+    limit: str
+    confidence: str
+    unchanged: Mapping[str, str]
+    assumptions: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    count: int
+    chunk_bytes: int  # of a chain's largest copy
+    predicted_ns: int
+    predicted_range_ns: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Sweep(Document):
+    """The window for each number of chunks. `predicted_ns` is that of the best."""
+
+    window: Window
+    fixes: tuple[str, ...]
+    wall_ns: int
+    replay_ns: int
+    predicted_ns: int
+    current_count: int
+    best_count: int
+    break_even_bytes: int | None  # smaller chunks over streams are slower than no chunks; None if never in the sweep
+    points: tuple[SweepPoint, ...]
+    confidence: str
+    assumptions: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    """One or several like operations or calls in a chain of waits, and the rule that ties them to the next link."""
+
+    what: str
+    op: str | None
+    count: int
+    start_ns: int
+    end_ns: int
+    rule: str
+    because: str
+
+
+@dataclass(frozen=True)
+class Explanation(Document):
+    """Why an operation started when it did. The chain begins with the operation and goes back in time."""
+
+    op: str
+    what: str
+    issued_ns: int
+    start_ns: int
+    end_ns: int
+    waited_ns: int  # from its call until its start
+    unexplained_ns: int  # the part of that wait which no rule accounts for
+    nvtx: str | None
+    chain: tuple[Link, ...]
+    complete: bool  # the chain reaches the start of the window

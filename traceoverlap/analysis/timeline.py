@@ -1,0 +1,119 @@
+"""The recorded run and any replay of it, in the same tables, for drawing and export."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.outcome import Outcome, replay_with
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.observed import Observed
+from traceoverlap.graph.program import HOST, PAGEABLE, SM
+from traceoverlap.intervals import Intervals, union
+from traceoverlap.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
+from traceoverlap.trace import Array, Trace, column, labels, make_table
+
+ENGINE_NAMES = ("upload", "download", "peer", "compute")
+
+
+@dataclass(frozen=True, repr=False)
+class Timeline:
+    """A replayed trace starts where the recording does, and has no ranges. `waits` has a row for each row of ops."""
+
+    trace: Trace
+    waits: pa.Table
+
+
+def _waits(study: Study, seen: Observed, step: Array, start: Array) -> pa.Table:
+    """`step` and `start` are per operation."""
+    link, by = start_reasons(seen)
+    row_of_step = np.full(seen.program.size, -1, np.int32)
+    row_of_step[step[step >= 0]] = np.flatnonzero(step >= 0)
+    rule, origin = pick(link, step, START), study.trace.start_ns
+    known = step >= 0
+    return make_table(
+        WAITS,
+        {
+            "issued_ns": np.minimum(np.where(known, seen.timing.enter[step] + origin, start), start),
+            "engine": (np.where(known, np.minimum(seen.program.lane[step], SM), SM), ENGINE_NAMES),
+            "rule": (rule, LINKS),
+            "blocker": np.where(known & (rule != ISSUE), pick(row_of_step, by[step]), -1),
+        },
+    )
+
+
+def recorded_timeline(study: Study) -> Timeline:
+    return Timeline(
+        study.trace, _waits(study, study.seen, study.recording.step_of_op, column(study.trace.ops, "start_ns"))
+    )
+
+
+def _replayed_streams(trace: Trace, outcome: Outcome) -> pa.Table:
+    """The streams that fixes have added get ids after the trace's own."""
+    streams, old = outcome.scenario.streams, trace.streams.num_rows
+    _, example = np.unique(streams.context[:old], return_index=True)
+    like = np.append(np.arange(old), example[streams.context[old:]])
+    columns = {name: column(trace.streams, name)[like] for name in STREAMS.names}
+    columns["id"][old:] = columns["id"].max() + 1 + np.arange(streams.size - old)
+    return make_table(STREAMS, columns | {"kind": streams.kind})
+
+
+def outcome_timeline(outcome: Outcome) -> Timeline:
+    study, program, timing = outcome.study, outcome.scenario.program, outcome.replay.timing
+    trace, placed = study.trace, outcome.placed()
+    call = study.recording.call[program.origin]
+    made = np.flatnonzero((call >= 0) & ((program.action != HOST) | (timing.leave > timing.enter)))
+    made = made[np.argsort(timing.enter[made], kind="stable")]
+    calls = {name: column(trace.calls, name)[call[made]] for name in CALLS.names}
+    calls |= {"start_ns": timing.enter[made] + trace.start_ns, "end_ns": timing.leave[made] + trace.start_ns}
+    row_of_call = np.full(program.size, -1, np.int32)
+    row_of_call[made] = np.arange(len(made))
+
+    order = np.argsort(placed.start, kind="stable")
+    step, op = placed.step[order], placed.op[order]
+    ops = {name: column(trace.ops, name)[op] for name in OPS.names}
+    alone = ops["kind"] == program.kind[step]
+    pinned = (ops["memory"] == Memory.PAGEABLE) & alone & ~program.has(PAGEABLE)[step]
+    ops |= {
+        "start_ns": placed.start[order],
+        "end_ns": placed.end[order],
+        "stream": np.where(alone, program.stream[step], ops["stream"]),
+        "call": row_of_call[step],
+        "bytes": np.where(alone & (np.bincount(step)[step] == 1), program.bytes[step], ops["bytes"]),
+        "memory": np.where(pinned, Memory.PINNED, ops["memory"]),
+    }
+    replayed = replace(
+        trace,
+        ops=make_table(OPS, ops | {"name": (ops["name"], labels(trace.ops))}),
+        calls=make_table(CALLS, calls | {"name": (calls["name"], labels(trace.calls))}),
+        syncs=make_table(SYNCS),
+        ranges=make_table(RANGES),
+        overheads=make_table(OVERHEADS),
+        streams=_replayed_streams(trace, outcome),
+        end_ns=trace.start_ns + outcome.replay.length,
+    )
+    return Timeline(replayed, _waits(study, outcome.observed(), step, ops["start_ns"]))
+
+
+def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
+    """The replay with these causes fixed; by default, all of them."""
+    fixes = [fix for cause, fix in diagnosis.fixes.items() if causes is None or cause in causes]
+    return outcome_timeline(replay_with(diagnosis.study, fixes))
+
+
+def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
+    """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
+    if set(causes) == set(diagnosis.fixes):
+        return diagnosis.result.possible_ns
+    return diagnosis.study.excerpts.length(diagnosis.fixes[cause] for cause in causes)
+
+
+def where_it_shows(diagnosis: Diagnosis, cause: str) -> Intervals:
+    """The stretches of the recording that a finding's evidence speaks of, on the trace's clock."""
+    suspects, origin = CAUSES[cause].suspects(diagnosis.study, diagnosis.fixes[cause]), diagnosis.study.trace.start_ns
+    return union(suspects.start + origin, suspects.end + origin)

@@ -1,0 +1,139 @@
+"""Why an operation started when it did, and the critical path of the whole window."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.analysis.describe import call_name, op_in_stream, op_label, range_name, stream_id
+from traceoverlap.analysis.result import Explanation, Link
+from traceoverlap.analysis.study import Study
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.graph.critical import HOST_ORDER, LINKS, START, Path, walk_back
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import OP, SM
+from traceoverlap.graph.rules import STREAM_ORDER
+from traceoverlap.schema import CRITICAL_PATH
+from traceoverlap.trace import Array, column, labels, make_table
+from traceoverlap.units import printable
+
+BECAUSE = {
+    "stream-order": "came after earlier work in its stream",
+    "event": "waited for an event of another stream",
+    "default-stream": "waited at the legacy default stream's barrier",
+    "copy-queue": "was queued behind an earlier copy that was not ready",
+    "engine": "waited for its engine to come free",
+    "issue": "started as soon as the host had issued it",
+    "host-wait": "waited for the GPU",
+    "own-operation": "was held until its own operation was done",
+    "host-order": "came after the thread's earlier calls and own work",
+    "other-thread": "waited for another thread",
+    "start": "began with the window",
+}
+_MOST_LINKS = 12
+_MOST_ROWS = 200_000
+_LATENCY_NS = 20_000
+
+
+def _matching_ops(study: Study, wanted: str) -> Array:
+    ops = study.trace.ops
+    if match := re.fullmatch(r"(?:(\d{1,18}):)?(\d{1,18})", wanted, re.ASCII):
+        pid = pick(column(study.trace.streams, "pid"), column(ops, "stream"))
+        found = (column(ops, "correlation") == int(match[2])) & (pid == int(match[1]) if match[1] else pid >= 0)
+        if len(pids := np.unique(pid[found])) > 1:
+            choices = ", ".join(f"{one}:{match[2]}" for one in pids)
+            raise TraceOverlapError(f"Several processes have an operation {wanted}. Choose from: {choices}.")
+        return np.asarray(found)
+    names = labels(ops)
+    named = (
+        [name == wanted for name in names] if wanted in names else [wanted.lower() in name.lower() for name in names]
+    )
+    return np.asarray(np.array(named)[column(ops, "name")])
+
+
+def find_op(study: Study, wanted: str) -> int:
+    """The step of an operation given by its id, by its name (the one that waited longest), or as ``last``."""
+    program, timing = study.seen.program, study.seen.timing
+    if wanted == "last":
+        return int(np.where(program.action == OP, timing.end, -1).argmax())
+    steps = study.recording.step_of_op[_matching_ops(study, wanted)]
+    steps = steps[steps >= 0]
+    if not len(steps) or not wanted:
+        last, names = find_op(study, "last"), ", ".join(printable(name, 40) for name in labels(study.trace.ops)[:4])
+        raise TraceOverlapError(
+            f"No operation in this window is called '{printable(wanted)}'. Give a correlation id (such as "
+            f"{op_label(study, last) or 1}), a part of a name (such as {names}), or 'last'."
+        )
+    return int(steps[(timing.start[steps] - timing.enter[steps]).argmax()])
+
+
+def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], bool]:
+    """Rows that only follow each other, kernels in a stream or calls in a thread, make one link."""
+    program, origin = study.seen.program, study.trace.start_ns
+    step, on_gpu = path.step, path.on_gpu
+    kernel = on_gpu & (program.lane[step] == SM)
+    plain = ((path.link[:-1] == STREAM_ORDER) & kernel[:-1] & kernel[1:]) | (path.link[:-1] == HOST_ORDER)
+    plain &= on_gpu[1:] | (path.link[1:] >= HOST_ORDER)  # a call that blocked gets a link of its own
+    plain[:1] = False
+    firsts = np.flatnonzero(np.append(True, ~plain))
+    lasts, ends, links = np.append(firsts[1:], len(step)) - 1, np.append(end_ns, path.begin), []
+    for first, last in zip(firsts[:_MOST_LINKS], lasts, strict=False):
+        one, count, rule = int(step[first]), int(last - first + 1), LINKS[path.link[last]]
+        if on_gpu[first]:
+            what = op_in_stream(study, one) if count == 1 else f"{count:,} kernels in stream {stream_id(study, one)}"
+            begin = study.seen.timing.start[step[last]]
+        else:
+            what = f"the host, in {call_name(study, one)}" + (
+                f" and {count - 1:,} calls before it" if count > 1 else ""
+            )
+            begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
+        links.append(
+            Link(what, op_label(study, one), count, origin + int(begin), origin + int(ends[first]), rule, BECAUSE[rule])
+        )
+    return tuple(links), len(firsts) <= _MOST_LINKS and path.link[-1] == START
+
+
+def explain_op(study: Study, wanted: str) -> Explanation:
+    step, timing, origin = find_op(study, wanted), study.seen.timing, study.trace.start_ns
+    path = walk_back(study.seen, step, _MOST_ROWS)
+    chain, complete = _links(study, path, int(timing.end[step]))
+    idle_ns = int(timing.start[step] - path.begin[0])
+    return Explanation(
+        op=op_label(study, step) or wanted,
+        what=op_in_stream(study, step),
+        issued_ns=origin + int(timing.enter[step]),
+        start_ns=origin + int(timing.start[step]),
+        end_ns=origin + int(timing.end[step]),
+        waited_ns=max(int(timing.start[step] - timing.enter[step]), 0),
+        unexplained_ns=idle_ns if idle_ns > _LATENCY_NS else 0,
+        nvtx=range_name(study, step),
+        chain=chain,
+        complete=bool(complete),
+    )
+
+
+def critical_path(study: Study) -> pa.Table:
+    """The rows tile the window, in the order of time."""
+    trace, recording, path = study.trace, study.recording, walk_back(study.seen)
+    step, on_gpu, begin = path.step[::-1], path.on_gpu[::-1], path.begin[::-1] + trace.start_ns
+    op_names, call_names = labels(trace.ops), labels(trace.calls)
+    op, call = recording.op[step], recording.call[step]
+    called = pick(column(trace.calls, "name"), call, len(call_names)) + len(op_names)
+    names, code = np.unique([*op_names, *call_names, "host work"], return_inverse=True)
+    return make_table(
+        CRITICAL_PATH,
+        {
+            "start_ns": begin,
+            "end_ns": np.append(begin[1:], begin[0] + path.totals.sum()),
+            "where": (
+                np.where(on_gpu, np.minimum(study.seen.program.lane[step], SM), SM + 1),
+                ["upload", "download", "peer", "compute", "host"],
+            ),
+            "name": (code[np.where(on_gpu, column(trace.ops, "name")[op], called)], names.tolist()),
+            "correlation": np.where(
+                on_gpu, column(trace.ops, "correlation")[op], pick(column(trace.calls, "correlation"), call, 0)
+            ),
+            "stream": np.where(on_gpu, column(trace.streams, "id")[study.seen.program.stream[step]], -1),
+            "rule": (path.link[::-1], LINKS),
+        },
+    )

@@ -1,0 +1,21 @@
+"""Explain a cause or a note; without a name, list them.
+
+example:
+  traceoverlap explain pageable-memory
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="CAUSE", help="a cause or a note, as the reports name it")
+
+
+def run(args: argparse.Namespace) -> int:
+    from rich.markdown import Markdown
+
+    from traceoverlap.analysis.explain import explanation, overview
+    from traceoverlap.report.terminal import console
+
+    console().print(Markdown(overview() if args.name is None else f"**{args.name}.** {explanation(args.name)}"))
+    return 0

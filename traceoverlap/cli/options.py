@@ -1,0 +1,81 @@
+"""The arguments and the output that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from traceoverlap.api import Options
+
+
+def add_trace_options(parser: argparse.ArgumentParser) -> None:
+    window = parser.add_argument_group("window (default: all GPU work)")
+    window.add_argument("--nvtx", metavar="NAME", help="the span of the NVTX ranges with this name")
+    window.add_argument("--from", dest="start", metavar="TIME", help="from this time in the trace, such as 1.5s")
+    window.add_argument("--to", dest="end", metavar="TIME", help="up to this time in the trace, such as 1700ms")
+    window.add_argument("--device", type=int, metavar="ID", help="only this GPU")
+    model = parser.add_argument_group("model (default: from the trace)")
+    model.add_argument(
+        "--framework", choices=("cuda", "numba", "cupy", "pytorch", "tensorrt"), help="what made the calls"
+    )
+    model.add_argument("--pinned-rate", type=float, metavar="GB/s", help="the link's rate for pinned memory")
+    model.add_argument("--duplex", type=float, metavar="X", help="a copy's slowdown while both directions are active")
+
+
+def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
+    """One trace, and the options for reading it."""
+    parser.add_argument("file", type=Path, metavar="FILE", help="an nsys export (.sqlite, also packed) or report")
+    add_trace_options(parser)
+
+
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def trace_options(args: argparse.Namespace) -> Options:
+    return {
+        "nvtx": args.nvtx,
+        "start": args.start,
+        "end": args.end,
+        "device": args.device,
+        "framework": args.framework,
+        "pinned_rate": args.pinned_rate,
+        "duplex": args.duplex,
+    }
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """Show the stage of long work on one line of a terminal, and clear it afterwards."""
+    import time
+
+    began, shown = time.monotonic(), False
+
+    def show(stage: str) -> None:
+        nonlocal shown
+        if sys.stderr.isatty() and time.monotonic() - began > 0.5:
+            shown = True
+            print(f"\r{stage + ' ...':<60}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if shown:
+            print(f"\r{'':<60}\r", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def reading(args: argparse.Namespace) -> Iterator[Options]:
+    """The options for `api`'s functions, with progress shown while the block runs."""
+    with progress_line() as progress:
+        yield {**trace_options(args), "progress": progress}
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))

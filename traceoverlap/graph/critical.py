@@ -1,0 +1,139 @@
+"""Walking back from an operation through whatever it waited for last: the critical path, and the answer to "why"."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from traceoverlap.compiled import frozen, inlined, loop
+from traceoverlap.graph.blockers import Blockers
+from traceoverlap.graph.neighbours import previous
+from traceoverlap.graph.observed import Observed
+from traceoverlap.graph.program import FINISH, LANES, NO_HOLD, NO_LANE, OP, UNTIL_END, Program, Timing
+from traceoverlap.trace import Array
+
+# How a row of a path hangs on the one before it. The first four are the rules of `graph.rules`.
+LINKS = (
+    "stream-order",
+    "event",
+    "default-stream",
+    "copy-queue",
+    "engine",
+    "issue",
+    "host-wait",
+    "own-operation",
+    "host-order",
+    "other-thread",
+    "start",
+)
+ENGINE: Final = 4
+ISSUE: Final = 5
+HOST_WAIT: Final = 6
+OWN_OPERATION: Final = 7
+HOST_ORDER: Final = 8
+OTHER_THREAD: Final = 9
+START: Final = 10
+
+_QUEUED_NS: Final = 15_000  # an operation that started this long after it was ready was kept by its engine
+_ON_GPU: Final = 0
+_ISSUING: Final = 1
+_LEAVING: Final = 2
+
+
+class Path(NamedTuple):
+    """Rows from the last to the first. Each covers the time from its `begin` to the previous row's."""
+
+    step: Array
+    on_gpu: Array  # the row is the step's operation, not its call
+    link: Array
+    begin: Array
+    totals: Array  # per lane, the time on the path; NO_LANE has the host's
+
+
+@inlined
+def _issued(program: Program, timing: Timing, blockers: Blockers, step: int) -> int:
+    begun: int = timing.enter[step]
+    if program.hold[step] == NO_HOLD:
+        begun = timing.leave[step]
+    elif blockers.host[step] >= 0:
+        begun = max(begun, timing.end[blockers.host[step]]) + program.cost[step]
+    else:
+        begun += program.cost[step]
+    return min(begun, int(timing.start[step]))
+
+
+@inlined
+def _held_by(program: Program, timing: Timing, blockers: Blockers, step: int) -> tuple[int, int]:
+    """The link that decided when an operation started, and the step at its other end."""
+    link, other, ready = ISSUE, step, _issued(program, timing, blockers, step)
+    ruled, ahead = blockers.gpu[step], blockers.engine[step]
+    if ruled >= 0 and timing.end[ruled] > ready:
+        link, other, ready = blockers.rule[step], ruled, timing.end[ruled]
+    if ahead >= 0 and timing.end[ahead] > ready and timing.start[ahead] < timing.start[step]:
+        freed = timing.end[ahead] <= timing.start[step]
+        if freed or (timing.start[step] - ready > _QUEUED_NS and timing.end[ahead] < timing.end[step]):
+            link, other = ENGINE, ahead
+    return link, other
+
+
+@loop
+def _explain_starts(count: int, program: Program, timing: Timing, blockers: Blockers, link: Array, by: Array) -> None:
+    for step in range(count):
+        if program.action[step] == OP:
+            link[step], by[step] = _held_by(program, timing, blockers, step)
+
+
+def start_reasons(seen: Observed) -> tuple[Array, Array]:
+    """Per step with an operation: the link that decided its start, and the step that held it (itself for ISSUE)."""
+    link, by = np.full(seen.program.size, START, np.int8), np.full(seen.program.size, -1, np.int32)
+    _explain_starts(seen.program.size, seen.program, seen.timing, seen.blockers, link, by)
+    return link, by
+
+
+@loop
+def _walk(
+    count: int,
+    step: int,
+    place: int,
+    program: Program,
+    timing: Timing,
+    blockers: Blockers,
+    lane: Array,
+    before: Array,
+    path: Path,
+) -> int:
+    rows, time = 0, timing.end[step] if place == _ON_GPU else timing.leave[step]
+    while step >= 0 and rows < 3 * count:
+        other, next_place, waited = step, _ON_GPU, blockers.host[step]
+        if place == _ON_GPU:
+            link, other = _held_by(program, timing, blockers, step)
+            next_place = _ISSUING if link == ISSUE else _ON_GPU
+            begin = _issued(program, timing, blockers, step) if link == ISSUE else timing.end[other]
+        elif place == _LEAVING and program.hold[step] != NO_HOLD:
+            link, begin = OWN_OPERATION, timing.end[step] if program.hold[step] == UNTIL_END else time
+        elif waited >= 0 and timing.end[waited] > timing.enter[step]:
+            link, other, begin = HOST_WAIT, waited, timing.end[waited]
+        else:
+            link, other, next_place, giver = HOST_ORDER, before[step], _LEAVING, program.follows[step]
+            if giver >= 0 and (other < 0 or timing.leave[giver] > timing.leave[other]):
+                link, other = OTHER_THREAD, giver
+            link, begin = (START, 0) if other < 0 else (link, timing.leave[other])
+        begin = min(begin, time)
+        path.totals[lane[step] if place == _ON_GPU else NO_LANE] += time - begin
+        if rows < len(path.step):
+            path.step[rows], path.on_gpu[rows], path.link[rows], path.begin[rows] = step, place == _ON_GPU, link, begin
+        rows, step, place, time = rows + 1, other, next_place, begin
+    return rows
+
+
+def walk_back(seen: Observed, step: int | None = None, most_rows: int | None = None) -> Path:
+    """The path to a step's operation, or to the end of the window. The totals cover it whole, whatever `most_rows`."""
+    program, timing, place = seen.program, seen.timing, _ON_GPU
+    if step is None:
+        ends = np.where(program.action == OP, timing.end, np.where(program.has(FINISH), timing.leave, -1))
+        step = int(ends.argmax())
+        place = _ON_GPU if program.action[step] == OP else _LEAVING
+    size = 3 * program.size if most_rows is None else most_rows
+    path = Path(*(np.empty(size, kind) for kind in (np.int32, np.bool_, np.int8, np.int64)), np.zeros(LANES, np.int64))
+    before = frozen(previous(program.thread))
+    rows = _walk(program.size, step, place, program, timing, seen.blockers, frozen(program.lane), before, path)
+    return Path(path.step[:rows], path.on_gpu[:rows], path.link[:rows], path.begin[:rows], path.totals)

@@ -1,0 +1,122 @@
+"""Fixes to the copies themselves: pin, async and batch-copies."""
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import pick, previous, runs
+from traceoverlap.graph.program import (
+    BLOCKING_COPY,
+    HOST,
+    LOADING,
+    NO_HOLD,
+    NO_WAIT,
+    PAGEABLE,
+    REFERENCES,
+    UNTIL_END,
+    UP,
+    Program,
+)
+from traceoverlap.graph.waits import INLINE_BYTES
+from traceoverlap.replay.fixes.chains import drop, is_copy, is_kernel, must_hold, partner_stream
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.schema import StreamKind
+from traceoverlap.trace import Array
+
+SMALL_COPY_BYTES = 2 << 20  # above this, a copy's own overhead is lost in its transfer
+
+
+def _pinned_ns(scenario: Scenario, rows: Array, size: Array) -> Array:
+    program = scenario.program
+    return scenario.hardware.pinned_ns(scenario.streams.device[program.stream[rows]], program.lane[rows], size)
+
+
+def staged_copies(program: Program) -> Array:
+    """The pageable copies that pinning changes. A small upload travels in the command queue either way."""
+    inline = (program.lane == UP) & (program.bytes <= INLINE_BYTES)
+    staged: Array = program.has(PAGEABLE) & is_copy(program) & ~inline
+    return staged
+
+
+def pin(scenario: Scenario) -> Scenario:
+    program, habits = scenario.program, scenario.habits
+    rows = np.flatnonzero(staged_copies(program))
+    if not len(rows):
+        return scenario
+    holds = (program.has(BLOCKING_COPY) | must_hold(program))[rows]
+    return scenario.with_program(
+        program.edit(
+            rows,
+            flags=program.flags[rows] & ~PAGEABLE,
+            work=np.minimum(program.work[rows], _pinned_ns(scenario, rows, program.bytes[rows])),
+            cost=np.minimum(program.cost[rows], habits.copy_ns),
+            tail=np.where(holds, np.minimum(program.tail[rows], habits.wake_ns), 0),
+            wait=NO_WAIT,
+            hold=np.where(holds, UNTIL_END, NO_HOLD),
+        )
+    )
+
+
+def make_async(scenario: Scenario) -> Scenario:
+    program, streams = scenario.program, scenario.streams
+    rows = np.flatnonzero(program.has(BLOCKING_COPY) & is_copy(program))
+    if not len(rows):
+        return scenario
+    flags = program.flags[rows]
+    inline = (program.lane[rows] == UP) & (program.bytes[rows] <= INLINE_BYTES)
+    freed = rows[((flags & PAGEABLE == 0) | inline) & ~must_hold(program)[rows]]
+    legacy = rows[streams.kind[program.stream[rows]] == StreamKind.LEGACY]
+    program = program.edit(legacy, stream=partner_stream(program, streams, legacy, is_kernel(program)))
+    program = program.edit(rows, flags=flags & ~BLOCKING_COPY)
+    cost = np.minimum(program.cost[freed], 2 * scenario.habits.copy_ns)
+    return scenario.with_program(program.edit(freed, wait=NO_WAIT, hold=NO_HOLD, tail=0, cost=cost))
+
+
+def copy_runs(program: Program) -> Array:
+    """Per step, the first of the run of small copies that it could merge with: one thread, stream and direction,
+    with nothing else issued to the stream and no wait in between. -1 outside such runs."""
+    small = is_copy(program) & (program.bytes < SMALL_COPY_BYTES) & ~program.has(LOADING)
+    before = previous(program.stream, program.action != HOST)
+    waited = previous(program.thread, (program.action == HOST) & program.blocks)
+    joins = small & pick(small, before, False) & (waited < before)
+    rows = np.flatnonzero(joins)
+    joins[rows] = (
+        (program.kind[rows] == program.kind[before[rows]])
+        & (program.thread[rows] == program.thread[before[rows]])
+        & ((program.flags[rows] ^ program.flags[before[rows]]) & PAGEABLE == 0)
+    )
+    in_run = joins.copy()
+    in_run[before[joins]] = True
+    return runs(np.where(in_run, program.stream, -1), ~joins)
+
+
+def batch_copies(scenario: Scenario) -> Scenario:
+    """The last copy of each run carries all of its bytes, since only then is all of its data at hand."""
+    program = scenario.program
+    run = copy_runs(program)
+    rows = np.flatnonzero(run >= 0)
+    if not len(rows):
+        return scenario
+    firsts, group = np.unique(run[rows], return_inverse=True)
+    keeper = np.zeros(len(firsts), np.int64)
+    keeper[group] = rows
+    size, counts = np.bincount(group, program.bytes[rows]).astype(np.int64), np.bincount(group)
+    as_recorded = np.bincount(group, program.work[rows])
+    work = np.minimum(_pinned_ns(scenario, keeper, size), as_recorded)
+    # Staging goes on at the same rate, so pageable copies keep the host time beyond the price of a call.
+    pageable = program.has(PAGEABLE)[keeper]
+    spent = np.bincount(group, program.cost[rows] + program.tail[rows]) - counts * scenario.habits.copy_ns
+    cost = np.where(pageable, np.maximum(spent, 0) + scenario.habits.copy_ns, program.cost[keeper])
+    work = np.where(pageable, np.maximum(work, as_recorded - (counts - 1) * program.work[keeper] // 2), work)
+
+    stand_in = np.arange(program.size + 1, dtype=np.int32)
+    stand_in[rows], stand_in[-1] = keeper[group], -1
+    later = rows[rows != run[rows]]
+    program = program.edit(later, gap=np.maximum(program.gap[later] - scenario.habits.dispatch_ns, 0))
+    needs = np.full(len(keeper), -1)
+    np.maximum.at(needs, group, program.needs[rows])
+    program = program.edit(keeper, bytes=size, work=work, cost=cost, needs=needs)
+    program = drop(program, rows[stand_in[rows] != rows])
+    for name in REFERENCES[:2]:
+        holders = np.flatnonzero(getattr(program, name) >= 0)
+        target = stand_in[getattr(program, name)[holders]]
+        program = program.edit(holders, **{name: np.where(target < holders, target, -1)})
+    return scenario.with_program(program)

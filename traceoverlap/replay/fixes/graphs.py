@@ -1,0 +1,49 @@
+"""graph: repeated launch sequences become one graph launch each."""
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import following, pick, previous, runs
+from traceoverlap.graph.program import GRAPHED, HOST, LOADING, MARK, NO_HOLD, NO_WAIT, OP, QUEUE_FULL, RIGID, Program
+from traceoverlap.replay.fixes.chains import chains, is_kernel, per_chain
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.schema import OpKind
+from traceoverlap.trace import Array
+
+_REPEATS = 3
+_NODE_COST_NS = 200  # a launch's host time per node
+
+
+def sequences(scenario: Scenario) -> Array:
+    """Per step, the first step of the sequence that it is a node of, or -1. A sequence is made of operations that
+    recur, and ends with its chain, at a host wait, or where the host has work of its own."""
+    program: Program = scenario.program
+    ops = program.action == OP
+    nodes = ops & (program.hold == NO_HOLD) & (program.wait == NO_WAIT) & (program.kind != OpKind.GRAPH)
+    nodes &= ~program.has(RIGID | LOADING | GRAPHED) & (program.kind != OpKind.MIGRATION)
+    if scenario.names is not None and nodes.any():
+        name = scenario.names[program.origin]
+        nodes &= pick(np.bincount(name[nodes]) >= _REPEATS, np.where(nodes, name, -1), False)
+    before, chain = previous(program.thread, nodes), chains(program, program.thread)
+    breaks = (
+        (ops & ~nodes) | ((program.action == HOST) & (program.cost > 0)) | (program.gap > scenario.habits.dispatch_ns)
+    )
+    goes_on = (previous(program.thread, breaks) <= before) & ~breaks & (chain == chain[before]) & (program.follows < 0)
+    sequence = runs(np.where(nodes, program.thread, -1), ~goes_on)
+    worth_it = (per_chain(sequence, nodes) >= 2) & (per_chain(sequence, is_kernel(program)) >= 1)
+    return np.where(worth_it, sequence, -1)
+
+
+def graph(scenario: Scenario) -> Scenario:
+    program = scenario.program
+    sequence = sequences(scenario)
+    nodes = sequence >= 0
+    if not nodes.any():
+        return scenario
+    first = sequence == np.arange(program.size)
+    later = nodes & ~first
+    cost = scenario.habits.launch_ns + _NODE_COST_NS * per_chain(sequence, nodes)[first]
+    program = program.edit(first, cost=cost, awaits=-1, flags=program.flags[first] & ~QUEUE_FULL)
+    program = program.edit(later, cost=0, gap=0, awaits=-1, flags=program.flags[later] & ~QUEUE_FULL | GRAPHED)
+    # Events between the nodes become the graph's own edges, which cost the host nothing.
+    captured = (program.action == MARK) & pick(later, following(program.thread, program.action == OP), False)
+    return scenario.with_program(program.edit(captured, cost=0, gap=0))

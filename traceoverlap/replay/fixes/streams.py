@@ -1,0 +1,109 @@
+"""Fixes that move work to other streams: streams, copy-stream and no-default-stream."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
+from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
+from traceoverlap.replay.fixes.chains import (
+    add_streams,
+    chains,
+    is_bulk,
+    is_kernel,
+    move,
+    partner_stream,
+    per_chain,
+)
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.schema import StreamKind
+from traceoverlap.trace import Array
+
+DEFAULT_STREAMS = 4
+
+
+def pipeline_chains(program: Program) -> Array:
+    """Per step, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
+    chain = chains(program, program.stream)
+    fixed = per_chain(chain, program.has(RIGID)) > 0
+    return np.where(
+        (per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0) & ~fixed, chain, -1
+    )
+
+
+def spread(scenario: Scenario, count: int | None = None) -> Scenario:
+    """Without a count, a context that already deals its chains over enough streams stays as it is."""
+    program, streams = scenario.program, scenario.streams
+    chain = pipeline_chains(program)
+    opens = chain == np.arange(program.size)
+    firsts = np.flatnonzero(opens)
+    context, contexts = streams.context[program.stream[firsts]], int(streams.context.max(initial=0)) + 1
+    used = np.unique(program.stream[firsts])
+    now = np.bincount(streams.context[used], minlength=contexts)
+    wanted = np.minimum(count or DEFAULT_STREAMS, np.bincount(context, minlength=contexts))
+    changes = now != wanted if count else now < wanted
+    if not changes.any():
+        return scenario
+    like = np.zeros(contexts, np.int32)
+    like[streams.context[used]] = used
+    more, base = add_streams(streams, like[changes], int(wanted.max()))
+    target = np.full(program.size + 1, -1, np.int32)
+    dealt = base[np.cumsum(changes)[context] - 1] + count_earlier(context) % wanted[context]
+    target[firsts] = np.where(changes[context], dealt, -1)
+    # A wait for the old stream that covered several chains now has to cover several streams.
+    waits = program.has(SYNC) & (program.wait == WAIT_STREAM)
+    opened = count_earlier(program.stream, opens & (target[:-1] >= 0))
+    wide = waits & (opened - pick(opened, previous(program.stream, waits), 0) > 1)
+    program = move(program, np.where(target[chain] >= 0, target[chain], program.stream))
+    return replace(scenario, program=program.edit(wide, wait=WAIT_DEVICE), streams=more)
+
+
+def inline_copies(program: Program) -> Array:
+    """The bulk copies that share their stream with kernels."""
+    computes = np.zeros(program.stream.max(initial=0) + 2, np.bool_)
+    computes[program.stream[is_kernel(program)]] = True
+    found: Array = is_bulk(program) & computes[program.stream]
+    return found
+
+
+def copy_stream(scenario: Scenario) -> Scenario:
+    program = scenario.program
+    moved = inline_copies(program)
+    if not moved.any():
+        return scenario
+    old, lane, ops = np.unique(program.stream[moved]), program.lane, program.action == OP
+    more, base = add_streams(scenario.streams, old, 2)
+    stream = program.stream.copy()
+    stream[moved] = base[np.searchsorted(old, stream[moved])] + lane[moved]
+    # Work waits for the upload before it, and a download for the work before it.
+    before = previous(program.stream, ops & ~(moved & (lane == DOWN)))
+    joins = ops & ~(moved & (lane == UP)) & (pick(stream, before, stream) != stream) & (program.needs < 0)
+    joins = np.flatnonzero(joins)
+    cost = program.cost[joins] + 2 * scenario.habits.mark_ns
+    return replace(scenario, program=move(program.edit(joins, needs=before[joins], cost=cost), stream), streams=more)
+
+
+def barriers(program: Program, streams: Streams) -> Array:
+    """The steps in a legacy stream that stand between pieces of work in its context's blocking streams."""
+    kind, context = pick(streams.kind, program.stream), pick(streams.context, program.stream)
+    legacy = (kind == StreamKind.LEGACY) & ((program.action == OP) | (program.action == MARK)) & ~program.has(RIGID)
+    beside = (program.action == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
+    if not beside.any():
+        return beside
+    found: Array = legacy & (previous(context, beside) >= 0) & (following(context, beside) >= 0)
+    return found
+
+
+def no_default_stream(scenario: Scenario) -> Scenario:
+    program, streams = scenario.program, scenario.streams
+    between = barriers(program, streams)
+    if not between.any():
+        return scenario
+    freed = np.zeros(streams.size + 1, np.bool_)
+    freed[program.stream[between]] = True
+    ops = program.action == OP
+    rows = np.flatnonzero(ops & freed[program.stream] & ~program.has(RIGID))
+    stream = program.stream.copy()
+    stream[rows] = partner_stream(program, streams, rows, ops & ~freed[program.stream])
+    kind = np.where(freed[:-1], StreamKind.NON_BLOCKING, streams.kind)
+    return replace(scenario, program=move(program, stream), streams=streams.replace(kind=kind))

@@ -1,0 +1,102 @@
+"""Fixes that stop the host from waiting: no-sync, hoist-alloc, no-launch-blocking and warm-up."""
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
+from traceoverlap.graph.program import (
+    ALLOC,
+    BLOCKING_LAUNCH,
+    DOWN,
+    FREE,
+    HOST,
+    LOADING,
+    NO_HOLD,
+    NO_WAIT,
+    OP,
+    SYNC,
+    UP,
+    Program,
+)
+from traceoverlap.replay.fixes.buffers import ring_waits
+from traceoverlap.replay.fixes.chains import decisions, drop, is_kernel, trailing, wait_for_all_at_last
+from traceoverlap.replay.scenario import Scenario
+from traceoverlap.trace import Array
+
+
+def inner_syncs(program: Program) -> Array:
+    """The host's waits and polls that more work follows."""
+    syncs = program.has(SYNC) & (program.action == HOST)
+    return syncs & ~trailing(program) if syncs.any() else syncs
+
+
+def needed_syncs(program: Program) -> Array:
+    """The waits that the program would be wrong without: for a decision, or for a buffer of a ring to come free."""
+    needed = decisions(program)
+    ring = ring_waits(program)
+    needed[ring.step[ring.depth >= 2]] = True
+    return needed & inner_syncs(program)
+
+
+def _keep_data_order(program: Program, gone: Array) -> Program:
+    """A wait also orders the streams among each other. Where a chain crosses streams, an event takes over."""
+    thread, stream, lane, kernel = program.thread, program.stream, program.lane, is_kernel(program)
+    wait = previous(thread, gone)
+    last_kernel, last_upload = previous(thread, kernel), previous(thread, lane == UP)
+    kernels = np.flatnonzero(kernel & (wait >= 0) & (previous(stream, kernel | (lane == UP)) < wait))
+    upload, earlier = last_upload[wait[kernels]], last_kernel[wait[kernels]]
+    unread = (upload > pick(wait, earlier)) & (stream[upload] != stream[kernels])
+    downloads = np.flatnonzero((lane == DOWN) & (wait >= 0) & (previous(stream, kernel | (lane == DOWN)) < wait))
+    rows = np.concatenate([kernels, downloads])
+    source = np.concatenate([np.where(unread, upload, earlier), last_kernel[wait[downloads]]])
+    crosses = (source >= 0) & (stream[source] != stream[rows]) & (program.needs[rows] < 0)
+    return program.edit(rows[crosses], needs=source[crosses])
+
+
+def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
+    program = scenario.program
+    gone = inner_syncs(program)
+    if keep_needed and gone.any():
+        gone &= ~needed_syncs(program)
+    if not gone.any():
+        return scenario
+    return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, gone), gone)))
+
+
+def loop_allocations(program: Program) -> Array:
+    """The allocations and frees of threads that keep making them between their operations.
+
+    A few at the start are set-up, or a pool that is still growing. Moving those would not shorten the program.
+    """
+    calls = program.has(ALLOC | FREE)
+    if not calls.any():
+        return calls
+    ops = program.action == OP
+    rows = np.flatnonzero(calls & (previous(program.thread, ops) >= 0) & (following(program.thread, ops) >= 0))
+    issued, threads = count_earlier(program.thread, ops)[rows], program.thread.max() + 1
+    late = issued > np.bincount(program.thread[ops], minlength=threads)[program.thread[rows]] / 2
+
+    def places(chosen: Array) -> Array:
+        found = np.unique(program.thread[rows[chosen]].astype(np.int64) * program.size + issued[chosen])
+        return np.bincount(found // program.size, minlength=threads)
+
+    loops = (places(program.has(FREE)[rows]) >= 2) | ((places(program.has(ALLOC)[rows]) >= 3) & (places(late) >= 1))
+    found: Array = calls & loops[program.thread]
+    return found
+
+
+def hoist_alloc(scenario: Scenario) -> Scenario:
+    return scenario.with_program(drop(scenario.program, loop_allocations(scenario.program)))
+
+
+def no_launch_blocking(scenario: Scenario) -> Scenario:
+    program = scenario.program
+    rows = program.has(BLOCKING_LAUNCH)
+    return scenario.with_program(program.edit(rows, hold=NO_HOLD, tail=0, flags=program.flags[rows] & ~BLOCKING_LAUNCH))
+
+
+def warm_up(scenario: Scenario) -> Scenario:
+    program = scenario.program
+    launches = program.has(LOADING) & (program.action == OP)
+    cost = np.minimum(program.cost[launches], scenario.habits.launch_ns)
+    program = program.edit(launches, wait=NO_WAIT, cost=cost, flags=program.flags[launches] & ~LOADING)
+    return scenario.with_program(drop(program, program.has(LOADING)))

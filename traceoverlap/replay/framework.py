@@ -1,0 +1,28 @@
+"""Recognising the framework that made the calls, from the names in a trace."""
+
+import re
+
+from traceoverlap.trace import Trace, labels
+
+FRAMEWORKS = {"cuda": "CUDA C++", "numba": "numba", "cupy": "CuPy", "pytorch": "PyTorch", "tensorrt": "TensorRT"}
+PYTHON_FRAMEWORKS = ("numba", "cupy", "pytorch")
+
+# The first that matches a kernel's or a range's name wins: TensorRT and CuPy are often used beside PyTorch.
+_SIGNS = (
+    ("tensorrt", r"^trt_|generatedNativePointwise|^__myl_|genericReformat|ExecutionContext::|^TensorRT"),
+    ("pytorch", r"elementwise_kernel|^reduce_kernel|multi_tensor_apply|CatArrayBatchedCopy|^aten::|^triton_(poi|red)_"),
+    ("cupy", r"^cupy_"),
+    ("numba", r"\[abi:v\d|cudapy"),
+)
+
+
+def recognise(trace: Trace) -> str:
+    names = "\n".join([*labels(trace.ops), *labels(trace.ranges)[:10_000]])
+    for framework, pattern in _SIGNS:
+        if re.search(pattern, names, re.MULTILINE):
+            return framework
+    # A CuPy program with only its own raw kernels launches through the driver and copies through the runtime.
+    calls = set(labels(trace.calls))
+    if "cuLaunchKernel" in calls and "cudaMemcpyAsync" in calls and not any(c.startswith("cudaLaunch") for c in calls):
+        return "cupy"
+    return "cuda"

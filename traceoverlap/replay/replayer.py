@@ -1,0 +1,76 @@
+"""Replaying one scenario under many sets of fixes, without doing the same work twice."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from traceoverlap.replay.catalogue import REORDERINGS, Fix, apply_fix, in_order
+from traceoverlap.replay.scenario import Scenario
+
+_REMEMBERED_STEPS = 1_500_000  # over all the scenarios that are kept for reuse
+_TIE = 1.002
+
+
+class Replayer:
+    def __init__(self, base: Scenario) -> None:
+        self.base = base
+        self._scenarios: dict[tuple[Fix, ...], Scenario] = {}
+        self._idle: set[tuple[Fix, ...]] = set()  # the last fix changes nothing after the others
+        self._lengths: dict[tuple[Fix, ...], int] = {}
+        self._leaning: dict[bool, Replayer] = {}
+
+    def _remember(self, fixes: tuple[Fix, ...], scenario: Scenario) -> None:
+        self._scenarios[fixes] = scenario
+        while sum(kept.program.size for kept in self._scenarios.values()) > _REMEMBERED_STEPS:
+            del self._scenarios[next(iter(self._scenarios))]
+
+    def apply(self, fixes: Iterable[Fix]) -> tuple[Scenario, tuple[Fix, ...]]:
+        """Return the fixed scenario, and those of the fixes that changed something."""
+        scenario, done = self.base, tuple[Fix, ...]()
+        ordered = self._settle_reorder(in_order(fixes))
+        chunked = any(fix.name == "chunk" for fix in ordered)
+        for fix in ordered:
+            key = (*done, fix)
+            counts_anyway = chunked and fix.name == "streams" and fix.value is not None
+            if key in self._scenarios:
+                scenario, done = self._scenarios[key], key
+            elif key not in self._idle or counts_anyway:
+                fixed = apply_fix(scenario, fix, done)
+                if fixed is not scenario:
+                    self._remember(key, fixed)
+                else:
+                    self._idle.add(key)
+                scenario, done = fixed, key if fixed is not scenario or counts_anyway else done
+        return scenario, done
+
+    def _settle_reorder(self, fixes: tuple[Fix, ...]) -> tuple[Fix, ...]:
+        """A plain reorder stands for those of its parts that make the run shorter."""
+        if Fix("reorder") not in fixes:
+            return fixes
+        chosen = tuple(fix for fix in fixes if fix != Fix("reorder"))
+        for part in REORDERINGS:
+            trial = in_order((*chosen, Fix("reorder", part)))
+            if self.length(trial) * _TIE < self.length(chosen):
+                chosen = trial
+        return chosen
+
+    def length(self, fixes: Iterable[Fix] = ()) -> int:
+        """The window's length with these fixes."""
+        asked = in_order(fixes)
+        if asked not in self._lengths:
+            scenario, done = self.apply(asked)
+            if done not in self._lengths:
+                self._lengths[done] = scenario.replay().length
+            self._lengths[asked] = self._lengths[done]
+        return self._lengths[asked]
+
+    def note_length(self, done: tuple[Fix, ...], length: int) -> None:
+        """Remember the result of a replay that the caller made of what `apply` returned."""
+        self._lengths[done] = length
+
+    def leaning(self, slow: bool) -> "Replayer":
+        """The same run with every assumed constant at its slow or its fast end."""
+        if slow not in self._leaning:
+            habits = self.base.habits
+            habits = replace(habits, dispatch_ns=habits.dispatch_ns // 4) if slow else habits
+            self._leaning[slow] = Replayer(replace(self.base, hardware=self.base.hardware.leaning(slow), habits=habits))
+        return self._leaning[slow]
