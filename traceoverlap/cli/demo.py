@@ -42,11 +42,11 @@ def run(args: argparse.Namespace) -> int:
 def _show(name: str) -> None:
     from traceoverlap import samples
     from traceoverlap.api import analyze
-    from traceoverlap.report.text import print_analysis
+    from traceoverlap.report.text import print_diagnosis
 
     sample = samples.describe(name)
     print(f"Sample {sample.name}: {sample.about}.\n", flush=True)
-    print_analysis(analyze(samples.path(name), nvtx="run"))
+    print_diagnosis(analyze(samples.path(name), nvtx="run")._diagnosis)
     print()
     if sample.variant != "fixed":
         print(f"The same program, recorded with the fix: traceoverlap demo {sample.workload}-fixed")

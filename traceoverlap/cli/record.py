@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 def _analyze(trace: Path, nvtx: str | None) -> None:
     from traceoverlap.api import analyze
     from traceoverlap.nsys.gpu import find_driver
-    from traceoverlap.report.text import print_analysis
+    from traceoverlap.report.text import print_diagnosis
 
     try:
         analysis = analyze(trace, nvtx=nvtx)
@@ -77,4 +77,4 @@ def _analyze(trace: Path, nvtx: str | None) -> None:
         except TraceOverlapError as reason:
             raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
         raise
-    print_analysis(analysis)
+    print_diagnosis(analysis._diagnosis)
