@@ -24,3 +24,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """``%load_ext traceoverlap`` calls this, and adds the ``%%traceoverlap`` magic."""
+    importlib.import_module("traceoverlap.magic").register(shell)

@@ -1,0 +1,157 @@
+"""A diagnosis as Arrow tables that need no joins: names in place of codes, and ids as Nsight Systems shows them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from traceoverlap.analysis.describe import several_processes
+from traceoverlap.analysis.ranges import innermost_range
+from traceoverlap.analysis.result import Finding, PlanStep, Result
+from traceoverlap.analysis.study import Study
+from traceoverlap.analysis.timeline import recorded_timeline
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.schema import Memory, OpKind
+from traceoverlap.trace import Array, column, labels
+
+_NAME = pa.dictionary(pa.int32(), pa.string())
+
+
+def _schema(**columns: tuple[pa.DataType, str]) -> pa.Schema:
+    """Unlike a trace's own tables, these have a null where there is nothing to say."""
+    return pa.schema(pa.field(name, kind, metadata={"doc": meaning}) for name, (kind, meaning) in columns.items())
+
+
+FINDINGS = _schema(
+    cause=(pa.string(), "the cause's id, as `traceoverlap explain` takes it"),
+    title=(pa.string(), "the cause in words"),
+    lost_ns=(pa.int64(), "its share of the time between the replay and the possible run; rows are sorted by it"),
+    lost_share=(pa.float64(), "that time over the recorded window"),
+    fix=(pa.string(), "the fix, as `whatif` takes it"),
+    predicted_ns=(pa.int64(), "the window with this fix alone"),
+    low_ns=(pa.int64(), "the lower end of that prediction's range"),
+    high_ns=(pa.int64(), "its upper end"),
+    worst_op=(pa.string(), "the operation of the worst instance, as `why` takes it"),
+    family=(pa.string(), "pageable, copy-engine, serialized or other"),
+    advice=(pa.string(), "what to change"),
+)
+PLAN = _schema(
+    fix=(pa.string(), "the fix; rows are in the order in which to make them"),
+    cause=(pa.string(), "the cause that it removes"),
+    predicted_ns=(pa.int64(), "the window with this fix and all before it"),
+    low_ns=(pa.int64(), "the lower end of that prediction's range"),
+    high_ns=(pa.int64(), "its upper end"),
+    needs=(pa.list_(pa.string()), "the fixes without which this one gains nothing"),
+)
+OPERATIONS = _schema(
+    op=(pa.string(), "the id that `why` takes: the correlation id, as `PID:ID` if there are several processes"),
+    kind=(_NAME, ", ".join(kind.name.lower().replace("_", "-") for kind in OpKind)),
+    name=(_NAME, "the kernel's short name, or a word for the kind of operation"),
+    device=(pa.int32(), "the export's device id"),
+    stream=(pa.int64(), "the stream id that Nsight Systems shows; -1 for a migration"),
+    bytes=(pa.int64(), "bytes moved or set; 0 for kernels"),
+    memory=(_NAME, "a copy's host side: pageable, pinned, managed or unknown; for a migration, faulted or prefetched"),
+    issued_ns=(pa.int64(), "when its call was entered"),
+    start_ns=(pa.int64(), "when it began on the GPU; rows are sorted by it"),
+    end_ns=(pa.int64(), "when it ended"),
+    waited_ns=(pa.int64(), "from its call until its start"),
+    duration_ns=(pa.int64(), "from its start until its end"),
+    rule=(_NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
+    blocker=(pa.string(), "the id of the operation that it waited for last"),
+    nvtx=(_NAME, "the innermost NVTX range around its call"),
+)
+STEPS = _schema(
+    nvtx=(pa.string(), "the label of the repeated range"),
+    step=(pa.int64(), "which instance of it, from 0; the first thousand are listed"),
+    start_ns=(pa.int64(), "when the range opened, or when the previous step's work ended if that is later"),
+    wall_ns=(pa.int64(), "from then until its own work ended"),
+    possible_ns=(pa.int64(), "the same with every fix"),
+    kernel_busy_ns=(pa.int64(), "the time in which a kernel ran"),
+    copy_busy_ns=(pa.int64(), "the time in which a copy crossed the link"),
+    overlap_ns=(pa.int64(), "the time in which both happened"),
+    warm_up=(pa.bool_(), "it is set apart as warm-up"),
+)
+
+
+def _from_rows(schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    return pa.Table.from_pylist(list(rows), schema=schema)
+
+
+def _with_range(one: Finding | PlanStep) -> dict[str, Any]:
+    low_ns, high_ns = one.predicted_range_ns
+    return {**vars(one), "low_ns": low_ns, "high_ns": high_ns}
+
+
+def _worst_op(finding: Finding) -> str | None:
+    return next((one.worst.op for one in finding.evidence if one.worst and one.worst.op), None)
+
+
+def findings_table(result: Result) -> pa.Table:
+    rows = (
+        {**_with_range(finding), "lost_share": finding.lost_ns / result.wall_ns, "worst_op": _worst_op(finding)}
+        for finding in result.findings
+    )
+    return _from_rows(FINDINGS, rows)
+
+
+def plan_table(result: Result) -> pa.Table:
+    return _from_rows(PLAN, map(_with_range, result.plan))
+
+
+def steps_table(result: Result) -> pa.Table:
+    rows = (
+        {"nvtx": repeats.name, "step": number, **vars(step)}
+        for repeats in result.repeats
+        for number, step in enumerate(repeats.steps)
+    )
+    return _from_rows(STEPS, rows)
+
+
+def _named(codes: Array, names: list[str]) -> pa.Array:
+    """A negative code is a null. Only the names in use are kept, so that pandas counts no empty categories."""
+    used = np.unique(codes[codes >= 0])
+    indices = pa.array(np.searchsorted(used, codes), pa.int32(), mask=codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, pa.array([names[code] for code in used], pa.string()))
+
+
+def _op_ids(study: Study) -> pa.Array:
+    ops = study.trace.ops
+    correlation = column(ops, "correlation")
+    ids = pa.array(correlation, mask=(correlation == 0) | (study.recording.step_of_op < 0)).cast(pa.string())
+    if not several_processes(study):
+        return ids
+    pids = pa.array(pick(column(study.trace.streams, "pid"), column(ops, "stream"))).cast(pa.string())
+    return pc.binary_join_element_wise(pids, ids, ":")
+
+
+def _ranges(study: Study, issued: Array) -> pa.Array:
+    trace, step = study.trace, study.recording.step_of_op
+    known, row = step >= 0, np.full(len(step), -1, np.int32)
+    row[known] = innermost_range(trace, issued[known], study.seen.program.thread[step[known]])
+    return _named(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
+
+
+def operations_table(study: Study) -> pa.Table:
+    ops, waits, ids = study.trace.ops, recorded_timeline(study).waits, _op_ids(study)
+    issued, start, end = column(waits, "issued_ns"), column(ops, "start_ns"), column(ops, "end_ns")
+    memory, blocker, known = column(ops, "memory"), column(waits, "blocker"), study.recording.step_of_op >= 0
+    columns = {
+        "op": ids,
+        "kind": _named(column(ops, "kind"), [kind.name.lower().replace("_", "-") for kind in OpKind]),
+        "name": _named(column(ops, "name"), labels(ops)),
+        "device": column(ops, "device"),
+        "stream": pick(column(study.trace.streams, "id"), column(ops, "stream")),
+        "bytes": column(ops, "bytes"),
+        "memory": _named(np.where(memory == Memory.NONE, -1, memory), [one.name.lower() for one in Memory]),
+        "issued_ns": issued,
+        "start_ns": start,
+        "end_ns": end,
+        "waited_ns": start - issued,
+        "duration_ns": end - start,
+        "rule": _named(np.where(known, column(waits, "rule"), -1), labels(waits, "rule")),
+        "blocker": ids.take(pa.array(blocker, mask=blocker < 0)),
+        "nvtx": _ranges(study, issued),
+    }
+    return pa.table(columns, schema=OPERATIONS)

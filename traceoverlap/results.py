@@ -1,0 +1,226 @@
+"""What the Python interface returns: the frozen results of the analysis, with the means to show and question them.
+
+The command line loads this module too, so rich, plotly, pandas and IPython are imported only where they are used.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+from traceoverlap.analysis import result
+from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.predict import predict, sweep_chunks
+from traceoverlap.analysis.why import critical_path, explain_op
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.output import atomic_output
+from traceoverlap.replay.catalogue import Fix, parse_fixes
+from traceoverlap.trace import Trace
+from traceoverlap.units import format_instant, format_time, parse_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    from plotly.graph_objects import Figure
+
+_Table = TypeVar("_Table")
+
+
+def read_fixes(fixes: str | Iterable[str], *, required: bool = True) -> tuple[Fix, ...]:
+    texts = [str(one) for one in fixes] if isinstance(fixes, Iterable) and not isinstance(fixes, str) else [str(fixes)]
+    return parse_fixes(texts) if required or any(texts) else ()
+
+
+class _Answer:
+    """`print` gives the terminal's report of an answer, and a notebook shows the same as HTML."""
+
+    def __str__(self: Any) -> str:
+        from traceoverlap.report.cell import answer_text
+
+        return answer_text(self)
+
+    def _ipython_display_(self: Any) -> None:
+        from traceoverlap.notebook import show_answer
+
+        show_answer(self)
+
+
+class Prediction(_Answer, result.Prediction):
+    """The window under some fixes. `unchanged` lists those that found nothing to change, each with the reason."""
+
+
+class Explanation(_Answer, result.Explanation):
+    """Why an operation started when it did. The chain begins with the operation and goes back in time."""
+
+
+class Sweep(_Answer, result.Sweep):
+    """The window for each number of chunks. `predicted_ns` is that of the best."""
+
+    def figure(self) -> Figure:
+        """Draw the predicted time against the number of chunks."""
+        from traceoverlap.report.figures import sweep_figure
+
+        return sweep_figure(self)
+
+
+class Tables(Generic[_Table]):
+    """The tables of an analysis. Each is built anew when it is asked for. Times are nanoseconds."""
+
+    def __init__(self, diagnosis: Diagnosis, convert: Callable[[pa.Table], _Table]) -> None:
+        self._result, self._study, self._convert = diagnosis.result, diagnosis.study, convert
+
+    @property
+    def findings(self) -> _Table:
+        """A row for each cause: the time that it loses, its fix, and the window with that fix alone."""
+        from traceoverlap.report.tables import findings_table
+
+        return self._convert(findings_table(self._result))
+
+    @property
+    def plan(self) -> _Table:
+        """A row for each fix, in the order in which to make them, with the window after each."""
+        from traceoverlap.report.tables import plan_table
+
+        return self._convert(plan_table(self._result))
+
+    @property
+    def operations(self) -> _Table:
+        """A row for each kernel, copy and memset: when it was issued and ran, and what it waited for."""
+        from traceoverlap.report.tables import operations_table
+
+        return self._convert(operations_table(self._study))
+
+    @property
+    def critical_path(self) -> _Table:
+        """The operations and calls that the recorded window's length hangs on, in the order of time."""
+        return self._convert(critical_path(self._study))
+
+    @property
+    def steps(self) -> _Table:
+        """A row for each instance of a repeated NVTX range, such as a training step."""
+        from traceoverlap.report.tables import steps_table
+
+        return self._convert(steps_table(self._result))
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(name for name in vars(Tables) if not name.startswith('_'))}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Analysis(result.Result):
+    """The diagnosis of a trace. Its fields are those of the JSON; its methods ask further questions of the same run.
+
+    As the last line of a notebook's cell it shows the verdict, the timelines, the findings and the plan.
+    `print` gives the terminal's report.
+    """
+
+    _diagnosis: Diagnosis = field(compare=False)
+    _path: Path = field(compare=False)
+
+    @property
+    def frames(self) -> Tables[pd.DataFrame]:
+        """The findings, plan, operations, critical path and steps as pandas frames, such as ``frames.findings``."""
+        return Tables(self._diagnosis, lambda table: table.to_pandas())
+
+    @property
+    def tables(self) -> Tables[pa.Table]:
+        """The same as Arrow tables, such as ``tables.operations``."""
+        return Tables(self._diagnosis, lambda table: table)
+
+    @property
+    def trace(self) -> Trace:
+        """The window's rows as they were read, API calls and NVTX ranges included."""
+        return self._diagnosis.study.trace
+
+    def whatif(self, fixes: str | Iterable[str]) -> Prediction:
+        """Predict the window under fixes such as ``"pin,streams=2"``, or on other hardware, such as ``"link=25"``."""
+        return Prediction(**vars(predict(self._diagnosis.study, read_fixes(fixes))))
+
+    def sweep(self, fixes: str | Iterable[str] = ()) -> Sweep:
+        """Predict the window for each number of chunks, on top of any other fixes."""
+        return Sweep(**vars(sweep_chunks(self._diagnosis.study, read_fixes(fixes, required=False))))
+
+    def why(self, op: str | int) -> Explanation:
+        """Explain when an operation started. Name it by its id, by a part of its name, or as ``"last"``."""
+        return Explanation(**vars(explain_op(self._diagnosis.study, str(op))))
+
+    def critical_path(self) -> pa.Table:
+        """Return ``tables.critical_path``."""
+        return self.tables.critical_path
+
+    def timeline(
+        self,
+        *,
+        view: Literal["streams", "engines"] = "streams",
+        start: str | int | None = None,
+        end: str | int | None = None,
+        labelled: bool = True,
+    ) -> Figure:
+        """Draw the recorded run above the possible one, as a plotly figure.
+
+        Args:
+            view: a lane for each stream, as the program sees the GPU, or for each engine, as the hardware does.
+            start, end: draw only this part, in more detail. ``"+2ms"`` counts from the window's start, as the figure's
+                axis does. ``"1.5s"``, or nanoseconds from a table, are on the trace's clock.
+            labelled: if false, draw only the recording, with no word of the diagnosis.
+        """
+        from traceoverlap.report.figures import timeline_figure
+
+        if view not in ("streams", "engines"):
+            raise TraceOverlapError(f"A timeline has no view {view!r}. Choose from: streams, engines.")
+        start_ns, end_ns = self._part(start, end)
+        return timeline_figure(self._diagnosis, view=view, start_ns=start_ns, end_ns=end_ns, labelled=labelled)
+
+    def waterfall(self) -> Figure:
+        """Draw the way from the recorded time down to the possible one, cause by cause, as a plotly figure."""
+        from traceoverlap.report.figures import waterfall_figure
+
+        return waterfall_figure(self._diagnosis.result)
+
+    def bandwidth(self) -> Figure:
+        """Draw the copies' achieved rate against their size, as a plotly figure."""
+        from traceoverlap.report.figures import bandwidth_figure
+
+        return bandwidth_figure(self._diagnosis)
+
+    def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the report as one page that works offline. An existing file is replaced only with `force`."""
+        from traceoverlap.report.html import render_page
+
+        target = Path(path)
+        if target.is_file() and not force:
+            raise TraceOverlapError(f"{target} exists. Choose another name, or pass force=True to replace it.")
+        with atomic_output(target, force=force, inputs=[self._path]) as partial:
+            partial.write_text(render_page(self._diagnosis), encoding="utf-8")
+
+    def _part(self, start: str | int | None, end: str | int | None) -> tuple[int | None, int | None]:
+        """The two times on the trace's clock, if some of the window lies between them."""
+        first, last = self.window.start_ns, self.window.end_ns
+
+        def instant(time: str | int) -> int:
+            return first + parse_time(time[1:]) if isinstance(time, str) and time[:1] == "+" else parse_time(time)
+
+        start_ns, end_ns = (None if time is None else instant(time) for time in (start, end))
+        if max(first, first if start_ns is None else start_ns) >= min(last, last if end_ns is None else end_ns):
+            raise TraceOverlapError(
+                f"Nothing lies between start={start!r} and end={end!r}. The window runs from '{format_instant(first)}' "
+                f"to '{format_instant(last)}' on the trace's clock, which is '+0' to "
+                f"'+{format_time(self.wall_ns).replace(' ', '')}' from its own start."
+            )
+        return start_ns, end_ns
+
+    def __repr__(self) -> str:
+        return f"<Analysis: {self.verdict}>"
+
+    def __str__(self) -> str:
+        from traceoverlap.report.cell import diagnosis_text
+
+        return diagnosis_text(self._diagnosis)
+
+    def _ipython_display_(self) -> None:
+        from traceoverlap.notebook import show_analysis
+
+        show_analysis(self)
