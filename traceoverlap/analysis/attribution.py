@@ -64,21 +64,27 @@ def shapley(causes: Collection[str], length: Callable[[Collection[str]], int]) -
     return shares
 
 
-def _prune(suspicion: Suspicion) -> Suspicion:
-    """Drop, one at a time, the fixes that harm the rest and those that gain nothing, either first or last."""
+def _dispensable(suspicion: Suspicion) -> str | None:
+    """A cause whose fix harms the rest, gains nothing, or only stands in for a fix that is at least as good alone."""
     base = suspicion.length(())
-    while suspicion.fixes:
-        last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
-        # The later of two causes that stand in for each other goes first.
-        doubtful = sorted(reversed(last), key=lambda cause: min(last[cause], 0))
-        crowded = len(last) > _MOST_CAUSES
-        for cause in sorted(last, key=lambda c: max(last[c], suspicion.first_gain(c))) if crowded else doubtful:
-            least = CAUSES[cause].least_share * base
-            if crowded or last[cause] < -_NOISE * base or (last[cause] < least and suspicion.first_gain(cause) < least):
-                suspicion = suspicion.without(cause)
-                break
-        else:
-            break
+    last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
+    if last and min(last.values()) < -_NOISE * base:
+        return min(last, key=lambda cause: last[cause])
+    # Of two that stand in for each other, the one that assumes more of the data goes: no-sync, or else the later.
+    for cause in sorted([*last][::-1], key=lambda cause: cause != "host-sync"):
+        least = CAUSES[cause].least_share * base
+        if last[cause] < least:
+            others = (suspicion.first_gain(other) + least for other in last if other != cause)
+            if (alone := suspicion.first_gain(cause)) < least or any(alone <= gain for gain in others):
+                return cause
+    if len(last) > _MOST_CAUSES:
+        return min(last, key=lambda cause: max(last[cause], suspicion.first_gain(cause)))
+    return None
+
+
+def _prune(suspicion: Suspicion) -> Suspicion:
+    while cause := _dispensable(suspicion):
+        suspicion = suspicion.without(cause)
     return suspicion
 
 

@@ -9,13 +9,13 @@ from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts
-from traceoverlap.replay.fixes.chains import is_kernel
+from traceoverlap.replay.fixes.chains import is_bulk, is_kernel
 from traceoverlap.replay.fixes.chunk import find_batches
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.scenario import Scenario
 
 NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
-_FEW_KERNELS = 4  # a chain with more is unlikely to be a map over its data
+_FEW = 5  # a chain with more kernels or copies is unlikely to be a map over its data
 _SMALL_CHUNK_BYTES = 1 << 20
 
 
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
     count: int
     bytes: int  # the largest copy of each chain, added up
     steps_per_count: int  # over all batches: how many steps each further chunk adds
-    simple: bool  # the chains of all batches have few kernels
+    simple: bool  # the chains of all batches have few kernels and copies
 
 
 def shape_of(scenario: Scenario) -> Shape | None:
@@ -38,7 +38,7 @@ def shape_of(scenario: Scenario) -> Shape | None:
     np.maximum.at(largest, chain, program.bytes[found.rows])
     sizes, counts = np.bincount(found.batch[first], largest), np.bincount(found.batch[first])
     widths = np.bincount(found.batch, program.action[found.rows] == OP) / counts
-    simple = np.bincount(chain, is_kernel(program)[found.rows]).max() <= _FEW_KERNELS
+    simple = all(np.bincount(chain, kind(program)[found.rows]).max() <= _FEW for kind in (is_kernel, is_bulk))
     main = sizes.argmax()
     return Shape(int(counts[main]), int(sizes[main]), int(widths.sum()) + 1, bool(simple))
 

@@ -79,8 +79,8 @@ class Recording:
     process: Array  # per thread. The last thread issues the operations whose calls are unknown.
 
     def names(self) -> Array:
-        """Per step, the code of its operation's name, or -1."""
-        return pick(column(self.trace.ops, "name"), self.op)
+        """Per step, a code for its operation's name or, without one, for its function's."""
+        return pick(column(self.trace.ops, "name"), self.op, pick(column(self.trace.calls, "name"), self.call))
 
 
 class _Calls(NamedTuple):

@@ -10,6 +10,7 @@ from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_COPY,
     BLOCKING_LAUNCH,
+    DOWN,
     FINISH,
     FREE,
     HOST,
@@ -110,27 +111,44 @@ def _blocking_launches(recording: Recording) -> Program:
     return program.edit(rows, hold=UNTIL_END, flags=program.flags[rows] | BLOCKING_LAUNCH)
 
 
-def _loading_launches(recording: Recording) -> Array:
-    """The launches that load their kernel: the driver says so, or the first launch of a name is very slow."""
+def _first_launches(recording: Recording, launches: Array) -> Array:
+    """Which launches are a kernel's first: by its name, or because the runtime looked it up just before."""
+    trace, process = recording.trace, recording.process[recording.program.thread[launches]]
+    name = column(trace.ops, "name")[recording.op[launches]]
+    first = previous(name * (recording.process.max() + 1) + process) < 0
+    if "cuLibraryGetKernel" in (functions := labels(trace.calls)):
+        before = previous(column(trace.calls, "thread"))[recording.call[launches]]
+        first |= pick(column(trace.calls, "name"), before) == functions.index("cuLibraryGetKernel")
+    return first
+
+
+def _loading_launches(recording: Recording) -> Program:
+    """A first launch loads its kernel. That may take the host long, and keep the kernel until the GPU is idle."""
     program, timing, trace = recording.program, recording.timing, recording.trace
-    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0))
+    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0) & (program.hold == NO_HOLD))
+    if not len(launches):
+        return program
     took = np.minimum(timing.leave[launches], timing.start[launches]) - timing.enter[launches]
     slow = took > max(_LOAD_NS, 10 * int(np.quantile(took[:10_000], 0.25)) if len(took) >= 8 else 0)
-    slow &= program.hold[launches] == NO_HOLD
-    first = previous(column(trace.ops, "name")[recording.op[launches]] * (recording.process.max() + 1)
-                     + recording.process[program.thread[launches]]) < 0  # fmt: skip
-    is_loading = np.array(["loading" in name.lower() for name in labels(trace.overheads)], np.bool_)
+    first = _first_launches(recording, launches)
+    is_loading = np.array(["load" in name.lower() for name in labels(trace.overheads)], np.bool_)
     told = is_loading[column(trace.overheads, "name")]
     loads = union(*(column(trace.overheads, name)[told] - trace.start_ns for name in ("start_ns", "end_ns")))
-    rows: Array = launches[slow]
-    return rows[first[slow] | (loads.within(timing.enter[rows], timing.leave[rows]) > 0)]
+    first[slow] |= loads.within(timing.enter[launches[slow]], timing.leave[launches[slow]]) > 0
+    rows, slow = launches[first], slow[first]
+    last = outstanding(recording)[rows]
+    idle_at, own = pick(timing.end, last, 0), previous(program.stream, program.action != HOST)[rows]
+    kept = (idle_at > np.maximum(timing.leave[rows], pick(timing.end, own, 0)) + SKEW_NS) & (program.lane[last] <= DOWN)
+    kept &= (pick(program.action, own) != MARK) & (recording.streams.kind[program.stream[rows]] != StreamKind.LEGACY)
+    kept &= (idle_at <= timing.start[rows]) & (timing.start[rows] < idle_at + _WAKE_NS) & (trace.platform == "linux")
+    kept &= recording.streams.kind[program.stream[last]] != StreamKind.LEGACY
+    program = program.edit(rows[kept], needs=last[kept])
+    return program.edit(rows[slow | kept], flags=program.flags[rows[slow | kept]] | LOADING)
 
 
 def _implicit_waits(recording: Recording) -> Program:
     """Freeing, loading and any other long call may wait for the whole device."""
     program, timing = recording.program, recording.timing
-    loading = _loading_launches(recording)
-    program = program.edit(loading, flags=program.flags[loading] | LOADING)
     rows = np.flatnonzero(((program.action == HOST) & ~program.has(SYNC | FINISH)) | program.has(LOADING))
     busy_until = pick(timing.end, outstanding(recording)[rows], 0) if len(rows) else rows
     enter, leave, flags = timing.enter[rows], timing.leave[rows], program.flags[rows]
@@ -200,7 +218,7 @@ def infer_waits(recording: Recording) -> Recording:
     """Add the waits that no call's name promises, and take out those that did not happen."""
     recording = _believe_streams(recording)
     recording = replace(recording, program=_copy_holds(recording.program, recording.timing))
-    for infer in (_blocking_launches, _implicit_waits, _full_queues):
+    for infer in (_blocking_launches, _loading_launches, _implicit_waits, _full_queues):
         recording = replace(recording, program=infer(recording))
     program, no_engine = recording.program, np.full(recording.program.size, -1, np.int16)
     blockers = find_blockers(program, build_graph(program, recording.streams, no_engine), recording.timing, no_engine)

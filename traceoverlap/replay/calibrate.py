@@ -65,7 +65,16 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
     for one in np.unique(cell[by_blocker]):
         index = np.unravel_index(one, handover.shape)
         measured = max(usual((start - unblocked)[by_blocker & (cell == one)], handover[index], _FEW), 0)
-        handover[index[0] :, index[1], index[2]] = measured  # it stands for the signalled case until that is seen
+        handover[index] = measured
+        if index[1] != index[2] or index[1] >= SM:  # it stands for the signalled case until that is seen
+            handover[1, index[1], index[2]] = measured
+    # A copy engine that turns to another stream pauses like one that is signalled.
+    by_engine = (np.maximum(issued, unblocked) + _CLEAR_NS < engine_free) & (
+        start - engine_free < _LATENCY_LIMIT_NS[False]
+    )
+    for one in range(SM):
+        if (mine := by_engine & (lane == one)).sum() >= _FEW:
+            handover[1, one, one] = max(usual((start - engine_free)[mine], 0, _FEW), 0)
     return launch, handover
 
 
@@ -76,6 +85,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     start = np.clip(seen.end_of(seen.blockers.gpu), timing.start, timing.end)
     work = np.where(program.action == OP, timing.end - start, 0)
     load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program)
+    factors = hardware.duplex_factors(program, seen.streams)
     for device, rows in zip(hardware.devices, device_rows, strict=True):
         for group in np.unique(np.minimum(lane[rows], SM)):
             mine = rows[np.minimum(lane[rows], SM) == group]
@@ -83,7 +93,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
             less = shares < work[mine]
             mine = mine[less]
             work[mine] = np.minimum(work[mine], shares[less] / (1 - drains[mine].astype(np.float64)))
-        remove_duplex(seen, device, rows, work)
+        remove_duplex(seen, device, rows, factors, work)
     return work
 
 

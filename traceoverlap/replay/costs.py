@@ -23,17 +23,20 @@ from traceoverlap.replay.scenario import Habits
 from traceoverlap.trace import Array
 
 _ENOUGH = 6  # fewer calls do not show what is usual: the first call after a pause is several times slower
+_MANY = 50
 _SAMPLE = 50_000
 _IDLE_SYNC_NS = 2_000
 _DISPATCH_LIMIT_NS = {False: 5_000, True: 400_000}  # by whether Python makes the calls
 
 
 def usual(values: Array, otherwise: int, enough: int = _ENOUGH) -> int:
-    """The mean, with outliers pulled in. A few values can only lower the default."""
+    """The mean of many values, with outliers pulled in, or the median of some. A few can only lower the default."""
     if len(values) < enough:
         return int(min(otherwise, values.min(initial=otherwise)))
     values = values[:: len(values) // _SAMPLE + 1]
     middle = float(np.median(values))
+    if len(values) < _MANY:
+        return round(middle)
     reach = max(2 * abs(middle), 10_000)
     return round(float(np.clip(values, middle - reach, middle + reach).mean()))
 

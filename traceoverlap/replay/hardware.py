@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, PEER, SM, UP, Program, Streams
+from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, OP, PEER, SM, UP, Program, Streams
 from traceoverlap.replay.scheduler import FULL
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
@@ -22,7 +22,7 @@ COPY_OVERHEAD_NS = 2_000
 _LINKS = (
     (r"GH200|GB[23]00", 330.0, (1.15, 1.15)),
     (r"Laptop", 12.0, (1.2, 1.2)),
-    (r"H[128]00|H20|B[123]00|RTX 5\d[5-9]0|RTX PRO", 54.0, (1.25, 1.12)),
+    (r"H[128]00|H20|B[123]00|RTX 5\d[5-9]0|RTX PRO", 54.5, (1.23, 1.1)),
     (r"RTX 4060|RTX 3050|A2\b", 12.5, (1.2, 1.2)),
     (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d|Ada", 24.5, (1.4, 1.3)),
     (r"Orin|Xavier|Tegra|Thor", 10.0, (1.3, 1.3)),
@@ -43,10 +43,14 @@ class Constant:
         return replace(self, value=self.high if upwards else self.low) if self.source == "assumed" else self
 
 
+_CROWDING = Constant(1.05, "assumed", 1.0, 1.12)
+
+
 @dataclass(frozen=True)
 class Device:
     rate: tuple[Constant, Constant]  # pinned bytes per ns, which is GB/s; up and down
     duplex: tuple[Constant, Constant]
+    crowding: Constant = _CROWDING  # a pinned copy's slowdown while another stream's copy waits for its engine
     copy_overhead_ns: int = COPY_OVERHEAD_NS
     one_engine: bool = False  # uploads and downloads share it
     serial: bool = False  # copies and kernels take turns, as under WDDM
@@ -65,6 +69,7 @@ def assumed_device(name: str) -> Device:
 def default_handover() -> Array:
     latency = np.full((2, LANES, LANES), 5_000, np.int64)
     latency[:, [UP, DOWN, PEER, SM], [UP, DOWN, PEER, SM]] = 1_500, 1_500, 1_500, 1_000
+    latency[1, [UP, DOWN, PEER], [UP, DOWN, PEER]] = 2_500
     latency[:, [SM, GRAPH], GRAPH] = 7_000
     latency[:, NO_LANE] = 0
     return latency
@@ -88,6 +93,7 @@ class Hardware:
                 device,
                 rate=(device.rate[0].leaning(not slow), device.rate[1].leaning(not slow)),
                 duplex=(device.duplex[0].leaning(slow), device.duplex[1].leaning(slow)),
+                crowding=device.crowding.leaning(slow),
             )
             for device in self.devices
         )
@@ -111,6 +117,15 @@ class Hardware:
         if (streams.priority < 0).any():  # a small kernel of high priority slips in between another's blocks
             load[(pick(streams.priority, program.stream, 0) < 0) & (load < FULL)] = 0
         return load
+
+    def duplex_factors(self, program: Program, streams: Streams) -> Array:
+        """Per stream and direction. A stream that only uploads was seen to suffer no more than downloads do, so that
+        is assumed where the trace does not tell."""
+        factors = np.array([[factor.value for factor in device.duplex] for device in self.devices])[streams.device]
+        assumed = np.array([device.duplex[UP].source == "assumed" for device in self.devices])[streams.device]
+        assumed[program.stream[(program.action == OP) & (program.kind != OpKind.UPLOAD)]] = False
+        factors[assumed, UP] = factors[assumed].min(axis=1)
+        return factors
 
     def pinned_ns(self, device: Array, lane: Array, size: Array) -> Array:
         """How long pinned copies take with the link to themselves."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, PAGEABLE, UP
-from traceoverlap.intervals import fair_shares
+from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.discipline import busy
 from traceoverlap.replay.hardware import Constant, Device
 from traceoverlap.trace import Array
@@ -20,11 +20,15 @@ def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
     return pinned
 
 
-def _times(seen: Observed, rows: Array, lane: int) -> tuple[Array, Array, Array]:
-    """A direction's pinned copies, their time on the engine, and how much of it the other direction was active."""
+def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Array, Array, Array]:
+    """A direction's pinned copies, their time on an uncrowded engine, and the part of it spent in duplex."""
     mine = _pinned(seen, rows, lane)
     start, end = seen.timing.start[mine], seen.timing.end[mine]
     took = fair_shares(start, end, np.ones(len(mine), np.float32))
+    ready = seen.ready(mine)
+    queued = seen.end_of(seen.blockers.engine[mine]) > ready
+    crowded = union(ready[queued], start[queued]).within(start, end) / np.maximum(end - start, 1)
+    took = took * (1 - crowded * (1 - 1 / device.crowding.value))
     both = busy(seen, _pinned(seen, rows, DOWN - lane)).within(start, end)
     return mine, took, both * (took / np.maximum(end - start, 1))
 
@@ -57,7 +61,7 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
         device = replace(device, copy_overhead_ns=int(np.median(lengths[sizes <= _TINY_BYTES])))
     fits = []
     for lane in (UP, DOWN):
-        mine, took, both = _times(seen, rows, lane)
+        mine, took, both = _times(seen, device, rows, lane)
         telling = (program.bytes[mine] >= _TELLING_BYTES) & (took > 1.5 * device.copy_overhead_ns) & whole[mine]
         fits.append(
             _fit_direction(program.bytes[mine[telling]], took[telling] - device.copy_overhead_ns, both[telling])
@@ -68,7 +72,9 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
     rates, duplex = [], []
     for lane, (rate, factor) in enumerate(fits):
         assumed, other = device.rate[lane], fits[DOWN - lane][0]
-        if other:
+        if other and 0.75 <= other / assumed.value <= 1.1:  # it confirms the link that the GPU's name suggests
+            assumed = replace(assumed, low=min(other, 0.85 * assumed.value))
+        elif other:
             assumed = Constant(other, "assumed", 0.85 * other, 1.15 * other)
         elif at_least > assumed.low:
             value = max(assumed.value, at_least)
@@ -78,8 +84,8 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
     return replace(device, rate=(rates[0], rates[1]), duplex=(duplex[0], duplex[1]))
 
 
-def remove_duplex(seen: Observed, device: Device, rows: Array, work: Array) -> None:
-    """Take out of pinned copies' work the time that the other direction cost them."""
+def remove_duplex(seen: Observed, device: Device, rows: Array, factors: Array, work: Array) -> None:
+    """Take out of pinned copies' work the time that other copies cost them. `factors` are per stream and direction."""
     for lane in (UP, DOWN):
-        mine, took, both = _times(seen, rows, lane)
-        work[mine] = np.rint(took - both * (1 - 1 / device.duplex[lane].value))
+        mine, took, both = _times(seen, device, rows, lane)
+        work[mine] = np.rint(took - both * (1 - 1 / factors[seen.program.stream[mine], lane]))

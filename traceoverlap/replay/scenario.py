@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.compiled import frozen, loop
-from traceoverlap.graph.program import ENGINES, FINISH, OP, Program, Streams, Timing
+from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
 from traceoverlap.replay.hardware import Hardware, drain_share
 from traceoverlap.replay.scheduler import Machine, schedule
@@ -61,7 +61,7 @@ class Scenario:
     streams: Streams
     hardware: Hardware
     habits: Habits = Habits()
-    names: Array | None = None  # per recorded step, a code for its operation's name
+    names: Array | None = None  # per recorded step, a code for its operation's or its function's name
     stalled: Array | None = None  # per recorded step, the part of its work that prefetching would save
     urgent_first: bool = False
 
@@ -76,8 +76,6 @@ class Scenario:
         program, hardware = self.program, self.hardware
         engine = frozen(hardware.engines(program, self.streams))
         graph = build_graph(program, self.streams, engine)
-        duplex = np.ones((len(hardware.devices), ENGINES))
-        duplex[:, :2] = [[factor.value for factor in device.duplex] for device in hardware.devices]
         machine = Machine(
             engine=engine,
             load=frozen(hardware.loads(program, self.streams)),
@@ -86,7 +84,8 @@ class Scenario:
             process=self.streams.process,
             launch=frozen(hardware.launch, np.int64),
             handover=frozen(hardware.handover.ravel(), np.int64),
-            duplex=frozen(duplex.ravel()),
+            duplex=frozen(hardware.duplex_factors(program, self.streams).ravel(), np.float64),
+            crowding=frozen([device.crowding.value for device in hardware.devices], np.float64),
             awake=frozen([device.awake_ns for device in hardware.devices], np.int64),
             switch=frozen([device.switch_ns for device in hardware.devices], np.int64),
         )

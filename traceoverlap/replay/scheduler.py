@@ -50,7 +50,8 @@ class Machine(NamedTuple):
     process: Array  # per stream
     launch: Array  # per lane, from the return of a call until its operation can start
     handover: Array  # see Hardware.handover
-    duplex: Array  # per engine, how many times slower a pinned copy is while the other direction is active
+    duplex: Array  # per stream and direction, a pinned copy's slowdown while the other direction is active
+    crowding: Array  # per device, the same while another stream's copy waits for the engine
     awake: Array  # per device, when it first takes work
     switch: Array  # per device, the time to change to another process's kernels; negative if they can mix
 
@@ -224,7 +225,8 @@ def _begin(program: Program, machine: Machine, timing: Timing, state: _State, st
     device, now, served = engine // ENGINES, state.counters[_NOW], state.served[engine]
     begins = now
     if served >= 0 and lane != SM:
-        begins = max(now, timing.end[served] + machine.handover[lane * LANES + lane])
+        another_stream = program.stream[served] != program.stream[step]
+        begins = max(now, timing.end[served] + machine.handover[(another_stream * LANES + lane) * LANES + lane])
     elif served >= 0 and machine.process[program.stream[served]] != machine.process[program.stream[step]]:
         begins = max(now, timing.end[served] + machine.switch[device]) if machine.switch[device] >= 0 else now
     slot = device * _SLOTS + state.occupied[device]
@@ -309,7 +311,9 @@ def _serve(program: Program, machine: Machine, timing: Timing, state: _State, de
         engine = machine.engine[step]
         speed = FULL / state.used[engine] if state.used[engine] > FULL else 1.0
         if directions == (1 << UP | 1 << DOWN) and state.lane[step] <= DOWN:
-            speed /= machine.duplex[engine]
+            speed /= machine.duplex[2 * program.stream[step] + state.lane[step]]
+        if state.head[engine] >= 0 and state.lane[step] <= DOWN and not program.flags[step] & PAGEABLE:
+            speed /= machine.crowding[device]
         if step == state.paused[engine]:
             speed = 0.0
         else:

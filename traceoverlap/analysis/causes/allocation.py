@@ -20,7 +20,7 @@ from traceoverlap.units import format_time
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen = study.seen
-    steps = np.flatnonzero(loop_allocations(seen.program))
+    steps = np.flatnonzero(loop_allocations(study.replayer.base))
     text = f"{name_calls(study, steps)} took the host {format_time(host_ns(study, steps))}"
     if waited := int((seen.end_of(seen.blockers.host[steps]) > seen.timing.enter[steps]).sum()):
         text += f"; {waited:,} of them waited for the whole GPU"

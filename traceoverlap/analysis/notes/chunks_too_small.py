@@ -11,7 +11,7 @@ from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts
 from traceoverlap.units import counted, format_bytes, format_time
 
-_WORTH_IT = 0.9
+_WORTH_IT = 0.85
 
 
 def find(study: Study) -> Note | None:

@@ -69,7 +69,7 @@ def decisions(program: Program) -> Array:
         return reads
     major = is_kernel(program) | is_bulk(program)
     last = previous(program.thread, reads | major)
-    goes_on = pick(is_kernel(program), following(program.thread, major), False)
+    goes_on = pick(is_kernel(program), following(program.thread, major & (program.lane != DOWN)), False)
     found: Array = (reads | pick(reads, last, False)) & ~major & goes_on
     return found
 

@@ -72,10 +72,10 @@ def make_async(scenario: Scenario) -> Scenario:
 
 def copy_runs(program: Program) -> Array:
     """Per step, the first of the run of small copies that it could merge with: one thread, stream and direction,
-    with nothing else issued to the stream and no wait in between. -1 outside such runs."""
+    with nothing else issued to the stream and no wait or launch between. -1 outside such runs."""
     small = is_copy(program) & (program.bytes < SMALL_COPY_BYTES) & ~program.has(LOADING)
     before = previous(program.stream, program.action != HOST)
-    waited = previous(program.thread, (program.action == HOST) & program.blocks)
+    waited = previous(program.thread, ((program.action == HOST) & program.blocks) | is_kernel(program))
     joins = small & pick(small, before, False) & (waited < before)
     rows = np.flatnonzero(joins)
     joins[rows] = (

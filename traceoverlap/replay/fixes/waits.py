@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
+from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_LAUNCH,
@@ -22,6 +22,8 @@ from traceoverlap.replay.fixes.chains import decisions, drop, is_kernel, trailin
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
+_LOOP = 3  # something that happens this often is in a loop
+
 
 def inner_syncs(program: Program) -> Array:
     """The host's waits and polls that more work follows."""
@@ -30,11 +32,17 @@ def inner_syncs(program: Program) -> Array:
 
 
 def needed_syncs(program: Program) -> Array:
-    """The waits that the program would be wrong without: for a decision, or for a buffer of a ring to come free."""
-    needed = decisions(program)
+    """The waits that the program is probably wrong without: for a decision, for a buffer of a ring to come free, in a
+    thread that only copies, and for the results of a phase, where they are too few to be a loop's."""
+    inner, thread = inner_syncs(program), program.thread
+    threads = thread.max() + 1
+    only_copies = np.bincount(thread[is_kernel(program)], minlength=threads) == 0
+    after_download = pick(program.lane, previous(thread, program.action == OP)) == DOWN
+    few = np.bincount(thread[inner], minlength=threads) < _LOOP
+    needed = decisions(program) | only_copies[thread] | (few[thread] & after_download)
     ring = ring_waits(program)
     needed[ring.step[ring.depth >= 2]] = True
-    return needed & inner_syncs(program)
+    return needed & inner
 
 
 def _keep_data_order(program: Program, gone: Array) -> Program:
@@ -62,30 +70,32 @@ def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
     return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, gone), gone)))
 
 
-def loop_allocations(program: Program) -> Array:
-    """The allocations and frees of threads that keep making them between their operations.
+def loop_allocations(scenario: Scenario) -> Array:
+    """The calls of those allocating and freeing functions that a thread keeps making between its kernels.
 
     A few at the start are set-up, or a pool that is still growing. Moving those would not shorten the program.
     """
+    program = scenario.program
     calls = program.has(ALLOC | FREE)
     if not calls.any():
         return calls
-    ops = program.action == OP
-    rows = np.flatnonzero(calls & (previous(program.thread, ops) >= 0) & (following(program.thread, ops) >= 0))
-    issued, threads = count_earlier(program.thread, ops)[rows], program.thread.max() + 1
-    late = issued > np.bincount(program.thread[ops], minlength=threads)[program.thread[rows]] / 2
-
-    def places(chosen: Array) -> Array:
-        found = np.unique(program.thread[rows[chosen]].astype(np.int64) * program.size + issued[chosen])
-        return np.bincount(found // program.size, minlength=threads)
-
-    loops = (places(program.has(FREE)[rows]) >= 2) | ((places(program.has(ALLOC)[rows]) >= 3) & (places(late) >= 1))
-    found: Array = calls & loops[program.thread]
-    return found
+    work = is_kernel(program) if is_kernel(program).any() else program.action == OP
+    rows, threads = np.flatnonzero(calls), program.thread.max() + 1
+    thread, frees = program.thread[rows], program.has(FREE)[rows]
+    done, total = (
+        count_earlier(program.thread, work)[rows],
+        np.bincount(program.thread[work], minlength=threads)[thread],
+    )
+    function = frees if scenario.names is None else scenario.names[program.origin[rows]]
+    _, group = np.unique(function.astype(np.int64) * threads + thread, return_inverse=True)
+    _, places = np.unique(group.astype(np.int64) * program.size + done, return_index=True)
+    late = np.bincount(group[places], ((2 * done >= total) & (done < total))[places])
+    calls[rows] = ((np.bincount(group[places]) >= _LOOP) & (late > 0))[group]
+    return calls
 
 
 def hoist_alloc(scenario: Scenario) -> Scenario:
-    return scenario.with_program(drop(scenario.program, loop_allocations(scenario.program)))
+    return scenario.with_program(drop(scenario.program, loop_allocations(scenario)))
 
 
 def no_launch_blocking(scenario: Scenario) -> Scenario:
@@ -98,5 +108,5 @@ def warm_up(scenario: Scenario) -> Scenario:
     program = scenario.program
     launches = program.has(LOADING) & (program.action == OP)
     cost = np.minimum(program.cost[launches], scenario.habits.launch_ns)
-    program = program.edit(launches, wait=NO_WAIT, cost=cost, flags=program.flags[launches] & ~LOADING)
+    program = program.edit(launches, wait=NO_WAIT, needs=-1, cost=cost, flags=program.flags[launches] & ~LOADING)
     return scenario.with_program(drop(program, program.has(LOADING)))
