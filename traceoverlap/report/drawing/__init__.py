@@ -1,0 +1,1 @@
+"""The plotly figures, built as the plain dictionaries that both plotly.py and plotly.js read."""

@@ -1,0 +1,100 @@
+"""What a diagnosis adds to the timelines: where each cause shows, and the time that it loses."""
+
+import textwrap
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from traceoverlap.analysis.diagnose import LIMITS, Diagnosis
+from traceoverlap.analysis.result import Result
+from traceoverlap.analysis.timeline import where_it_shows
+from traceoverlap.intervals import Intervals, union
+from traceoverlap.report.drawing.bars import Stretch, band, boxes, shares
+from traceoverlap.report.drawing.panels import Panel
+from traceoverlap.report.drawing.style import GREY, MUTED, Scale, Spec, cause_colour, tint
+from traceoverlap.units import format_time
+
+_LETTERS_ACROSS = 125  # that fit on the time axis of a narrow figure
+_MOST_BOXES = 400
+
+
+def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
+    return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.findings}
+
+
+def recorded_title(result: Result) -> str:
+    return f"<b>Recorded: {format_time(result.wall_ns)}</b>"
+
+
+def possible_title(result: Result, causes: Collection[str], length_ns: int) -> str:
+    fixes = dict.fromkeys(step.fix for step in result.plan if step.cause in causes)
+    if not fixes:
+        return f"<b>Replayed with no fix: {format_time(length_ns)}</b>"
+    limit = f"; then limited by {LIMITS[result.limit]}" * (len(causes) == len(result.findings))
+    doubt = " (uncertain)" * (result.confidence == "low")
+    return f"<b>Possible{doubt}: {format_time(length_ns)}</b> with {' + '.join(fixes)}{limit}"
+
+
+def cause_lanes(result: Result, spans: Mapping[str, Intervals], scale: Scale, stretch: Stretch) -> Panel:
+    """A lane for each finding, above the recorded run."""
+    lanes, traces = {}, []
+    for rank, finding in enumerate(result.findings):
+        lane, colour = rank - len(result.findings), cause_colour(rank)
+        lanes[lane] = f'<span style="color:{colour}"><b>{rank + 1}. {finding.cause}</b></span>'
+        shown = union(*(np.clip(times, stretch.start_ns, stretch.end_ns) for times in spans[finding.cause]))
+        text = f"<b>{finding.title}</b><br>shows here; {format_time(finding.lost_ns)} lost in all"
+        if len(shown.start) > _MOST_BOXES:
+            share = shares(shown, edges := stretch.edges)
+            share = np.where(share > 0, np.maximum(share, 0.1), 0)
+            traces.append(band(scale.at(edges), 0 * share + lane + 0.25, lane + 0.25 - share / 2, colour, text))
+        elif shown.length:
+            outline = {"mode": "lines", "line": {"color": colour, "width": 0.6}}
+            hover = {"hoveron": "fills", "hoverinfo": "text", "text": text}
+            traces.append(boxes(shown, lane - 0.25, lane + 0.25, scale, colour) | outline | hover)
+    return Panel(lanes, traces, [], [])
+
+
+def _gains(result: Result, causes: Collection[str], length_ns: int) -> list[tuple[str, str, str, int, str]]:
+    """From the end of the replay to the end of the recording: a mark, a title, a verb, a time and a colour each."""
+    ranked = [(rank, finding) for rank, finding in enumerate(result.findings) if finding.cause in causes]
+    gain_ns = result.replay_ns - length_ns
+    if len(ranked) == len(result.findings):
+        parts = [(f"{rank + 1}", one.title, "lost", one.lost_ns, cause_colour(rank)) for rank, one in ranked]
+    else:
+        colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED
+        parts = [("+".join(str(rank + 1) for rank, _ in ranked), "The ticked fixes", "saved", gain_ns, colour)]
+    parts.append(("?", "The replay misses this", "unexplained", result.unexplained_ns + min(gain_ns, 0), GREY))
+    return [part for part in parts if part[3] > 0]
+
+
+def lost_blocks(result: Result, causes: Collection[str], length_ns: int, lane_count: int, scale: Scale) -> Panel:
+    """The time by which a replay ends before the recording, filled with what causes it."""
+    traces: list[Spec] = []
+    notes: list[Spec] = []
+    at_ns, middle = result.window.start_ns + length_ns, (lane_count - 1) / 2
+    for mark, title, verb, part_ns, colour in _gains(result, causes, length_ns):
+        amount = f"{format_time(part_ns)} {verb}"
+        traces.append(
+            {
+                "type": "bar",
+                "orientation": "h",
+                "name": verb,
+                "base": [scale.at(at_ns)],
+                "x": [part_ns / scale.unit_ns],
+                "y": [middle],
+                "width": lane_count - 0.2,
+                "marker": {"color": tint(colour, 0.13), "line": {"color": colour, "width": 1}},
+                "hoverinfo": "text",
+                "hovertext": [f"<b>{title}</b><br>{amount}"],
+            }
+        )
+        letters = int(_LETTERS_ACROSS * part_ns / max(result.wall_ns, result.replay_ns))
+        lines = textwrap.wrap(f"{mark}. {title}" if verb == "lost" else title, max(letters, 12))
+        if letters < 12 or len(lines) > lane_count:
+            lines, amount = [mark], format_time(part_ns) * (letters >= 8)
+        if letters > len(mark):
+            text = "<br>".join([*lines, f"<b>{amount}</b>"] if amount else lines)
+            place = {"xref": "x", "x": scale.at(at_ns + part_ns / 2), "yref": "y", "y": middle, "showarrow": False}
+            notes.append(place | {"text": text, "font": {"size": 13, "color": MUTED if colour == GREY else colour}})
+        at_ns += part_ns
+    return Panel({}, traces, notes, [])

@@ -1,0 +1,97 @@
+"""What a bar says under the pointer."""
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.analysis.timeline import Timeline
+from traceoverlap.analysis.why import BECAUSE
+from traceoverlap.report.drawing.lanes import stream_name
+from traceoverlap.report.drawing.style import literal
+from traceoverlap.schema import KERNEL_KINDS, Memory, OpKind
+from traceoverlap.trace import Array, Trace, column, labels
+from traceoverlap.units import format_bytes, format_time
+
+_NOUNS = {
+    OpKind.UPLOAD: "upload",
+    OpKind.DOWNLOAD: "download",
+    OpKind.PEER: "peer copy",
+    OpKind.DEVICE_COPY: "same-device copy",
+    OpKind.MEMSET: "memset",
+    OpKind.MIGRATION: "migration",
+    OpKind.OTHER_COPY: "copy",
+}
+_MEMORY = {one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)}
+
+
+def _values(table: pa.Table, rows: Array, *names: str) -> list[tuple[int, ...]]:
+    return list(zip(*(column(table, name)[rows].tolist() for name in names), strict=True))
+
+
+def names_of(table: pa.Table, rows: Array, longest: int = 80) -> list[str]:
+    codes, texts = column(table, "name")[rows].tolist(), labels(table)
+    safe = {code: literal(texts[code], longest) for code in set(codes)}
+    return [safe[code] for code in codes]
+
+
+def _op_titles(trace: Trace, rows: Array) -> list[str]:
+    return [
+        name
+        if kind in KERNEL_KINDS
+        else f"{format_bytes(size)} {_MEMORY.get(Memory(memory), '')}{_NOUNS[OpKind(kind)]}"
+        for name, (kind, size, memory) in zip(
+            names_of(trace.ops, rows), _values(trace.ops, rows, "kind", "bytes", "memory"), strict=True
+        )
+    ]
+
+
+def _op_places(trace: Trace, rows: Array) -> list[str]:
+    """The stream, and the id that ``why`` takes."""
+    pids, places = column(trace.streams, "pid"), []
+    several = len(np.unique(pids)) > 1
+    streams = {one: stream_name(trace, one) for one in set(column(trace.ops, "stream")[rows].tolist()) if one >= 0}
+    for stream, correlation in _values(trace.ops, rows, "stream", "correlation"):
+        op = f", op {f'{pids[stream]}:' * several}{correlation}" if stream >= 0 and correlation else ""
+        places.append(streams.get(stream, "no stream") + op)
+    return places
+
+
+def _waits(timeline: Timeline, rows: Array, explained: bool) -> list[str]:
+    trace, rules, lines = timeline.trace, labels(timeline.waits, "rule"), []
+    blockers = np.maximum(column(timeline.waits, "blocker")[rows], 0)
+    for (start, call), (issued, rule, blocker), title, place in zip(
+        _values(trace.ops, rows, "start_ns", "call"),
+        _values(timeline.waits, rows, "issued_ns", "rule", "blocker"),
+        _op_titles(trace, blockers),
+        _op_places(trace, blockers),
+        strict=True,
+    ):
+        line = f"<br>started {format_time(start - issued)} after its call" * (call >= 0)
+        if explained and (call >= 0 or blocker >= 0):
+            line += f"<br>why: it {BECAUSE[rules[rule]]}" + f"<br>behind: {title} ({place})" * (blocker >= 0)
+        lines.append(line)
+    return lines
+
+
+def describe_ops(timeline: Timeline, rows: Array, explained: bool) -> list[str]:
+    trace, texts = timeline.trace, []
+    for (start, end, size), title, place, wait in zip(
+        _values(trace.ops, rows, "start_ns", "end_ns", "bytes"),
+        _op_titles(trace, rows),
+        _op_places(trace, rows),
+        _waits(timeline, rows, explained),
+        strict=True,
+    ):
+        rate = f" at {size / (end - start):,.1f} GB/s" if size and end > start else ""
+        texts.append(f"<b>{title}</b><br>{format_time(end - start)}{rate}<br>{place}{wait}")
+    return texts
+
+
+def describe_host(trace: Trace, table: pa.Table, rows: Array) -> list[str]:
+    """For calls and ranges."""
+    tids = column(trace.threads, "tid").tolist()
+    return [
+        f"<b>{name}</b><br>{format_time(end - start)} on thread {tids[thread]}"
+        for name, (start, end, thread) in zip(
+            names_of(table, rows), _values(table, rows, "start_ns", "end_ns", "thread"), strict=True
+        )
+    ]
