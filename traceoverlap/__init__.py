@@ -9,8 +9,22 @@ from traceoverlap.errors import TraceOverlapError
 if TYPE_CHECKING:
     from traceoverlap import samples
     from traceoverlap.api import Analysis, analyze, read, sweep, whatif, why
+    from traceoverlap.batch import analyze_many
+    from traceoverlap.comparing import compare
 
-__all__ = ["Analysis", "TraceOverlapError", "__version__", "analyze", "read", "samples", "sweep", "whatif", "why"]
+__all__ = [
+    "Analysis",
+    "TraceOverlapError",
+    "__version__",
+    "analyze",
+    "analyze_many",
+    "compare",
+    "read",
+    "samples",
+    "sweep",
+    "whatif",
+    "why",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,7 +32,8 @@ def __getattr__(name: str) -> Any:
     if name == "samples":
         return importlib.import_module("traceoverlap.samples")
     if name in __all__:
-        return getattr(importlib.import_module("traceoverlap.api"), name)
+        module = {"analyze_many": "batch", "compare": "comparing"}.get(name, "api")
+        return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
 
 

@@ -16,11 +16,15 @@ COMMANDS = (
     "whatif",
     "why",
     "explain",
+    "compare",
+    "check",
+    "export",
     "record",
     "scrub",
     "doctor",
     "demo",
     "workloads",
+    "completion",
 )
 
 

@@ -1,17 +1,22 @@
 """Diagnose a trace: actual and possible overlap, what blocks it, and the plan.
 
-Several files, or a folder of them, give a row per rank and the causes over all of them.
+Several files, a folder or a pattern give a row per rank, the causes over all of
+them and the outliers. If one fails, the others are still reported, and the exit
+status is 2.
 
 example:
   traceoverlap analyze report.sqlite --nvtx step
   traceoverlap analyze report.sqlite --html report.html
+  traceoverlap analyze rank*.sqlite --markdown
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 from traceoverlap.cli.options import add_json_flag, add_trace_options, print_json, reading
-from traceoverlap.output import atomic_output, check_output
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.output import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +27,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     form = output.add_mutually_exclusive_group()
     add_json_flag(form)
+    form.add_argument("--markdown", action="store_true", help="print a summary for a pull request or a forum post")
     form.add_argument("-v", "--verbose", action="store_true", help="add assumptions, rates, ranges and steps")
     output.add_argument("--html", type=Path, metavar="FILE", help="also write an interactive page that works offline")
     output.add_argument("--force", action="store_true", help="replace the page if it exists")
+    many = parser.add_argument_group("many traces").add_mutually_exclusive_group()
+    many.add_argument("-j", "--jobs", type=int, metavar="N", help="local processes (default: by cores and memory)")
+    many.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask cluster, whose workers see the same files")
 
 
-def run(args: argparse.Namespace) -> int:
+def _one(args: argparse.Namespace) -> None:
     from traceoverlap.api import analyze
 
     if args.html:
@@ -35,14 +44,44 @@ def run(args: argparse.Namespace) -> int:
     with reading(args) as options:
         analysis = analyze(args.files[0], **options)
         if args.html:
-            from traceoverlap.report.html import render_page
-
-            with atomic_output(args.html, force=args.force, inputs=args.files) as partial:
-                partial.write_text(render_page(analysis._diagnosis), encoding="utf-8")
+            analysis.save_html(args.html, force=args.force)
     if args.json:
         print_json(analysis.to_dict())
+    elif args.markdown:
+        from traceoverlap.report.markdown import print_markdown, result_markdown
+
+        print_markdown(result_markdown(analysis))
     else:
         from traceoverlap.report.text import print_diagnosis
 
         print_diagnosis(analysis._diagnosis, verbose=args.verbose)
+
+
+def _many(args: argparse.Namespace) -> None:
+    from traceoverlap.batch import analyze_many
+
+    if args.html or args.verbose:
+        flag = "--html" if args.html else "--verbose"
+        raise TraceOverlapError(f"{flag} is for one trace. Name one file, or use --json for every trace's details.")
+    with reading(args) as options:
+        ranks = analyze_many(args.files, jobs=args.jobs, scheduler=args.scheduler, **options)
+    if args.json:
+        print_json(ranks.to_dict())
+    elif args.markdown:
+        from traceoverlap.report.markdown import print_markdown, ranks_markdown
+
+        print_markdown(ranks_markdown(ranks))
+    else:
+        from traceoverlap.report.ranks import print_ranks
+
+        print_ranks(ranks)
+    if errors := [rank.error for rank in ranks.ranks if rank.error]:
+        sys.stdout.flush()
+        raise TraceOverlapError(f"{len(errors):,} of {len(ranks.ranks):,} traces failed. The first: {errors[0]}")
+
+
+def run(args: argparse.Namespace) -> int:
+    from traceoverlap.batch.files import names_many
+
+    (_many if names_many(args.files) or args.scheduler is not None else _one)(args)
     return 0

@@ -1,0 +1,88 @@
+"""Analysing many traces at once, in local processes or on a Dask cluster."""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Unpack
+
+from traceoverlap.analysis import ranks
+from traceoverlap.analysis.study import check_options
+from traceoverlap.api import Options
+from traceoverlap.batch.cluster import run_on_cluster
+from traceoverlap.batch.files import find_traces, short_names
+from traceoverlap.batch.local import run_locally
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.replay.calibrate import Overrides
+from traceoverlap.units import parse_time
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Ranks", "analyze_many"]
+
+_Path = str | os.PathLike[str]
+
+
+class Ranks(ranks.Ranks):
+    """The results of several traces. Its fields are those of the JSON, and `print` gives the terminal's report."""
+
+    @property
+    def frame(self) -> "pd.DataFrame":
+        """A row for each trace, as a pandas frame. Times are nanoseconds."""
+        from traceoverlap.report.ranks import ranks_frame
+
+        return ranks_frame(self)
+
+    def __repr__(self) -> str:
+        return f"<Ranks: {self.verdict}>"
+
+    def __str__(self) -> str:
+        from traceoverlap.report.ranks import ranks_text
+
+        return ranks_text(self)
+
+    def _repr_html_(self) -> str:
+        from traceoverlap.report.ranks import ranks_html
+
+        return ranks_html(self)
+
+
+def _check(options: Options) -> None:
+    """A wrong option is one error, not one for each trace."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"analyze_many() got an unexpected keyword argument '{min(unknown)}'")
+    check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
+    for time in (options.get("start"), options.get("end")):
+        parse_time(time or 0)
+
+
+def analyze_many(
+    paths: _Path | Iterable[_Path], *, jobs: int | None = None, scheduler: str | None = None, **options: Unpack[Options]
+) -> Ranks:
+    """Diagnose several traces, such as one for each rank. A trace that fails has its `error` set, and stops no other.
+
+    Args:
+        paths: files, folders or patterns such as ``"rank*.sqlite"``.
+        jobs: how many local processes to use; by default, as many as the cores and the memory allow.
+        scheduler: the address of a Dask scheduler to use instead. Its workers must see the files at the same paths.
+        options: those of `analyze`, for every trace.
+
+    Raises:
+        TraceOverlapError: an argument is unusable, a folder or pattern holds no trace, or the scheduler is unreachable.
+    """
+    _check(options)
+    if jobs is not None and scheduler is not None:
+        raise TraceOverlapError("A Dask cluster has its own workers. Give a scheduler or a number of jobs, not both.")
+    if jobs is not None and jobs < 1:
+        raise TraceOverlapError("The number of jobs is at least 1. Leave it out to use what the machine allows.")
+    files = find_traces([paths] if isinstance(paths, str | os.PathLike) else paths)
+    progress = options.pop("progress", None) or (lambda stage: None)
+    progress(f"Analysing {len(files):,} traces")
+    answers = {}
+    run = run_locally(files, options, jobs) if scheduler is None else run_on_cluster(files, options, scheduler)
+    with closing(run):
+        for news in run:
+            answers.update(news)
+            progress(f"Analysed {len(answers):,} of {len(files):,} traces")
+    found = [ranks.Rank(name, str(file), *answers[file]) for file, name in zip(files, short_names(files), strict=True)]
+    return Ranks(**vars(ranks.summarise(found)))

@@ -1,0 +1,67 @@
+"""Fail when a trace breaks a limit; for CI.
+
+Exits with 0 if every limit holds, with 1 and the reason if one is broken, and
+with 2 if the trace, the baseline or the usage is wrong.
+
+example:
+  traceoverlap check report.sqlite --nvtx step --max-lost 10% --forbid pageable-memory
+  traceoverlap check report.sqlite --baseline baseline.json --tolerance 8%
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
+from traceoverlap.errors import TraceOverlapError
+
+
+def _share(text: str) -> float:
+    """A bare number is refused: 1 could be 1% or all."""
+    if not re.fullmatch(r"0|(\d+\.?\d*|\.\d+)%", text, re.ASCII) or float(text.rstrip("%")) > 100:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a share from 0% to 100%; write it as in 10%")
+    return float(text.rstrip("%") + "e-2")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    limits = parser.add_argument_group("limits (at least one)")
+    limits.add_argument("--max-lost", type=_share, metavar="SHARE", help="the most of the window to lose, as in 10%%")
+    limits.add_argument("--min-overlap", type=_share, metavar="SHARE", help="the least overlap on each GPU, as in 80%%")
+    limits.add_argument(
+        "--forbid", action="append", default=[], metavar="CAUSE", help="causes, families or notes that must be absent"
+    )
+    limits.add_argument(
+        "--baseline", type=Path, metavar="RESULT.json", help="be no slower and lose no more than this 'analyze --json'"
+    )
+    limits.add_argument(
+        "--tolerance", type=_share, metavar="SHARE", help="allow this much of the baseline's time more (default: 5%%)"
+    )
+    add_trace_arguments(parser)
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.tolerance is not None and not args.baseline:
+        raise TraceOverlapError("--tolerance applies to a baseline. Add --baseline RESULT.json, or leave it out.")
+    if args.max_lost is None and args.min_overlap is None and not args.forbid and not args.baseline:
+        raise TraceOverlapError("Give a limit: --max-lost 10%, --min-overlap 80%, --forbid CAUSE or --baseline FILE.")
+
+    from traceoverlap.analysis.baseline import read_baseline
+    from traceoverlap.analysis.gate import Limits, apply_limits
+    from traceoverlap.api import analyze
+
+    baseline = read_baseline(args.baseline) if args.baseline else None
+    forbid = tuple(name.strip() for names in args.forbid for name in names.split(","))
+    tolerance = Limits.tolerance if args.tolerance is None else args.tolerance
+    limits = Limits(args.max_lost, args.min_overlap, forbid, baseline, tolerance)
+    if baseline and (args.nvtx, args.start, args.end, args.device) == (None, None, None, None):
+        args.nvtx, args.device = baseline.nvtx, baseline.device
+    with reading(args) as options:
+        gate = apply_limits(analyze(args.file, **options), limits)
+    if args.json:
+        print_json(gate.to_dict())
+    else:
+        from traceoverlap.report.gate import print_gate
+
+        print_gate(gate)
+    return 0 if gate.passed else 1

@@ -1,0 +1,56 @@
+"""Print a script that completes traceoverlap's commands and options in a shell.
+
+For bash, put the first example in ~/.bashrc. For zsh, save the script as
+_traceoverlap in a folder of your $fpath. For tcsh, save it and source it.
+
+example:
+  eval "$(traceoverlap completion bash)"
+  traceoverlap completion zsh > ~/.zfunc/_traceoverlap
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "zsh", "tcsh"), help="the shell to write the script for")
+
+
+def _offer_values(parser: argparse.ArgumentParser) -> None:
+    """The parser of a normal run lacks these, because the names of causes take numpy to load."""
+    import shtab
+
+    from traceoverlap.analysis.causes import CAUSES
+    from traceoverlap.analysis.notes import NOTES
+    from traceoverlap.catalogue import WORKLOADS
+    from traceoverlap.replay.catalogue import CATALOGUE
+
+    workloads = [workload.name for workload in WORKLOADS]
+    words = {
+        ("explain", "name"): [*CAUSES, *NOTES],
+        ("check", "forbid"): [*CAUSES, *NOTES],
+        ("whatif", "fix"): list(CATALOGUE),
+        ("demo", "name"): [f"{one.name}-{variant.name}" for one in WORKLOADS for variant in one.variants],
+        ("run", "names"): [*workloads, "all"],
+    }
+    actions: list[Any] = parser._actions
+    for action in actions:
+        if isinstance(action.choices, dict):
+            for command in action.choices.values():
+                _offer_values(command)
+        elif action.type is Path:
+            action.complete = shtab.FILE
+        else:
+            action.choices = words.get((parser.prog.split()[-1], action.dest), action.choices)
+
+
+def run(args: argparse.Namespace) -> int:
+    import shtab
+
+    from traceoverlap.cli import build_parser
+
+    parser = build_parser()
+    _offer_values(parser)
+    print(shtab.complete(parser, args.shell))
+    return 0

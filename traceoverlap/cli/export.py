@@ -1,0 +1,81 @@
+"""Write the recorded and the possible timeline for Perfetto, or as a table.
+
+perfetto is JSON for ui.perfetto.dev, with an arrow from each blocker to what it
+blocked. parquet and csv have a row for each operation of either timeline.
+A perfetto or csv file is compressed if OUT ends in .gz.
+
+example:
+  traceoverlap export report.sqlite --format perfetto -o timeline.json
+  traceoverlap export report.sqlite --nvtx step -o operations.parquet
+"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from traceoverlap.cli.options import add_trace_arguments, reading
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.output import atomic_output, check_output
+from traceoverlap.units import format_bytes, printable
+
+_FORMATS = {".json": "perfetto", ".parquet": "parquet", ".csv": "csv"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace_arguments(parser)
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="the file to write")
+    parser.add_argument("--format", choices=list(_FORMATS.values()), help="default: by OUT's .json, .parquet or .csv")
+    parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
+
+
+@contextmanager
+def _opened(path: Path, packed: bool) -> Iterator[BinaryIO]:
+    import gzip
+
+    with path.open("wb") as file:
+        if packed:
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) as packer:
+                yield cast(BinaryIO, packer)
+        else:
+            yield file
+
+
+def run(args: argparse.Namespace) -> int:
+    name = args.output.name.lower()
+    form = args.format or _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if not form:
+        raise TraceOverlapError(
+            f"The name {args.output} does not tell the format. Add --format perfetto, parquet or csv."
+        )
+    if form == "parquet" and name.endswith(".gz"):
+        raise TraceOverlapError("Parquet is compressed within the file. Choose a name that does not end in .gz.")
+    check_output(args.output, force=args.force, inputs=[args.file])
+
+    from traceoverlap.api import analyze
+    from traceoverlap.report.export.perfetto import is_in_full, write_perfetto
+    from traceoverlap.report.export.table import write_csv, write_parquet
+
+    write = {"perfetto": write_perfetto, "parquet": write_parquet, "csv": write_csv}[form]
+    with reading(args) as options:
+        diagnosis = analyze(args.file, **options)._diagnosis
+        if progress := options["progress"]:
+            progress("Writing both timelines")
+        with (
+            atomic_output(args.output, force=args.force, inputs=[args.file]) as partial,
+            _opened(partial, name.endswith(".gz")) as file,
+        ):
+            write(diagnosis, file)
+    hint = " Open it at https://ui.perfetto.dev." if form == "perfetto" else ""
+    print(f"Wrote {printable(str(args.output))} ({format_bytes(args.output.stat().st_size)}).{hint}")
+    if form == "perfetto" and not is_in_full(diagnosis):
+        print(
+            "The window is large, so calls, details and arrows within a stream are left out. "
+            "For them, choose a shorter one with --nvtx, or with --from and --to."
+        )
+    if diagnosis.result.confidence == "low":
+        print("Warning: the replay misses this run by more than 10%, so the possible timeline is uncertain.")
+    for warning in diagnosis.study.trace.warnings:
+        print(f"Warning: {printable(warning)}")
+    return 0

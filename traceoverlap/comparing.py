@@ -1,0 +1,78 @@
+"""The Python interface to a comparison of two runs."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from traceoverlap.analysis import compare as plain
+from traceoverlap.analysis.timeline import recorded_timeline
+from traceoverlap.api import Options, analyze
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.output import atomic_output
+from traceoverlap.results import Analysis
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_Run = str | os.PathLike[str] | Analysis
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(plain.Comparison):
+    """Two runs of a program. Its fields are those of the JSON, and `before` and `after` are whole analyses.
+
+    As the last line of a notebook's cell it shows the verdict, both timelines and the causes.
+    `print` gives the terminal's report.
+    """
+
+    before: Analysis
+    after: Analysis
+
+    def timeline(self) -> Figure:
+        """Draw both recorded runs on one time axis, as a plotly figure."""
+        from traceoverlap.report.figures import stacked_timelines_figure
+
+        runs = {"Before": self.before, "After": self.after}
+        return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
+
+    def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
+        from traceoverlap.report.comparison import comparison_page
+
+        target = Path(path)
+        if target.is_file() and not force:
+            raise TraceOverlapError(f"{target} exists. Choose another name, or pass force=True to replace it.")
+        with atomic_output(target, force=force, inputs=[self.before._path, self.after._path]) as partial:
+            partial.write_text(comparison_page(self, self.timeline()), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.verdict}>"
+
+    def __str__(self) -> str:
+        from traceoverlap.report.comparison import comparison_text
+
+        return comparison_text(self)
+
+    def _ipython_display_(self) -> None:
+        from traceoverlap.notebook import _show
+        from traceoverlap.report.comparison import changes_html, verdict_html
+
+        _show(str(self), verdict_html(self), self.timeline, changes_html(self))
+
+
+def compare(before: _Run, after: _Run, **options: Unpack[Options]) -> Comparison:
+    """Say whether a fix worked: the change in time and overlap, the causes that went, and what to do next.
+
+    Args:
+        before, after: each a trace's path, or what `analyze` returned for it.
+        options: those of `analyze`, for each run that is given as a path. For two different windows, analyse first.
+    """
+    chosen = [name for name, value in options.items() if value is not None and name != "progress"]
+    if chosen and isinstance(before, Analysis) and isinstance(after, Analysis):
+        raise TraceOverlapError(f"Both runs are analysed already, so {chosen[0]} has no effect. Pass it to analyze.")
+    first, second = (run if isinstance(run, Analysis) else analyze(run, **options) for run in (before, after))
+    found = plain.compare_diagnoses(first._diagnosis, second._diagnosis)
+    return Comparison(**vars(replace(found, before=first, after=second)))

@@ -1,0 +1,1 @@
+"""The recorded and the possible timeline as files for other tools."""
