@@ -23,9 +23,8 @@ class Intervals(NamedTuple):
         if not len(self.start):
             return np.zeros(len(instants), np.int64)
         last = np.maximum(np.searchsorted(self.start, instants, "right") - 1, 0)
-        lengths = self.end - self.start
-        unreached = np.clip(self.end[last] - instants, 0, lengths[last])
-        covered: NDArray[np.int64] = np.cumsum(lengths)[last] - unreached
+        unreached = np.clip(self.end[last] - instants, 0, self.end[last] - self.start[last])
+        covered: NDArray[np.int64] = np.cumsum(self.end - self.start)[last] - unreached
         return covered
 
     def within(self, start: NDArray[Any], end: NDArray[Any]) -> NDArray[np.int64]:
@@ -33,6 +32,8 @@ class Intervals(NamedTuple):
         return self.before(end) - self.before(start)
 
     def intersect(self, other: Intervals) -> Intervals:
+        if len(self.start) > len(other.start):
+            return other.intersect(self)
         first = np.searchsorted(other.end, self.start, "right")
         counts = np.searchsorted(other.start, self.end, "left") - first
         mine = np.repeat(np.arange(len(counts)), counts)
@@ -51,6 +52,8 @@ def union(start: NDArray[Any], end: NDArray[Any], bridge_ns: int = 0) -> Interva
     if (start[1:] < start[:-1]).any():
         order = np.argsort(start, kind="stable")
         start, end = start[order], end[order]
+    if (start[1:] > (end[:-1] + bridge_ns if bridge_ns else end[:-1])).all():
+        return Intervals(start, end)
     reach = np.maximum.accumulate(end)
     breaks = start[1:] > reach[:-1] + bridge_ns
     return Intervals(start[np.append(True, breaks)], reach[np.append(breaks, True)])

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from traceoverlap.analysis.attribution import Suspicion, apportion, find_causes, plan_order
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.certainty import confidence, predicted_range
 from traceoverlap.analysis.findings import public_fix, write_finding
-from traceoverlap.analysis.glance import Glance, take_glance
+from traceoverlap.analysis.glance import Glance, binned
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.outcome import Outcome, replay_with
-from traceoverlap.analysis.overlap import describe_devices
-from traceoverlap.analysis.repeats import find_repeats
-from traceoverlap.analysis.result import Finding, PlanStep, Quality, Result
+from traceoverlap.analysis.overlap import Summary, activity, describe_device, recorded_spans, summarise
+from traceoverlap.analysis.repeats import Repeated, describe_repeats, find_repeated
+from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Repeats, Result
 from traceoverlap.analysis.study import Study
+from traceoverlap.memory import release_freed
 from traceoverlap.replay.catalogue import Fix
+from traceoverlap.trace import Array, column
 from traceoverlap.units import format_time
 
 LIMITS = {"compute": "compute", "upload": "uploads", "download": "downloads", "host": "the host"}
@@ -32,76 +37,113 @@ class Diagnosis:
     glance: Glance
 
 
+class _Possible(NamedTuple):
+    """What the result needs of the possible run, whose replay is too large to keep."""
+
+    length: int
+    limit: str
+    repeated: list[Repeated]
+    devices: dict[int, tuple[Summary, dict[str, Array]]]
+
+
+def _digest(study: Study, replay: Callable[[], Outcome]) -> _Possible:
+    outcome = replay()
+    length, limit, repeated = outcome.replay.length, outcome.limit, find_repeated(study, outcome)
+    spans, devices = outcome.spans(), {}
+    del outcome
+    for device in column(study.trace.devices, "id").tolist():
+        busy = activity(spans, device)
+        devices[device] = summarise(busy), binned(busy, study.trace.start_ns, max(study.wall_ns, length))
+    return _Possible(length, limit, repeated, devices)
+
+
+def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tuple[Repeats, ...], Glance]:
+    trace, axis_ns = study.trace, max(study.wall_ns, possible.length)
+    ids, spans = column(trace.devices, "id"), recorded_spans(trace)
+    devices, repeats, glances = [], {}, []
+    for row, fitted in zip(np.argsort(ids), study.replayer.base.hardware.devices, strict=True):
+        device = int(ids[row])
+        actual, (summary, lanes) = activity(spans, device), possible.devices[device]
+        devices.append(describe_device(trace, row, actual, summary, fitted))
+        repeats |= {one.name: describe_repeats(one, actual) for one in possible.repeated if one.device == device}
+        glances.append(Glance(device, axis_ns, binned(actual, trace.start_ns, axis_ns), lanes))
+    busiest = max(range(len(devices)), key=lambda index: (devices[index].copy_busy_ns, devices[index].kernel_busy_ns))
+    return (
+        tuple(devices),
+        tuple(repeats[one.name] for one in possible.repeated if one.name in repeats),
+        glances[busiest],
+    )
+
+
+def _findings(study: Study, suspicion: Suspicion, shares: Mapping[str, float], possible_ns: int) -> list[Finding]:
+    findings = []
+    for cause, lost_ns in apportion(shares, study.replay_ns - possible_ns).items():
+        fix = suspicion.fixes[cause]
+        replayed_whole = len(shares) == 1 and not study.excerpts.whole
+        alone_ns = possible_ns if replayed_whole else study.estimate([public_fix(fix)])
+        findings.append(write_finding(study, CAUSES[cause], fix, lost_ns, alone_ns))
+    return sorted(findings, key=lambda finding: -finding.lost_ns)
+
+
 def _plan(study: Study, suspicion: Suspicion, shares: Mapping[str, float], possible_ns: int) -> tuple[PlanStep, ...]:
     steps, done = [], []
     for cause, needs in plan_order(suspicion, shares).items():
         done.append(cause)
-        predicted_ns = possible_ns if len(done) == len(shares) else suspicion.length(done)
-        reach = predicted_range(study, [suspicion.fixes[one] for one in done], predicted_ns)
+        fixes = [suspicion.fixes[one] for one in done]
+        predicted_ns = possible_ns if len(done) == len(shares) else study.estimate(fixes)
+        reach = predicted_range(study, fixes, predicted_ns)
         names = [str(public_fix(suspicion.fixes[one])) for one in (cause, *needs)]
         steps.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:])))
     return tuple(steps)
 
 
-def _verdict(study: Study, possible: Outcome, findings: list[Finding], worth_fixing: bool, level: str) -> str:
-    gain, limit = study.replay_ns - possible.replay.length, LIMITS[possible.limit]
+def _verdict(study: Study, possible: _Possible, findings: list[Finding], worth_fixing: bool, level: str) -> str:
+    limit = LIMITS[possible.limit]
     if level == "low":
-        missed = study.wall_ns - study.replay_ns
-        found = f"{findings[0].title.lower()}" if worth_fixing else "nothing worth fixing"
-        return (
-            f"Uncertain: the replay misses this run by {abs(missed) / study.wall_ns:.0%}, which is unexplained. "
-            f"In the rest: {found}."
-        )
+        missed = abs(study.wall_ns - study.replay_ns) / study.wall_ns
+        found = findings[0].title[0].lower() + findings[0].title[1:] if worth_fixing else "nothing worth fixing"
+        return f"Uncertain: the replay misses this run by {missed:.0%}, which is unexplained. In the rest: {found}."
     if not worth_fixing:
-        small = f" Small changes would gain {gain / study.wall_ns:.0%} at most." if findings else ""
-        return f"Nothing worth fixing: limited by {limit}.{small}"
+        gain = (study.replay_ns - possible.length) / study.wall_ns
+        return f"Nothing worth fixing: limited by {limit}." + f" Small changes would gain {gain:.0%}." * bool(findings)
     return (
-        f"{format_time(study.wall_ns)} could be {format_time(possible.replay.length)} "
-        f"({study.wall_ns / max(possible.replay.length, 1):.1f}x as fast), then limited by {limit}."
+        f"{format_time(study.wall_ns)} could be {format_time(possible.length)} "
+        f"({study.wall_ns / max(possible.length, 1):.1f}x as fast), then limited by {limit}."
     )
 
 
+def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:
+    sampled = (
+        "The run is long, so each cause's share and the times before the plan's last step come from "
+        f"{len(study.excerpts.parts)} stretches of it. The replay, the possible time and whatif cover all of it."
+    )
+    return (*study.trace.warnings, *[sampled] * (len(findings) > 1 and not study.excerpts.whole))
+
+
 def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None) -> Diagnosis:
-    progress("Replaying the run")
-    unchanged = replay_with(study, ())
-    if not study.excerpts.whole:
-        del unchanged  # a long run's replay is too large to keep while the fixes are tried
     progress("Trying fixes")
     suspicion, shares = find_causes(study.excerpts)
-    progress("Replaying the fixed run")
-    reusable = not shares and study.excerpts.whole
-    possible = unchanged if reusable else replay_with(study, suspicion.fixes.values())
-    if shares and possible.replay.length >= study.replay_ns:  # the excerpts promised what the whole run does not keep
-        suspicion, shares, possible = suspicion.without(*shares), {}, replay_with(study, ())
-    possible_ns = possible.replay.length
+    if shares:
+        progress("Replaying the run")
+        release_freed(study.seen.program.size)
+        study.replayer.length()
+    progress("Replaying the possible run")
+    possible = _digest(study, lambda: replay_with(study, suspicion.fixes.values()))
+    if shares and possible.length >= study.replay_ns:  # the excerpts promised what the whole run does not keep
+        suspicion, shares, possible = suspicion.without(*shares), {}, _digest(study, lambda: replay_with(study, ()))
 
     progress("Collecting the evidence")
-    spans = possible.spans()
-    devices = describe_devices(study.trace, spans, study.replayer.base.hardware)
-    glance = take_glance(study.trace, spans, possible_ns)
-    del spans
-    findings = []
-    for cause, lost_ns in apportion(shares, study.replay_ns - possible_ns).items():
-        fix = suspicion.fixes[cause]
-        exact = len(shares) == 1 and not study.excerpts.whole
-        alone_ns = possible_ns if exact else study.excerpts.length([public_fix(fix)])
-        findings.append(write_finding(study, CAUSES[cause], fix, lost_ns, alone_ns))
-    findings.sort(key=lambda finding: -finding.lost_ns)
+    devices, repeats, glance = _measure(study, possible)
+    findings = _findings(study, suspicion, shares, possible.length)
     lost = [finding.lost_ns / study.wall_ns for finding in findings]
     worth_fixing = max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
     level, doubts = confidence(study)
-    warnings = study.trace.warnings
-    if len(findings) > 1 and not study.excerpts.whole:
-        warnings += (
-            f"The run is long, so each cause's share and the times before the plan's last step come from "
-            f"{len(study.excerpts.parts)} stretches of it. The replay and the possible time cover all of it, as whatif does.",
-        )
     result = Result(
         window=study.window,
         wall_ns=study.wall_ns,
         replay_ns=study.replay_ns,
-        possible_ns=possible_ns,
-        possible_range_ns=predicted_range(study, list(suspicion.fixes.values()), possible_ns),
+        possible_ns=possible.length,
+        possible_range_ns=predicted_range(study, list(suspicion.fixes.values()), possible.length),
         unexplained_ns=study.wall_ns - study.replay_ns,
         limit=possible.limit,
         confidence=level,
@@ -111,10 +153,10 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         framework=study.framework,
         devices=devices,
         findings=tuple(findings),
-        plan=_plan(study, suspicion, shares, possible_ns),
+        plan=_plan(study, suspicion, shares, possible.length),
         notes=tuple(note for module in NOTES.values() if (note := module.find(study))),
-        repeats=find_repeats(study, possible),
+        repeats=repeats,
         counters=tuple(Quality(one.id, one.count, one.meaning) for one in study.trace.counters),
-        warnings=warnings,
+        warnings=_warnings(study, findings),
     )
     return Diagnosis(result, study, suspicion.fixes, glance)

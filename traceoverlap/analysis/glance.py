@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.overlap import Spans, recorded_spans
-from traceoverlap.schema import KERNEL_KINDS, OpKind
-from traceoverlap.trace import Array, Trace
+from traceoverlap.analysis.overlap import Activity
+from traceoverlap.trace import Array
 
 BINS = 720
-_LANES = {"upload": (OpKind.UPLOAD,), "kernels": KERNEL_KINDS, "download": (OpKind.DOWNLOAD,), "peer": (OpKind.PEER,)}
 
 
 class Glance(NamedTuple):
@@ -21,17 +19,9 @@ class Glance(NamedTuple):
     possible: dict[str, Array]
 
 
-def take_glance(trace: Trace, possible: Spans, possible_ns: int) -> Glance:
-    actual = recorded_spans(trace)
-    ids = [row["id"] for row in trace.devices.to_pylist()]
-    copies = ~actual.of_kinds(KERNEL_KINDS)
-    device = ids[0] if len(ids) == 1 else max(ids, key=lambda one: actual.busy(copies & (actual.device == one)).length)
-    axis_ns = max(trace.end_ns - trace.start_ns, possible_ns)
-    edges = trace.start_ns + np.linspace(0, axis_ns, BINS + 1).astype(np.int64)
-
-    def lanes(spans: Spans) -> dict[str, Array]:
-        rows = {name: spans.of_kinds(kinds) & (spans.device == device) for name, kinds in _LANES.items()}
-        busy = {name: spans.busy(mine).before(edges) for name, mine in rows.items() if mine.any()}
-        return {name: np.diff(before) / np.maximum(np.diff(edges), 1) for name, before in busy.items()}
-
-    return Glance(device, axis_ns, lanes(actual), lanes(possible))
+def binned(busy: Activity, start_ns: int, axis_ns: int) -> dict[str, Array]:
+    edges = start_ns + np.linspace(0, axis_ns, BINS + 1).astype(np.int64)
+    lanes = {"upload": busy.directions["upload"], "kernels": busy.kernels} | busy.directions
+    return {
+        name: np.diff(lane.before(edges)) / np.maximum(np.diff(edges), 1) for name, lane in lanes.items() if lane.length
+    }

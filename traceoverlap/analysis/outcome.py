@@ -13,6 +13,7 @@ from traceoverlap.graph.blockers import find_blockers
 from traceoverlap.graph.critical import walk_back
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, GRAPH, NO_LANE, OP, PEER, SM, UP
+from traceoverlap.memory import release_freed
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.scenario import Replay, Scenario
 from traceoverlap.trace import Array, column
@@ -82,6 +83,7 @@ class Outcome:
 
 def replay_with(study: Study, fixes: Iterable[Fix]) -> Outcome:
     scenario, done = study.replayer.apply(fixes)
+    release_freed(scenario.program.size)
     replay = scenario.replay()
     study.replayer.note_length(done, replay.length)
     return Outcome(study, done, scenario, replay)

@@ -23,9 +23,7 @@ class Spans(NamedTuple):
         return union(self.start[rows], self.end[rows])
 
     def of_kinds(self, kinds: tuple[OpKind, ...]) -> Array:
-        wanted = np.zeros(len(OpKind), np.bool_)
-        wanted[list(kinds)] = True
-        mask: Array = wanted[self.kind]
+        mask: Array = np.logical_or.reduce([self.kind == int(kind) for kind in kinds])
         return mask
 
 
@@ -36,8 +34,37 @@ def recorded_spans(trace: Trace) -> Spans:
     return Spans(start, end, column(trace.ops, "kind"), column(trace.ops, "device"))
 
 
-def _share(kernels: Intervals, copies: Intervals, overlap_ns: int) -> float:
-    return overlap_ns / max(min(kernels.length, copies.length), 1)
+class Activity(NamedTuple):
+    """When one device was busy with what."""
+
+    kernels: Intervals
+    copies: Intervals
+    overlap: Intervals
+    directions: dict[str, Intervals]
+
+    @property
+    def overlap_share(self) -> float:
+        return self.overlap.length / max(min(self.kernels.length, self.copies.length), 1)
+
+
+def activity(spans: Spans, device: int) -> Activity:
+    here = spans.device == device
+    kernels, copies = (spans.busy(here & spans.of_kinds(kinds)) for kinds in (KERNEL_KINDS, LINK_KINDS))
+    directions = {kind.name.lower(): spans.busy(here & (spans.kind == kind)) for kind in LINK_KINDS}
+    return Activity(kernels, copies, kernels.intersect(copies), directions)
+
+
+class Summary(NamedTuple):
+    """What is kept of a replay's activity."""
+
+    kernel_ns: int
+    copy_ns: int
+    overlap_ns: int
+    overlap_share: float
+
+
+def summarise(busy: Activity) -> Summary:
+    return Summary(busy.kernels.length, busy.copies.length, busy.overlap.length, busy.overlap_share)
 
 
 def _bandwidth(trace: Trace, here: Array) -> tuple[Bandwidth, ...]:
@@ -70,38 +97,34 @@ def _constants(device: hardware.Device) -> tuple[Constant, ...]:
 
 def communicating(trace: Trace) -> Array:
     """The operations that are NCCL's."""
-    found: Array = np.array([name.lower().startswith("nccl") for name in labels(trace.ops)])[column(trace.ops, "name")]
+    named = np.array([name.lower().startswith("nccl") for name in labels(trace.ops)])
+    found: Array = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
     return found
 
 
-def describe_devices(trace: Trace, possible: Spans, model: hardware.Hardware) -> tuple[Device, ...]:
-    actual, devices = recorded_spans(trace), []
-    is_kernel, is_copy, is_nccl = actual.of_kinds(KERNEL_KINDS), actual.of_kinds(LINK_KINDS), communicating(trace)
-    for row, fitted in zip(sorted(trace.devices.to_pylist(), key=lambda row: row["id"]), model.devices, strict=True):
-        here, there = actual.device == row["id"], possible.device == row["id"]
-        kernels, copies = actual.busy(here & is_kernel), actual.busy(here & is_copy)
-        new_kernels, new_copies = (possible.busy(there & possible.of_kinds(k)) for k in (KERNEL_KINDS, LINK_KINDS))
-        overlap_ns, possible_ns = kernels.intersect(copies).length, new_kernels.intersect(new_copies).length
-        directions = {kind.name.lower(): actual.busy(here & (actual.kind == kind)) for kind in LINK_KINDS}
-        devices.append(
-            Device(
-                id=row["id"],
-                name=row["name"],
-                kernel_count=int((here & is_kernel).sum()),
-                kernel_busy_ns=kernels.length,
-                copy_busy_ns=copies.length,
-                overlap_ns=overlap_ns,
-                overlap_share=_share(kernels, copies, overlap_ns),
-                communication_ns=actual.busy(here & is_kernel & is_nccl).length,
-                possible_kernel_busy_ns=new_kernels.length,
-                possible_copy_busy_ns=new_copies.length,
-                possible_overlap_ns=possible_ns,
-                possible_overlap_share=_share(new_kernels, new_copies, possible_ns),
-                directions=tuple(
-                    Direction(name, busy.length, busy.intersect(kernels).length) for name, busy in directions.items()
-                ),
-                bandwidth=_bandwidth(trace, here),
-                constants=_constants(fitted),
-            )
-        )
-    return tuple(devices)
+def describe_device(trace: Trace, row: int, actual: Activity, possible: Summary, fitted: hardware.Device) -> Device:
+    """`row` is the device's in the trace's table."""
+    device, name = (trace.devices.column(name)[row].as_py() for name in ("id", "name"))
+    spans = recorded_spans(trace)
+    here = spans.device == device
+    kernels = here & spans.of_kinds(KERNEL_KINDS)
+    return Device(
+        id=device,
+        name=name,
+        kernel_count=int(kernels.sum()),
+        kernel_busy_ns=actual.kernels.length,
+        copy_busy_ns=actual.copies.length,
+        overlap_ns=actual.overlap.length,
+        overlap_share=actual.overlap_share,
+        communication_ns=spans.busy(kernels & communicating(trace)).length,
+        possible_kernel_busy_ns=possible.kernel_ns,
+        possible_copy_busy_ns=possible.copy_ns,
+        possible_overlap_ns=possible.overlap_ns,
+        possible_overlap_share=possible.overlap_share,
+        directions=tuple(
+            Direction(direction, busy.length, busy.intersect(actual.overlap).length)
+            for direction, busy in actual.directions.items()
+        ),
+        bandwidth=_bandwidth(trace, here),
+        constants=_constants(fitted),
+    )

@@ -1,15 +1,15 @@
 """Figures per step, for NVTX ranges that repeat."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.analysis.outcome import Outcome
-from traceoverlap.analysis.overlap import recorded_spans
+from traceoverlap.analysis.overlap import Activity
 from traceoverlap.analysis.result import Repeats, Step
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import LOADING, OP, Program, Timing
-from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, Trace, column, labels
 
 _AT_LEAST = 3
@@ -50,64 +50,75 @@ def _in_turn(begin: Array, end: Array) -> tuple[Array, Array]:
     return np.minimum(np.maximum(begin, np.append(0, end[:-1])), end), end
 
 
-def _figures(study: Study, possible: Outcome, name: str, rows: Array) -> Repeats | None:
-    trace, program, timing = study.trace, study.seen.program, study.seen.timing
+class Repeated(NamedTuple):
+    """The instances of one range that issued GPU work, on the trace's clock."""
+
+    name: str
+    device: int
+    begin: Array
+    end: Array
+    possible: Array  # each one's length in the possible run
+    warm_up: int
+
+
+def _instance_of_steps(study: Study, rows: Array, opens: Array, closes: Array) -> Array:
+    """Per step, the instance that its call was made in, on any thread of the ranges' process; or -1."""
+    enter, process = study.seen.timing.enter, study.recording.process
+    instance = (np.searchsorted(opens, enter, "right") - 1).astype(np.int32)
+    foreign = process != process[column(study.trace.ranges, "thread")[rows[0]]]
+    instance[(enter >= closes[instance]) | foreign[study.seen.program.thread]] = -1
+    return instance
+
+
+def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeated | None:
+    trace, program, count = study.trace, study.seen.program, len(rows)
     opens, closes = (
-        np.clip(column(trace.ranges, n)[rows] - trace.start_ns, 0, study.wall_ns) for n in ("start_ns", "end_ns")
+        np.clip(column(trace.ranges, edge)[rows] - trace.start_ns, 0, study.wall_ns) for edge in ("start_ns", "end_ns")
     )
-    instance = (np.searchsorted(opens, timing.enter, "right") - 1).astype(np.int32)
-    process = study.recording.process
-    instance[
-        (timing.enter >= closes[instance])
-        | (process != process[column(trace.ranges, "thread")[rows[0]]])[program.thread]
-    ] = -1
-    works = np.bincount(instance[program.action == OP] + 1, minlength=len(rows) + 1)[1:] > 0
+    instance = _instance_of_steps(study, rows, opens, closes)
+
+    def holds(steps: Array) -> Array:
+        return np.bincount(instance[steps] + 1, minlength=count + 1)[1:] > 0
+
+    works = holds(program.action == OP)
     if works.sum() < _AT_LEAST:
         return None
-    first, last = (times[works] for times in _extents(program, timing, instance, len(rows)))
-    begin, end = _in_turn(opens[works], np.maximum(closes[works], last))
-    fixed = possible.scenario.program
-    new_first, new_last = (
-        times[works] for times in _extents(fixed, possible.replay.timing, instance[fixed.origin], len(rows))
-    )
+    opens, closes, fixed = opens[works], closes[works], possible.scenario.program
+    first, last = (times[works] for times in _extents(program, study.seen.timing, instance, count))
+    begin, end = _in_turn(opens, np.maximum(closes, last))
+    new_first, new_last = (t[works] for t in _extents(fixed, possible.replay.timing, instance[fixed.origin], count))
     if (new_last < 0).any():  # the chunks were cut anew, so the steps are no longer told apart
         after = np.full(len(begin), (end - begin).mean() * possible.replay.length / study.wall_ns)
     else:
-        new_begin, new_end = _in_turn(
-            new_first - (first - opens[works]), new_last + np.maximum(closes[works] - last, 0)
-        )
+        new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0))
         after = new_end - new_begin
+    unusual = (end - begin > _SLOWER * np.median((end - begin)[len(end) // 2 :])) | holds(program.has(LOADING))[works]
+    warm_up = min(int(np.append(unusual, False).argmin()), len(end) // 2)
+    device = column(trace.streams, "device")[program.stream[((program.action == OP) & (instance >= 0)).argmax()]]
+    return Repeated(name, int(device), begin + trace.start_ns, end + trace.start_ns, after, warm_up)
 
-    spans, wall = recorded_spans(trace), end - begin
-    here = spans.device == column(trace.streams, "device")[program.stream[(program.action == OP) & (instance >= 0)][0]]
-    kernels, copies = (spans.busy(here & spans.of_kinds(kinds)) for kinds in (KERNEL_KINDS, LINK_KINDS))
-    busy = [
-        one.within(begin + trace.start_ns, end + trace.start_ns) for one in (kernels, copies, kernels.intersect(copies))
-    ]
-    loads = (np.bincount(instance[program.has(LOADING)] + 1, minlength=len(rows) + 1)[1:] > 0)[works]
-    unusual = (wall > _SLOWER * np.median(wall[len(wall) // 2 :])) | loads
-    warm_up = min(int(np.append(unusual, False).argmin()), len(wall) // 2)
-    steps = tuple(
-        Step(
-            int(begin[i]) + trace.start_ns,
-            int(wall[i]),
-            int(after[i]),
-            int(busy[0][i]),
-            int(busy[1][i]),
-            int(busy[2][i]),
-            i < warm_up,
-        )
-        for i in range(min(len(wall), _LISTED))
+
+def find_repeated(study: Study, possible: Outcome) -> list[Repeated]:
+    found: list[Repeated] = []
+    for name, rows in _repeated(study.trace) if study.trace.ranges.num_rows >= _AT_LEAST else ():
+        if len(found) < _MOST_NAMES and (measured := _measure(study, possible, name, rows)):
+            found.append(measured)
+    return found
+
+
+def describe_repeats(one: Repeated, actual: Activity) -> Repeats:
+    """`actual` is the activity of the device that the steps work on."""
+    wall = one.end - one.begin
+    kernels, copies, overlap = (
+        busy.within(one.begin, one.end) for busy in (actual.kernels, actual.copies, actual.overlap)
     )
-    usual = [int(np.median(values[warm_up:])) for values in (wall, after, busy[2])]
-    return Repeats(name, len(wall), warm_up, int(wall[:warm_up].sum()), usual[0], usual[1], usual[2], steps)
-
-
-def find_repeats(study: Study, possible: Outcome) -> tuple[Repeats, ...]:
-    if study.trace.ranges.num_rows < _AT_LEAST:
-        return ()
-    found: list[Repeats] = []
-    for name, rows in _repeated(study.trace):
-        if len(found) < _MOST_NAMES and (figures := _figures(study, possible, name, rows)):
-            found.append(figures)
-    return tuple(found)
+    listed = np.stack([one.begin, wall, one.possible.astype(np.int64), kernels, copies, overlap], axis=1)[
+        :_LISTED
+    ].tolist()
+    steps = tuple(Step(*figures, warm_up=number < one.warm_up) for number, figures in enumerate(listed))  # type: ignore[misc]
+    wall_ns, possible_ns, overlap_ns = (
+        int(np.median(values[one.warm_up :])) for values in (wall, one.possible, overlap)
+    )
+    return Repeats(
+        one.name, len(wall), one.warm_up, int(wall[: one.warm_up].sum()), wall_ns, possible_ns, overlap_ns, steps
+    )

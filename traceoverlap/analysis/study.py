@@ -1,6 +1,7 @@
 """A trace with its calibrated model: what every question about it starts from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from traceoverlap.analysis.result import Window
@@ -10,6 +11,7 @@ from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import OP
 from traceoverlap.graph.steps import Recording
 from traceoverlap.replay.calibrate import Overrides, calibrate
+from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts, choose_excerpts
 from traceoverlap.replay.framework import FRAMEWORKS, PYTHON_FRAMEWORKS, recognise
 from traceoverlap.replay.replayer import Replayer
@@ -43,6 +45,10 @@ class Study:
     def excerpts(self) -> Excerpts:
         return choose_excerpts(self.replayer, self.seen.timing)
 
+    def estimate(self, fixes: Iterable[Fix]) -> int:
+        """The window with these fixes: replayed whole, or scaled from the excerpts of a long run."""
+        return round(self.excerpts.length(fixes) / max(self.excerpts.length(), 1) * self.replay_ns)
+
 
 def check_options(framework: str | None, overrides: Overrides) -> None:
     if framework is not None and framework not in FRAMEWORKS:
@@ -61,4 +67,4 @@ def study_trace(trace: Trace, framework: str | None = None, overrides: Overrides
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )
     scenario, seen = calibrate(recording, overrides or Overrides(), framework in PYTHON_FRAMEWORKS)
-    return Study(recording, seen, Replayer(scenario), framework)
+    return Study(replace(recording, program=scenario.program), seen, Replayer(scenario), framework)

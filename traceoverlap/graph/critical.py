@@ -97,7 +97,6 @@ def _walk(
     program: Program,
     timing: Timing,
     blockers: Blockers,
-    lane: Array,
     before: Array,
     path: Path,
 ) -> int:
@@ -118,7 +117,7 @@ def _walk(
                 link, other = OTHER_THREAD, giver
             link, begin = (START, 0) if other < 0 else (link, timing.leave[other])
         begin = min(begin, time)
-        path.totals[lane[step] if place == _ON_GPU else NO_LANE] += time - begin
+        path.totals[program.lane[step] if place == _ON_GPU else NO_LANE] += time - begin
         if rows < len(path.step):
             path.step[rows], path.on_gpu[rows], path.link[rows], path.begin[rows] = step, place == _ON_GPU, link, begin
         rows, step, place, time = rows + 1, other, next_place, begin
@@ -135,5 +134,5 @@ def walk_back(seen: Observed, step: int | None = None, most_rows: int | None = N
     size = 3 * program.size if most_rows is None else most_rows
     path = Path(*(np.empty(size, kind) for kind in (np.int32, np.bool_, np.int8, np.int64)), np.zeros(LANES, np.int64))
     before = frozen(previous(program.thread))
-    rows = _walk(program.size, step, place, program, timing, seen.blockers, frozen(program.lane), before, path)
+    rows = _walk(program.size, step, place, program, timing, seen.blockers, before, path)
     return Path(path.step[:rows], path.on_gpu[:rows], path.link[:rows], path.begin[:rows], path.totals)

@@ -68,6 +68,7 @@ class Program(NamedTuple):
     hold: Array
     flags: Array
     kind: Array  # an OpKind, or -1
+    lane: Array  # follows from the kind
     thread: Array
     stream: Array  # row in Streams, or -1
     gap: Array  # host time since the thread's previous step
@@ -86,11 +87,6 @@ class Program(NamedTuple):
         return len(self.action)
 
     @property
-    def lane(self) -> Array:
-        lanes: Array = _LANE_OF_KIND[self.kind]
-        return lanes
-
-    @property
     def blocks(self) -> Array:
         """The steps in which the host may wait for the GPU."""
         mask: Array = (self.wait != NO_WAIT) | (self.hold != NO_HOLD) | (self.awaits >= 0)
@@ -101,11 +97,14 @@ class Program(NamedTuple):
         return mask
 
     def replace(self, **columns: Any) -> Program:
+        if "kind" in columns:
+            columns["lane"] = _LANE_OF_KIND[columns["kind"]]
         return self._replace(**{name: frozen(values, _TYPES[name]) for name, values in columns.items()})
 
     def edit(self, rows: Array, **values: Any) -> Program:
         """Return a program with new values in the given rows. Columns that stay the same are shared."""
         columns = {}
+        rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         for name, value in values.items():
             if (getattr(self, name)[rows] != value).any():
                 columns[name] = getattr(self, name).copy()
@@ -129,7 +128,7 @@ class Program(NamedTuple):
 
 REFERENCES = ("needs", "awaits", "follows")
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("action", "wait", "hold", "kind"), np.int8),
+    **dict.fromkeys(("action", "wait", "hold", "kind", "lane"), np.int8),
     **dict.fromkeys(("thread", "stream", "origin", *REFERENCES), np.int32),
     **dict.fromkeys(("gap", "cost", "tail", "work", "bytes"), np.int64),
     "flags": np.int16,
@@ -139,10 +138,11 @@ _TYPES: dict[str, Any] = {
 
 def make_program(size: int, **columns: Any) -> Program:
     """Build a program; a column that is left out is zero, or -1 where that means none."""
-    for name in ("kind", "stream", *REFERENCES):
-        columns.setdefault(name, np.full(size, -1, _TYPES[name]))
-    columns.setdefault("origin", np.arange(size, dtype=np.int32))
-    return Program(*(frozen(columns.get(name, np.zeros(size, _TYPES[name])), _TYPES[name]) for name in Program._fields))
+    none = np.full(size, -1, np.int32)
+    columns = (
+        dict.fromkeys(("kind", "stream", *REFERENCES), none) | {"origin": np.arange(size, dtype=np.int32)} | columns
+    )
+    return Program(*(frozen(np.zeros(size, _TYPES[name])) for name in Program._fields)).replace(**columns)
 
 
 class Streams(NamedTuple):

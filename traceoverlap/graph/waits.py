@@ -184,11 +184,10 @@ def _full_queues(recording: Recording) -> Program:
 def _check_against_times(recording: Recording, blockers: Blockers) -> Program:
     """Drop each wait that the recording contradicts. A sync without a fitting target gets one by its timing."""
     program, timing = recording.program, recording.timing
-    broken = (
-        (program.action == OP) & (blockers.rule == EVENT) & (pick(timing.end, blockers.gpu) > timing.start + SKEW_NS)
-    )
+    broken = np.flatnonzero((blockers.rule == EVENT) & (program.action == OP))
+    broken = broken[timing.end[blockers.gpu[broken]] > timing.start[broken] + SKEW_NS]
     program = program.edit(_marks_before(program, blockers, broken), needs=-1)
-    rows = np.flatnonzero(program.blocks | program.has(SYNC))
+    rows = np.flatnonzero((blockers.host >= 0) & (program.hold == NO_HOLD) | program.has(SYNC))
     waited, enter, leave = pick(timing.end, blockers.host[rows]), timing.enter[rows], timing.leave[rows]
     at_edge = leave >= recording.trace.end_ns - recording.trace.start_ns
     early = waited > leave + SKEW_NS
@@ -205,8 +204,8 @@ def _check_against_times(recording: Recording, blockers: Blockers) -> Program:
 
 def _marks_before(program: Program, blockers: Blockers, ops: Array) -> Array:
     """The stream waits that tie the given operations to their blockers."""
-    if not ops.any():
-        return np.flatnonzero(ops)
+    if not len(ops):
+        return ops
     marks = np.flatnonzero((program.action == MARK) & (program.needs >= 0))
     ties = np.stack([program.stream[ops], blockers.gpu[ops]]).astype(np.int64)
     keys = program.stream[marks].astype(np.int64) * program.size + blockers.gpu[marks]

@@ -7,7 +7,7 @@ import numpy as np
 from traceoverlap.compiled import frozen
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
-from traceoverlap.graph.program import FAULTING, HOST, LANES, MARK, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
+from traceoverlap.graph.program import ENGINES, FAULTING, HOST, LANES, MARK, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
 from traceoverlap.graph.steps import Recording
 from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.costs import split_costs, usual
@@ -41,6 +41,13 @@ def _override(device: Device, overrides: Overrides) -> Device:
     if overrides.duplex:
         device = replace(device, duplex=(Constant(overrides.duplex, "given"),) * 2)
     return device
+
+
+def _stretches(rows: Array) -> Array:
+    """Of very many operations, a few unbroken stretches show the hardware as well as all do."""
+    if len(rows) <= 2 * _SAMPLE:
+        return rows
+    return np.concatenate([part[: _SAMPLE // 8] for part in np.array_split(rows, 8)])
 
 
 def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
@@ -87,8 +94,8 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program)
     factors = hardware.duplex_factors(program, seen.streams)
     for device, rows in zip(hardware.devices, device_rows, strict=True):
-        for group in np.unique(np.minimum(lane[rows], SM)):
-            mine = rows[np.minimum(lane[rows], SM) == group]
+        groups = np.minimum(lane[rows], SM)
+        for mine in (rows[groups == group] for group in range(ENGINES)):
             shares = fair_shares(start[mine], timing.end[mine], load[mine] / np.float32(FULL))
             less = shares < work[mine]
             mine = mine[less]
@@ -131,7 +138,7 @@ def calibrate(recording: Recording, overrides: Overrides, interpreted: bool) -> 
         whole[:] = True
     devices = tuple(
         _override(fit_link(seen, fit_engines(seen, device, rows, row["copy_engines"], batches), rows, whole), overrides)
-        for device, rows, row in zip(plain.devices, device_rows, described, strict=True)
+        for device, rows, row in zip(plain.devices, map(_stretches, device_rows), described, strict=True)
     )
     hardware = replace(plain, devices=devices)
     if any(device.one_engine or device.serial for device in devices):

@@ -46,7 +46,7 @@ def _stretch(scenario: Scenario, timing: Timing, first: int, stop: int) -> Scena
 
 
 def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
-    """Spans hold equal shares of the time or of the steps, so neither a few long steps nor many short ones are missed."""
+    """Spans hold equal shares of the time or of the steps, to miss neither a few long steps nor many short ones."""
     scenario, size = replayer.base, replayer.base.program.size
     if size <= WHOLE_STEPS:
         return Excerpts(((replayer, 0),), True)
@@ -63,5 +63,5 @@ def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
         middle = int(np.searchsorted(progress, (begin + end) // 2))
         first = max(first, min(middle - _STRETCH_STEPS // 2, stop - _STRETCH_STEPS))
         stretch = _stretch(scenario, recorded, first, min(stop, first + _STRETCH_STEPS))
-        parts.append((Replayer(stretch), round((end - begin) * replayer.length() / max(int(progress[-1]), 1))))
+        parts.append((Replayer(stretch), end - begin))
     return Excerpts(tuple(parts), False)

@@ -106,7 +106,8 @@ class Hardware:
             row[DOWN] = UP if device.one_engine else DOWN
             row[:] = SM if device.serial else row
         table += np.arange(len(self.devices), dtype=np.int16)[:, None] * ENGINES
-        engines: Array = table[pick(streams.device, program.stream, 0), program.lane]
+        device = pick(streams.device, program.stream, 0) if len(table) > 1 else 0
+        engines: Array = table[device, program.lane]
         return engines
 
     def loads(self, program: Program, streams: Streams) -> Array:
@@ -123,7 +124,8 @@ class Hardware:
         is assumed where the trace does not tell."""
         factors = np.array([[factor.value for factor in device.duplex] for device in self.devices])[streams.device]
         assumed = np.array([device.duplex[UP].source == "assumed" for device in self.devices])[streams.device]
-        assumed[program.stream[(program.action == OP) & (program.kind != OpKind.UPLOAD)]] = False
+        if assumed.any():
+            assumed[program.stream[(program.action == OP) & (program.lane != UP)]] = False
         factors[assumed, UP] = factors[assumed].min(axis=1)
         return factors
 

@@ -16,7 +16,7 @@ _TELLING_BYTES = 200_000  # such a copy's time is mostly the link's
 
 
 def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
-    pinned: Array = rows[(seen.program.lane[rows] == lane) & ~seen.program.has(PAGEABLE)[rows]]
+    pinned: Array = rows[((seen.program.lane == lane) & ~seen.program.has(PAGEABLE))[rows]]
     return pinned
 
 
@@ -24,6 +24,8 @@ def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Arra
     """A direction's pinned copies, their time on an uncrowded engine, and the part of it spent in duplex."""
     mine = _pinned(seen, rows, lane)
     start, end = seen.timing.start[mine], seen.timing.end[mine]
+    if not len(mine):
+        return mine, start, start
     took = fair_shares(start, end, np.ones(len(mine), np.float32))
     ready = seen.ready(mine)
     queued = seen.end_of(seen.blockers.engine[mine]) > ready

@@ -19,7 +19,6 @@ from traceoverlap.graph.program import (
     LANES,
     MARK,
     NO_HOLD,
-    NO_LANE,
     PAGEABLE,
     SM,
     UNTIL_START,
@@ -35,6 +34,7 @@ _RESIDENT: Final = 128  # the kernels that a GPU holds at once
 _SLOTS: Final = _RESIDENT + 2 * ENGINES
 _NEVER: Final = 2**62
 _NODE_LATENCY_NS: Final = 200  # between two kernels of a graph
+_ISSUED: Final = -2  # until a step starts, its `start` is this less the time of its issue
 _TOP: Final = 0
 _HEAPED: Final = 1
 _NOW: Final = 2
@@ -59,7 +59,6 @@ class Machine(NamedTuple):
 class _State(NamedTuple):
     counters: Array
     lane: Array  # per step; a mark takes that of the operation behind it
-    issue: Array  # per step
     next_step: Array  # per step, the next in its thread
     at: Array  # per thread, its current step
     free_at: Array  # per thread, when it left its previous step
@@ -118,7 +117,7 @@ def _run_thread(program: Program, graph: Graph, timing: Timing, state: _State, a
     step, clock = state.at[thread], state.free_at[thread]
     enter, leave, start, end = timing
     while step >= 0:
-        if state.issue[step] < 0:
+        if enter[step] < 0:
             giver = program.follows[step]
             if giver >= 0:
                 if leave[giver] < 0:
@@ -140,7 +139,7 @@ def _run_thread(program: Program, graph: Graph, timing: Timing, state: _State, a
                 clock = max(clock, waited) + program.cost[step]
                 state.stack[state.counters[_TOP]] = step
                 state.counters[_TOP] += 1
-            state.issue[step] = clock
+                start[step] = _ISSUED - clock
         if program.hold[step] != NO_HOLD:
             released = start[step] if program.hold[step] == UNTIL_START else end[step]
             if released < 0:
@@ -192,7 +191,7 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
     if _must_sleep(state, graph, end, step, first, stop):
         return
     if program.action[step] == MARK:
-        passed = state.issue[step]
+        passed = _ISSUED - timing.start[step]
         for edge in range(first, stop):
             source = graph.source[edge]
             if end[source] > passed:
@@ -201,7 +200,8 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
         _wake(state, step)
         return
     lane, engine = state.lane[step], machine.engine[step]
-    ready = max(timing.enter[step], state.issue[step] + machine.launch[lane], machine.awake[engine // ENGINES])
+    issued = _ISSUED - timing.start[step]
+    ready = max(timing.enter[step], issued + machine.launch[lane], machine.awake[engine // ENGINES])
     unblocked = ready
     for edge in range(first, stop):
         source = graph.source[edge]
@@ -390,12 +390,9 @@ def _initial_state(program: Program, machine: Machine) -> _State:
     at[program.thread[::-1]] = np.arange(steps - 1, -1, -1, dtype=np.int32)
     stack = np.empty(steps + threads, np.int32)
     stack[:threads] = steps + np.arange(threads)
-    lane = program.lane
-    lane[program.action == MARK] = NO_LANE
     return _State(
         counters=np.array([threads, 0, 0], np.int64),
-        lane=lane,
-        issue=filled(steps, -1, np.int64),
+        lane=program.lane.copy(),
         next_step=frozen(following(program.thread)),
         at=at,
         free_at=filled(threads, 0, np.int64),
