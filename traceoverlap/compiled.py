@@ -23,7 +23,7 @@ _R = TypeVar("_R")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Python runs loops of up to this many items, for up to this many seconds in all.
-_WITH_CACHE = (1_000, 1.0)
+_WITH_CACHE = (1_500, 1.0)
 _WITHOUT_CACHE = (6_000, 6.0)
 
 _unregistered: list[Callable[..., Any]] = []

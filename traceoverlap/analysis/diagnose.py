@@ -49,6 +49,7 @@ class _Possible(NamedTuple):
 def _digest(study: Study, replay: Callable[[], Outcome]) -> _Possible:
     outcome = replay()
     length, limit, repeated = outcome.replay.length, outcome.limit, find_repeated(study, outcome)
+    release_freed(study.seen.program.size)
     spans, devices = outcome.spans(), {}
     del outcome
     for device in column(study.trace.devices, "id").tolist():

@@ -57,10 +57,12 @@ class Outcome:
         recording, program, timing = self.study.recording, self.scenario.program, self.replay.timing
         origin_ns = recording.trace.start_ns
         steps = np.flatnonzero(program.action == OP).astype(np.int32)
+        if (recording.step_of_op >= 0).sum() == (recording.op >= 0).sum():
+            placed = Placed(steps, recording.op[program.origin[steps]], timing.start[steps], timing.end[steps])
+            for times in (placed.start, placed.end):
+                times += origin_ns
+            return placed
         members = np.bincount(recording.step_of_op + 1, minlength=recording.program.size + 1)[1:]
-        if members.max() <= 1:
-            op = recording.op[program.origin[steps]]
-            return Placed(steps, op, timing.start[steps] + origin_ns, timing.end[steps] + origin_ns)
         counts, by_step = members[program.origin[steps]], np.argsort(recording.step_of_op, kind="stable")
         first = (np.cumsum(members) - members + (recording.step_of_op < 0).sum())[program.origin[steps]]
         op = by_step[np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())]
@@ -85,5 +87,6 @@ def replay_with(study: Study, fixes: Iterable[Fix]) -> Outcome:
     scenario, done = study.replayer.apply(fixes)
     release_freed(scenario.program.size)
     replay = scenario.replay()
+    release_freed(scenario.program.size)
     study.replayer.note_length(done, replay.length)
     return Outcome(study, done, scenario, replay)

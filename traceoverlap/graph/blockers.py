@@ -47,12 +47,13 @@ def _trace_back(count: int, action: Array, graph: Graph, timing: Timing, found: 
 
 def ahead_on(resource: Array, timing: Timing) -> Array:
     """For each step, the last to end of those that started earlier on the same resource; a negative one is none."""
-    rows = np.flatnonzero(resource >= 0).astype(np.int32)
-    start = timing.start[rows]
-    if (start[1:] < start[:-1]).any():
-        rows = rows[np.argsort(start, kind="stable")]
     ahead = np.full(len(resource), -1, np.int32)
-    ahead[rows] = pick(rows, earlier_peak(resource[rows], timing.end[rows]))
+    for one in range(int(resource.max(initial=-1)) + 1):
+        rows = np.flatnonzero(resource == one)
+        start = timing.start[rows]
+        if (start[1:] < start[:-1]).any():
+            rows = rows[np.argsort(start, kind="stable")]
+        ahead[rows] = pick(rows, earlier_peak(np.zeros(len(rows), np.int32), timing.end[rows]))
     return ahead
 
 

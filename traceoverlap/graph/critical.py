@@ -128,9 +128,11 @@ def walk_back(seen: Observed, step: int | None = None, most_rows: int | None = N
     """The path to a step's operation, or to the end of the window. The totals cover it whole, whatever `most_rows`."""
     program, timing, place = seen.program, seen.timing, _ON_GPU
     if step is None:
-        ends = np.where(program.action == OP, timing.end, np.where(program.has(FINISH), timing.leave, -1))
-        step = int(ends.argmax())
-        place = _ON_GPU if program.action[step] == OP else _LEAVING
+        ops = program.action == OP
+        step = int((ops & (timing.end == timing.end.max(initial=0, where=ops))).argmax())
+        for finish in np.flatnonzero(program.has(FINISH)):
+            if timing.leave[finish] > timing.end[step]:
+                step, place = int(finish), _LEAVING
     size = 3 * program.size if most_rows is None else most_rows
     path = Path(*(np.empty(size, kind) for kind in (np.int32, np.bool_, np.int8, np.int64)), np.zeros(LANES, np.int64))
     before = frozen(previous(program.thread))
