@@ -73,7 +73,7 @@ def timeline_figure(
         recorded_timeline(diagnosis.study),
     )
     possible, spans = (possible_timeline(diagnosis), blame.evidence_spans(diagnosis)) if blamed else (None, {})
-    title = blame.recorded_title(result) + f"  {literal(result.verdict, 0)}" * (labelled and not blamed)
+    title = blame.recorded_title(result, labelled) + f". {literal(result.verdict, 0)}" * (labelled and not blamed)
 
     def draw(view: View) -> list[Panel]:
         above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title, _HINT)
@@ -82,8 +82,8 @@ def timeline_figure(
         causes, painter = diagnosis.fixes.keys(), Painter(sort_into_lanes(possible, view), scale, stretch, True)
         below = run_panel(painter, blame.possible_title(result, causes, result.possible_ns), _HINT)
         return [
-            above.plus(blame.cause_lanes(result, spans, scale, stretch)),
-            below.plus(blame.lost_blocks(result, causes, result.possible_ns, len(below.lanes), scale)),
+            blame.with_causes(above, result, spans, scale, stretch),
+            blame.with_gains(below, result, causes, result.possible_ns, scale, stretch),
         ]
 
     return _switchable(draw, view, scale, stretch.start_ns, stretch.end_ns)

@@ -6,24 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.intervals import Intervals, union
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.intervals import union
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
-from traceoverlap.report.drawing.style import INK, LOOKS, MUTED, OVERLAP, Scale, Spec, Style, hatching, marker
+from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band, shares
+from traceoverlap.report.drawing.style import (
+    LETTERS_ACROSS,
+    LOOKS,
+    OVERLAP,
+    Scale,
+    Spec,
+    Style,
+    marker,
+)
 from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import format_time
 
 MOST_BARS = 2_500
-HEIGHT = 0.7  # of a bar, in lanes
-QUEUED: Spec = {"mode": "lines+markers", "line": {"color": MUTED, "width": 1}}
-QUEUED["marker"] = {"symbol": "line-ns", "size": 5, "line": {"color": MUTED, "width": 1}}
-ARROW: Spec = {"mode": "lines+markers", "line": {"color": INK, "width": 1}}
-ARROW["marker"] = {"symbol": "arrow", "angleref": "previous", "size": 8, "color": INK}
 _BARS_PER_BIN = 4
-_MOST_ARROWS = 24
+_MOST_ARROWS = 48
 _ORDINARY_RULES = ("stream-order", "engine")
-_LABELLED_SHARE = 0.025  # of the stretch; a narrower bar has no room for its name
+_NAMED = (Style.KERNEL, Style.COMMUNICATION)
+_DOT_SHARE = 1 / 150  # of the stretch, between two dots
 
 
 class Stretch(NamedTuple):
@@ -39,58 +45,6 @@ class Stretch(NamedTuple):
         return self.start_ns + np.linspace(0, self.end_ns - self.start_ns, bins + 1).astype(np.int64)
 
 
-def _broken(*points: Array) -> list[float | None]:
-    """The coordinates of many short lines or outlines as one, with a gap after each."""
-    return [value for row in np.column_stack(points).tolist() for value in (*row, None)]
-
-
-def boxes(spans: Intervals, top: float, bottom: float, scale: Scale, colour: str) -> Spec:
-    left, right, level = scale.at(spans.start), scale.at(spans.end), np.ones(len(spans.start))
-    return {
-        "type": "scatter",
-        "mode": "none",
-        "fill": "toself",
-        "fillcolor": colour,
-        "hoverinfo": "skip",
-        "x": _broken(left, right, right, left),
-        "y": _broken(level * top, level * top, level * bottom, level * bottom),
-    }
-
-
-def band(x: Array, lower: Array, upper: Array, colour: str, text: str = "") -> Spec:
-    """The area between two step lines, which have a value for each pair of neighbours in `x`."""
-
-    def outline(y: Array) -> tuple[Array, Array]:
-        y = np.round(y, 2)
-        firsts = np.flatnonzero(np.append(True, y[1:] != y[:-1]))
-        return np.repeat(x[np.append(firsts, len(y))], 2)[1:-1], np.repeat(y[firsts], 2)
-
-    (out_x, out_y), (back_x, back_y) = outline(upper), outline(lower)
-    return {
-        "type": "scatter",
-        "mode": "none",
-        "fill": "toself",
-        "fillcolor": colour,
-        "hoveron": "fills",
-        "hoverinfo": "text" if text else "skip",
-        "text": text,
-        "x": np.append(out_x, back_x[::-1]).tolist(),
-        "y": np.append(out_y, back_y[::-1]).tolist(),
-    }
-
-
-def busy_band(x: Array, lane: int, below: Array, share: Array, style: Style, text: str) -> Spec:
-    """A lane's bins, each filled to the share of its time that was busy, on top of the share `below`."""
-    floor, look = lane + HEIGHT / 2, LOOKS[style]
-    spec = band(x, floor - HEIGHT * below, floor - HEIGHT * (below + share), look.fill, text)
-    return spec | {"legendgroup": look.name} | ({"fillpattern": hatching(look)} if look.hatched else {})
-
-
-def shares(spans: Intervals, edges: Array) -> Array:
-    share: Array = np.diff(spans.before(edges)) / np.maximum(np.diff(edges), 1)
-    return share
-
-
 @dataclass(frozen=True)
 class Painter:
     """`explained` adds why each operation waited, in words and as arrows."""
@@ -100,40 +54,38 @@ class Painter:
     stretch: Stretch
     explained: bool
 
+    def _captions(self, layer: Layer, rows: Array) -> list[str]:
+        """The names that fit into their bars."""
+        start_ns, end_ns, _ = self.stretch
+        seen = np.minimum(layer.end[rows], end_ns) - np.maximum(layer.start[rows], start_ns)
+        names = names_of(getattr(self.lanes.timeline.trace, layer.table), rows, 32)
+        room = (seen / (end_ns - start_ns) * LETTERS_ACROSS * 1.2).tolist()
+        return [name * (len(name) < letters) for name, letters in zip(names, room, strict=True)]
+
     def _bars(self, layer: Layer, rows: Array) -> Iterator[Spec]:
-        timeline, length = self.lanes.timeline, self.stretch.end_ns - self.stretch.start_ns
-        table = getattr(timeline.trace, layer.table)
-        for style in np.unique(layer.style[rows]).tolist():
+        timeline, on_gpu = self.lanes.timeline, layer is self.lanes.ops
+        for style in sorted(np.unique(layer.style[rows]).tolist(), key=lambda one: one != Style.LOCAL):
             mine, look = rows[layer.style[rows] == style], LOOKS[Style(style)]
-            took = layer.end[mine] - layer.start[mine]
-            named = (took >= _LABELLED_SHARE * length) & (layer.table != "ops" or style == Style.KERNEL)
-            yield {
-                "type": "bar",
-                "orientation": "h",
-                "name": look.name,
-                "legendgroup": look.name,
-                "base": self.scale.at(layer.start[mine]).tolist(),
-                "x": (took / self.scale.unit_ns).tolist(),
-                "y": layer.lane[mine].tolist(),
-                "width": HEIGHT,
-                "marker": marker(look),
-                "text": [name * wide for name, wide in zip(names_of(table, mine, 32), named.tolist(), strict=True)],
-                "textposition": "inside" if named.any() else "none",
-                "insidetextanchor": "middle",
-                "textangle": 0,
-                "textfont": {"color": look.text, "size": 10},
-                "hoverinfo": "text",
-                "hovertext": describe_ops(timeline, mine, self.explained)
-                if layer.table == "ops"
-                else describe_host(timeline.trace, table, mine),
-            }
+            bar = {"type": "bar", "orientation": "h", "name": look.name, "legendgroup": look.name, "width": HEIGHT}
+            bar |= {"base": self.scale.at(layer.start[mine]).tolist(), "y": layer.lane[mine].tolist()}
+            bar |= {"x": ((layer.end[mine] - layer.start[mine]) / self.scale.unit_ns).tolist()}
+            bar |= {"marker": marker(look), "hoverinfo": "text"}
+            if on_gpu:
+                bar |= {"hovertext": describe_ops(timeline, mine, self.explained), "customdata": self._links(mine)}
+            else:
+                bar |= {"hovertext": describe_host(timeline.trace, getattr(timeline.trace, layer.table), mine)}
+            if (not on_gpu or style in _NAMED) and any(captions := self._captions(layer, mine)):
+                bar |= {"text": captions, "textposition": "inside", "insidetextanchor": "middle", "textangle": 0}
+                bar |= {"textfont": {"color": look.text, "size": 10}}
+            yield bar
 
     def _summaries(self, layer: Layer, rows: Array) -> Iterator[Spec]:
         edges = self.stretch.edges
         for lane in np.flatnonzero(np.bincount(layer.lane[rows])).tolist():
             here = rows[layer.lane[rows] == lane]
             groups = {
-                Style(one): here[layer.style[here] == one] for one in np.flatnonzero(np.bincount(layer.style[here]))
+                Style(int(one)): here[layer.style[here] == one]
+                for one in np.flatnonzero(np.bincount(layer.style[here]))
             }
             busy = {style: union(layer.start[mine], layer.end[mine]) for style, mine in groups.items()}
             parts = {style: shares(spans, edges) for style, spans in busy.items()}
@@ -152,7 +104,11 @@ class Painter:
         for one, lanes in self.lanes.devices.items():
             kernel, copy = ((device == one) & np.isin(kind, kinds) for kinds in (KERNEL_KINDS, LINK_KINDS))
             both = union(start[kernel], end[kernel]).intersect(union(start[copy], end[copy]))
-            top, bottom, named = lanes.start - 0.5, lanes.stop - 0.5, {"name": "overlap", "legendgroup": "overlap"}
+            top, bottom, named = (
+                lanes.start - 0.5,
+                lanes.stop - 0.5,
+                {"name": "overlap", "legendgroup": "overlap", "zorder": -1},
+            )
             if len(both.start) > most // _BARS_PER_BIN and len(rows) > most:
                 share = shares(both, edges := self.stretch.edges)
                 yield band(self.scale.at(edges), 0 * share + bottom, bottom - share * len(lanes), OVERLAP) | named
@@ -160,31 +116,48 @@ class Painter:
                 yield boxes(both, top, bottom, self.scale, OVERLAP) | named
 
     def _queued(self, rows: Array) -> Iterator[Spec]:
-        """A line under the lane, from each call to the start of its operation."""
+        """A line under each lane while an operation has been called and not started, with dots at the calls."""
         ops, issued = self.lanes.ops, column(self.lanes.timeline.waits, "issued_ns")
-        rows = rows[ops.start[rows] - issued[rows] > (self.stretch.end_ns - self.stretch.start_ns) / 1000]
-        if len(rows):
-            level = ops.lane[rows] + 0.44
-            x, y = _broken(self.scale.at(issued[rows]), self.scale.at(ops.start[rows])), _broken(level, level)
-            yield QUEUED | {
-                "type": "scatter",
-                "name": "queued",
-                "legendgroup": "queued",
-                "x": x,
-                "y": y,
-                "hoverinfo": "skip",
-            }
+        room = _DOT_SHARE * (self.stretch.end_ns - self.stretch.start_ns)
+        named = {"type": "scatter", "name": "queued", "legendgroup": "queued", "hoverinfo": "skip"}
+        lines, dots = [np.empty((3, 0))], [np.empty((2, 0))]
+        for lane in np.unique(ops.lane[rows]).tolist():
+            mine, level = rows[ops.lane[rows] == lane], lane + 0.43
+            spans, calls = (
+                union(issued[mine], ops.start[mine]),
+                np.sort(issued[mine[ops.start[mine] - issued[mine] > room]]),
+            )
+            calls = calls[np.diff(calls, prepend=-np.inf) > room]
+            lines.append(np.stack([*map(self.scale.at, spans), np.full(len(spans.start), level)]))
+            dots.append(np.stack([self.scale.at(calls), np.full(len(calls), level)]))
+        (left, right, height), (x, y) = np.hstack(lines), np.hstack(dots)
+        if len(left):
+            yield QUEUED | named | {"mode": "lines", "x": broken(left, right), "y": broken(height, height)}
+        if len(x):
+            yield QUEUED | named | {"mode": "markers", "x": x.tolist(), "y": y.tolist()}
+
+    def _links(self, rows: Array) -> list[list[float | None]]:
+        """For a page to draw under the pointer: the place and lane of each call, then those of each blocker's end."""
+        (_, calls, ops), timeline = self.lanes.layers, self.lanes.timeline
+        call, blocker = column(timeline.trace.ops, "call")[rows], column(timeline.waits, "blocker")[rows]
+        issued, ended = self.scale.at(column(timeline.waits, "issued_ns")[rows]), self.scale.at(ops.end[blocker])
+        hosts, others = pick(calls.lane, call), pick(ops.lane, blocker if self.explained else np.full(len(rows), -1))
+        return [
+            [*((at, host) if host >= 0 else (None, None)), *((end, other) if other >= 0 else ())]
+            for at, host, end, other in zip(
+                issued.tolist(), hosts.tolist(), ended.tolist(), others.tolist(), strict=True
+            )
+        ]
 
     def _arrows(self, rows: Array) -> Iterator[Spec]:
-        """From blocker to blocked, between lanes. Of too many, those of the unusual rules and the longest waits."""
+        """From blocker to blocked, between lanes. The ordinary rules get arrows only where they are few."""
         ops, waits = self.lanes.ops, self.lanes.timeline.waits
         blocker = column(waits, "blocker")
         rows = rows[(blocker[rows] >= 0) & (ops.lane[blocker[rows]] >= 0) & (ops.lane[blocker[rows]] != ops.lane[rows])]
         ordinary = np.isin(labels(waits, "rule"), _ORDINARY_RULES)[column(waits, "rule")[rows]]
-        if len(rows) > _MOST_ARROWS:
+        if ordinary.sum() > _MOST_ARROWS // 4:
             rows = rows[~ordinary]
-            rows = rows[np.argsort(column(waits, "issued_ns")[rows] - ops.start[rows], kind="stable")[:_MOST_ARROWS]]
-        if len(rows):
+        if len(rows := rows[:_MOST_ARROWS]):
             source, target = ops.lane[blocker[rows]], ops.lane[rows]
             step = np.sign(target - source) * HEIGHT / 4
             yield ARROW | {
@@ -192,8 +165,8 @@ class Painter:
                 "name": "blocker",
                 "legendgroup": "blocker",
                 "hoverinfo": "skip",
-                "x": _broken(self.scale.at(ops.end[blocker[rows]]), self.scale.at(ops.start[rows])),
-                "y": _broken(source + step, target - step),
+                "x": broken(self.scale.at(ops.end[blocker[rows]]), self.scale.at(ops.start[rows])),
+                "y": broken(source + step, target - step),
                 "marker": ARROW["marker"] | {"size": [0, 8, 0] * len(rows)},
             }
 

@@ -8,13 +8,13 @@ import numpy as np
 from traceoverlap.analysis.diagnose import LIMITS, Diagnosis
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.timeline import where_it_shows
-from traceoverlap.intervals import Intervals, union
-from traceoverlap.report.drawing.bars import Stretch, band, boxes, shares
+from traceoverlap.intervals import Intervals
+from traceoverlap.report.drawing.bars import Stretch
 from traceoverlap.report.drawing.panels import Panel
-from traceoverlap.report.drawing.style import GREY, MUTED, Scale, Spec, cause_colour, tint
+from traceoverlap.report.drawing.shapes import band, boxes, shares
+from traceoverlap.report.drawing.style import GREY, LETTERS_ACROSS, MUTED, Scale, Spec, cause_colour, tint
 from traceoverlap.units import format_time
 
-_LETTERS_ACROSS = 125  # that fit on the time axis of a narrow figure
 _MOST_BOXES = 400
 
 
@@ -22,28 +22,36 @@ def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
     return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.findings}
 
 
-def recorded_title(result: Result) -> str:
-    return f"<b>Recorded: {format_time(result.wall_ns)}</b>"
+def _overlap(result: Result, share: str) -> str:
+    """Such as ``, overlap 0%``, or the span of that share over several devices."""
+    shares = [getattr(one, share) for one in result.devices if one.kernel_busy_ns and one.copy_busy_ns]
+    return ", overlap " + " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"])) if shares else ""
+
+
+def recorded_title(result: Result, labelled: bool = True) -> str:
+    return f"<b>Recorded: {format_time(result.wall_ns)}</b>" + _overlap(result, "overlap_share") * labelled
 
 
 def possible_title(result: Result, causes: Collection[str], length_ns: int) -> str:
     fixes = dict.fromkeys(step.fix for step in result.plan if step.cause in causes)
     if not fixes:
         return f"<b>Replayed with no fix: {format_time(length_ns)}</b>"
-    limit = f"; then limited by {LIMITS[result.limit]}" * (len(causes) == len(result.findings))
+    limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"
+    limit *= len(causes) == len(result.findings)
+    named = " + ".join(fixes) if len(fixes) <= 3 else f"{len(fixes)} fixes"
     doubt = " (uncertain)" * (result.confidence == "low")
-    return f"<b>Possible{doubt}: {format_time(length_ns)}</b> with {' + '.join(fixes)}{limit}"
+    return f"<b>Possible{doubt}: {format_time(length_ns)}</b> with {named}{limit}"
 
 
-def cause_lanes(result: Result, spans: Mapping[str, Intervals], scale: Scale, stretch: Stretch) -> Panel:
-    """A lane for each finding, above the recorded run."""
+def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scale: Scale, stretch: Stretch) -> Panel:
+    """Add a lane for each finding above the recorded run."""
     lanes, traces = {}, []
     for rank, finding in enumerate(result.findings):
         lane, colour = rank - len(result.findings), cause_colour(rank)
         lanes[lane] = f'<span style="color:{colour}"><b>{rank + 1}. {finding.cause}</b></span>'
-        shown = union(*(np.clip(times, stretch.start_ns, stretch.end_ns) for times in spans[finding.cause]))
+        shown = spans[finding.cause].intersect(Intervals(np.array([stretch.start_ns]), np.array([stretch.end_ns])))
         text = f"<b>{finding.title}</b><br>shows here; {format_time(finding.lost_ns)} lost in all"
-        if len(shown.start) > _MOST_BOXES:
+        if run.aggregated and len(shown.start) > _MOST_BOXES:
             share = shares(shown, edges := stretch.edges)
             share = np.where(share > 0, np.maximum(share, 0.1), 0)
             traces.append(band(scale.at(edges), 0 * share + lane + 0.25, lane + 0.25 - share / 2, colour, text))
@@ -51,7 +59,7 @@ def cause_lanes(result: Result, spans: Mapping[str, Intervals], scale: Scale, st
             outline = {"mode": "lines", "line": {"color": colour, "width": 0.6}}
             hover = {"hoveron": "fills", "hoverinfo": "text", "text": text}
             traces.append(boxes(shown, lane - 0.25, lane + 0.25, scale, colour) | outline | hover)
-    return Panel(lanes, traces, [], [])
+    return run.plus(Panel(lanes, traces, [], []))
 
 
 def _gains(result: Result, causes: Collection[str], length_ns: int) -> list[tuple[str, str, str, int, str]]:
@@ -67,10 +75,13 @@ def _gains(result: Result, causes: Collection[str], length_ns: int) -> list[tupl
     return [part for part in parts if part[3] > 0]
 
 
-def lost_blocks(result: Result, causes: Collection[str], length_ns: int, lane_count: int, scale: Scale) -> Panel:
-    """The time by which a replay ends before the recording, filled with what causes it."""
+def with_gains(
+    run: Panel, result: Result, causes: Collection[str], length_ns: int, scale: Scale, stretch: Stretch
+) -> Panel:
+    """Fill the time by which a replay ends before the recording with what causes it."""
     traces: list[Spec] = []
     notes: list[Spec] = []
+    lane_count = len(run.lanes)
     at_ns, middle = result.window.start_ns + length_ns, (lane_count - 1) / 2
     for mark, title, verb, part_ns, colour in _gains(result, causes, length_ns):
         amount = f"{format_time(part_ns)} {verb}"
@@ -88,13 +99,20 @@ def lost_blocks(result: Result, causes: Collection[str], length_ns: int, lane_co
                 "hovertext": [f"<b>{title}</b><br>{amount}"],
             }
         )
-        letters = int(_LETTERS_ACROSS * part_ns / max(result.wall_ns, result.replay_ns))
+        left_ns, right_ns = max(at_ns, stretch.start_ns), min(at_ns + part_ns, stretch.end_ns)
+        letters = int(LETTERS_ACROSS * (right_ns - left_ns) / (stretch.end_ns - stretch.start_ns))
         lines = textwrap.wrap(f"{mark}. {title}" if verb == "lost" else title, max(letters, 12))
         if letters < 12 or len(lines) > lane_count:
-            lines, amount = [mark], format_time(part_ns) * (letters >= 8)
+            lines, amount = [mark], format_time(part_ns) * (letters >= 7)
         if letters > len(mark):
             text = "<br>".join([*lines, f"<b>{amount}</b>"] if amount else lines)
-            place = {"xref": "x", "x": scale.at(at_ns + part_ns / 2), "yref": "y", "y": middle, "showarrow": False}
+            place = {
+                "xref": "x",
+                "x": scale.at((left_ns + right_ns) // 2),
+                "yref": "y",
+                "y": middle,
+                "showarrow": False,
+            }
             notes.append(place | {"text": text, "font": {"size": 13, "color": MUTED if colour == GREY else colour}})
         at_ns += part_ns
-    return Panel({}, traces, notes, [])
+    return run.plus(Panel({}, traces, notes, []))

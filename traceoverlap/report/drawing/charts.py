@@ -84,6 +84,8 @@ def _copies(style: Style, size: Array, took: Array) -> Spec:
         "marker": {
             "symbol": _SYMBOLS[style],
             "color": look.fill,
+            "opacity": 1,
+            "line": {"width": 1.5 * look.hatched},
             "size": np.round(np.minimum(8 + 2 * np.log10(counts), 16), 1).tolist(),
         },
         "hoverinfo": "text",
@@ -100,7 +102,7 @@ def bandwidth(trace: Trace, result: Result) -> Spec:
     style = np.where((size > 0) & (took > 0), op_styles(trace), -1)
     data = [_copies(one, size[rows], took[rows]) for one in _SYMBOLS if (rows := style == one).any()]
     ticks, sizes = [10**power for power in range(13)], [x for one in data for x in one["x"]] or [1]
-    xaxis = {"type": "log", "title": {"text": "size of the copy"}, "tickvals": ticks}
+    xaxis: Spec = {"type": "log", "title": {"text": "size of the copy"}, "tickvals": ticks}
     xaxis |= {"ticktext": [format_bytes(tick).replace(".00 ", " ").replace(".0 ", " ") for tick in ticks]}
     xaxis |= {"range": [float(np.log10(min(sizes))) - 1, float(np.log10(max(sizes))) + 1]}
     layout = _layout("Bandwidth against copy size", 320, xaxis, {"title": {"text": "GB/s"}, "rangemode": "tozero"})
@@ -134,7 +136,11 @@ def chunk_sweep(sweep: Sweep) -> Spec:
         "textposition": "top center",
         "cliponaxis": False,
         "line": {"color": colour},
-        "marker": {"size": [11 if mark else 6 for mark in marks], "color": [INK if mark else colour for mark in marks]},
+        "marker": {
+            "opacity": 1,
+            "size": [11 if mark else 7 for mark in marks],
+            "color": [INK if mark else colour for mark in marks],
+        },
         "hoverinfo": "text",
         "hovertext": [
             f"{counted(point.count, 'chunk')} of {format_bytes(point.chunk_bytes)}<br>{format_time(point.predicted_ns)}"

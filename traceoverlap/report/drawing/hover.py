@@ -20,7 +20,7 @@ _NOUNS = {
     OpKind.MIGRATION: "migration",
     OpKind.OTHER_COPY: "copy",
 }
-_MEMORY = {one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)}
+_MEMORY: dict[Memory, str] = {one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)}
 
 
 def _values(table: pa.Table, rows: Array, *names: str) -> list[tuple[int, ...]]:

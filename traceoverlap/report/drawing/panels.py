@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from traceoverlap.report.drawing.bars import ARROW, QUEUED, Painter
+import numpy as np
+
+from traceoverlap.analysis.variants import Sketch
+from traceoverlap.report.drawing.bars import Painter
 from traceoverlap.report.drawing.lanes import MOST_DEVICES
-from traceoverlap.report.drawing.style import LOOKS, MUTED, OVERLAP, RULE, Scale, Spec, base_layout, marker
+from traceoverlap.report.drawing.shapes import ARROW, QUEUED, busy_band
+from traceoverlap.report.drawing.style import LOOKS, MUTED, OVERLAP, RULE, Scale, Spec, Style, base_layout, marker
 from traceoverlap.units import counted, format_time
 
-_LANE_PX, _TIGHT_LANE_PX, _TITLE_PX = 26, 18, 44
-_ROOMY_LANES = 26
+_TITLE_PX = 50
+_LANES_PX, _LEAST_LANE_PX, _MOST_LANE_PX = 460, 18, 32  # for all lanes together, and for one
+_ENGINES = {  # the lane, its style, and its style for pageable memory
+    "upload": ("uploads", Style.UPLOAD, Style.PAGEABLE_UPLOAD),
+    "compute": ("kernels", Style.KERNEL, Style.KERNEL),
+    "download": ("downloads", Style.DOWNLOAD, Style.PAGEABLE_DOWNLOAD),
+    "peer": ("peer copies", Style.PEER, Style.PEER),
+}
 _MARGIN = {"l": 150, "r": 24, "t": 8, "b": 96, "autoexpand": True}
 
 
@@ -20,6 +30,7 @@ class Panel(NamedTuple):
     traces: list[Spec]
     annotations: list[Spec]
     shapes: list[Spec]
+    aggregated: bool = False
 
     def plus(self, other: "Panel") -> "Panel":
         return Panel(
@@ -27,6 +38,7 @@ class Panel(NamedTuple):
             self.traces + other.traces,
             self.annotations + other.annotations,
             self.shapes + other.shapes,
+            self.aggregated or other.aggregated,
         )
 
     def placed(self, place: int) -> Spec:
@@ -76,7 +88,24 @@ def run_panel(painter: Painter, title: str, hint: str) -> Panel:
     if (hidden := lanes.timeline.trace.devices.num_rows - MOST_DEVICES) > 0:
         remarks.append(f"{counted(hidden, 'more GPU')} not drawn; choose one with --device.")
     shapes = dividers([0, *(one.start for one in lanes.devices.values())])
-    return Panel(dict(enumerate(lanes.names)), traces, [], shapes).plus(heading(title, " ".join(remarks)))
+    return Panel(dict(enumerate(lanes.names)), traces, [], shapes, bool(summed)).plus(heading(title, " ".join(remarks)))
+
+
+def sketch_panel(sketch: Sketch, scale: Scale, title: str) -> Panel:
+    devices = sorted({device for device, _ in sketch.busy})
+    keys = [
+        (device, engine) for device in devices[:MOST_DEVICES] for engine in _ENGINES if (device, engine) in sketch.busy
+    ]
+    lanes, traces = {}, []
+    for lane, (device, engine) in enumerate(keys):
+        (name, *styles), share = _ENGINES[engine], sketch.busy[device, engine]
+        style = styles[(device, engine) in sketch.pageable]
+        lanes[lane] = f"GPU {device} {name}" if len(devices) > 1 else name
+        text = f"<b>{name}</b><br>busy for {format_time(float(share @ np.diff(sketch.edges)))} in all"
+        traces.append(busy_band(scale.at(sketch.edges), lane, 0 * share, share, style, text))
+    source = f"Estimated from {len(sketch.edges) - 1} stretches of the run" if sketch.estimated else "Aggregated"
+    remark = f"{source}: the height is each engine's busy share. Tick all fixes for the detail."
+    return Panel(lanes, traces, [], dividers([0]), True).plus(heading(title, remark))
 
 
 def legend(groups: set[str]) -> list[Spec]:
@@ -105,15 +134,22 @@ def axis_name(place: int) -> str:
 
 def frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, top_px: int = 0) -> Spec:
     """The layout around panels of so many lanes each."""
-    lane_px = _LANE_PX if sum(lane_counts) <= _ROOMY_LANES else _TIGHT_LANE_PX
+    lane_px = min(max(_LANES_PX // max(sum(lane_counts), 1), _LEAST_LANE_PX), _MOST_LANE_PX)
     inner, margin = sum(lane_counts) * lane_px + len(lane_counts) * _TITLE_PX, _MARGIN | {"t": _MARGIN["t"] + top_px}
     layout = base_layout(inner + margin["t"] + margin["b"]) | {
         "margin": margin,
         "barmode": "overlay",
         "dragmode": "zoom",
-        "uniformtext": {"minsize": 10, "mode": "hide"},
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": -48 / inner, "yanchor": "top", "font": {"size": 11}},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": -48 / inner,
+            "yanchor": "top",
+            "font": {"size": 11},
+            "tracegroupgap": 0,
+            "traceorder": "normal",
+        },
         "xaxis": {
             "range": [scale.at(start_ns), scale.at(end_ns)],
             "anchor": axis_name(len(lane_counts) - 1).replace("axis", ""),

@@ -11,6 +11,7 @@ INK, MUTED, RULE = "#1d2733", "#5c6875", "#e3e7ec"
 OVERLAP = "rgba(240,228,66,0.38)"
 GREY = "#9aa4af"
 FONT = {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": INK}
+LETTERS_ACROSS = 125  # that fit on the time axis of a narrow figure
 _CAUSES = ("#c2183c", "#6a3d9a", "#8c510a", "#d6559c", "#27346b", "#6b6b00", "#00666b")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})
 
@@ -50,7 +51,7 @@ LOOKS = {
     Style.PEER: Look("peer copy", "#cc79a7", "#85466a", INK),
     Style.COMMUNICATION: Look("communication (NCCL)", "#56b4e9", "#2a7099", INK),
     Style.MIGRATION: Look("migration", "#d55e00", "#873b00"),
-    Style.LOCAL: Look("memset or local copy", "#222222", "#000000"),
+    Style.LOCAL: Look("memset or local copy", "#333333", "#333333"),
     Style.CALL: Look("CUDA call", "#c3cad2", "#7d8894", INK),
     Style.WAIT: Look("synchronize or poll", "#5c6875", "#39424c"),
     Style.RANGE: Look("NVTX range", "#ece6d9", "#b3a98f", INK),
