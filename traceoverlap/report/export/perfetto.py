@@ -1,6 +1,6 @@
 """Both timelines in the JSON trace event format, which Perfetto opens, with an arrow from each blocker to the blocked.
 
-Each timeline has a process for its host threads and one for each GPU. Events are written as text in batches, since
+Each timeline is a process, with a track for each stream and host thread. Events are written as text in batches, since
 a dictionary for each would take several times as long and as much memory.
 """
 
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
@@ -26,7 +27,6 @@ _BATCH = 50_000
 class _Slices(NamedTuple):
     """Where the rows of a table are drawn."""
 
-    pid: Array
     tid: Array
     start: Array
     end: Array
@@ -37,96 +37,25 @@ def _rows(*columns: Array) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(one[first : first + _BATCH].tolist() for one in columns), strict=True)
 
 
-def _quoted(table: Any, name: str = "name") -> list[str]:
+def _quoted(table: pa.Table, name: str = "name") -> list[str]:
     return [json.dumps(label) for label in labels(table, name)]
 
 
-class _Writer:
-    """Hands out the numbers of processes, threads and flows, which are unique over the file."""
-
-    def __init__(self, in_full: bool) -> None:
-        self._in_full = in_full
-        self._next_id = 1
-        self._flows = itertools.count(1)
-        self._headings: list[dict[str, Any]] = []
-
-    def _add(self, kind: str, name: str, pid: int | None = None) -> int:
-        """A new process, or a new thread of `pid`."""
-        number, self._next_id = self._next_id, self._next_id + 1
-        place = {"ph": "M", "pid": pid or number, "tid": number if pid else 0}
-        self._headings.append(place | {"name": f"{kind}_name", "args": {"name": name}})
-        self._headings.append(place | {"name": f"{kind}_sort_index", "args": {"sort_index": number}})
-        return number
-
-    def _place(self, table: Any, owner: Array, homes: dict[int, tuple[int, str]], nested: bool = False) -> _Slices:
-        """`homes` has each owner's process and the name of its track."""
-        start = column(table, "start_ns")
-        end = np.maximum(column(table, "end_ns"), start + 1)  # an arrow cannot end on a slice of no length
-        track, tracks = spread(owner, start, end, nested=nested)
-        pids = [homes[one][0] for one, _ in tracks]
-        tids = [
-            self._add("thread", homes[one][1] + f" ({lane + 1})" * bool(lane), homes[one][0]) for one, lane in tracks
-        ]
-        return _Slices(np.array(pids, np.int64)[track], np.array(tids, np.int64)[track], start, end)
-
-    def _place_ops(self, title: str, trace: Trace) -> _Slices:
-        gpus = {
-            one["id"]: self._add("process", f"{title}: GPU {one['id']} {one['name']}".strip())
-            for one in trace.devices.to_pylist()
-        }
-        streams = trace.streams.to_pylist()
-        several = len({one["pid"] for one in streams}) > 1
-        homes = {len(streams) + index: (pid, "managed memory") for index, pid in enumerate(gpus.values())}
-        for row, one in enumerate(streams):
-            name = f"stream {one['id']}" + " (default)" * (one["kind"] == StreamKind.LEGACY)
-            homes[row] = gpus.get(one["device"], 0), f"process {one['pid']}, " * several + name
-        stream, ids = column(trace.ops, "stream"), column(trace.devices, "id")
-        order = np.argsort(ids)
-        gpu = order[np.searchsorted(ids[order], column(trace.ops, "device"))]
-        return self._place(trace.ops, np.where(stream < 0, len(streams) + gpu, stream), homes)
-
-    def _place_on_host(self, trace: Trace, table: Any, host: int, what: str) -> _Slices:
-        homes = {row: (host, f"thread {one['tid']}: {what}") for row, one in enumerate(trace.threads.to_pylist())}
-        return self._place(table, column(table, "thread"), homes, nested=what == "NVTX")
-
-    def _arrows(self, timeline: Timeline, rows: Array, source: _Slices, at: Array, target: _Slices) -> Iterator[str]:
-        """An arrow's ends attach to the slices that are open on their tracks at their times."""
-        rows, at = (one[source.start[at] <= target.start[rows]] for one in (rows, at))
-        rules = _quoted(timeline.waits, "rule")
-        ends = source.pid[at], source.tid[at], source.start[at], target.pid[rows], target.tid[rows], target.start[rows]
-        for rule, pid, tid, start, to_pid, to_tid, to_start in _rows(column(timeline.waits, "rule")[rows], *ends):
-            flow = f'"cat":"wait","name":{rules[rule]},"id":{next(self._flows)}'
-            yield f'{{"ph":"s",{flow},"pid":{pid},"tid":{tid},"ts":{start / 1000:.3f}}}'
-            yield f'{{"ph":"f","bp":"e",{flow},"pid":{to_pid},"tid":{to_tid},"ts":{to_start / 1000:.3f}}}'
-
-    def events(self, title: str, timeline: Timeline) -> Iterator[str]:
-        trace, blocker = timeline.trace, column(timeline.waits, "blocker")
-        ops = self._place_ops(title, trace)
-        yield from _slices(trace.ops, ops, _details(timeline) if self._in_full else None)
-        blocked = blocker >= 0
-        if not self._in_full:
-            blocked &= pick(ops.tid, blocker) != ops.tid
-        yield from self._arrows(timeline, np.flatnonzero(blocked), ops, blocker[blocked], ops)
-
-        with_ranges = 0 < trace.ranges.num_rows <= 2 * IN_FULL
-        host = self._add("process", f"{title}: host") if self._in_full or with_ranges else 0
-        if with_ranges:
-            yield from _slices(trace.ranges, self._place_on_host(trace, trace.ranges, host, "NVTX"))
-        if self._in_full:
-            calls, call = self._place_on_host(trace, trace.calls, host, "CUDA calls"), column(trace.ops, "call")
-            yield from _slices(trace.calls, calls)
-            issued = (blocker < 0) & (call >= 0)
-            yield from self._arrows(timeline, np.flatnonzero(issued), calls, call[issued], ops)
-        yield from map(json.dumps, self._headings)
-        self._headings.clear()
-
-
-def _slices(table: Any, place: _Slices, details: Iterator[str] | None = None) -> Iterator[str]:
-    names = _quoted(table)
-    rows = _rows(column(table, "name"), *place)
-    for (name, pid, tid, start, end), more in zip(rows, details or itertools.repeat(""), strict=False):
-        times = f'"ts":{start / 1000:.3f},"dur":{(end - start) / 1000:.3f}'
-        yield f'{{"ph":"X","name":{names[name]},"pid":{pid},"tid":{tid},{times}{more}}}'
+def _stream_tracks(trace: Trace) -> tuple[Array, list[str]]:
+    """Each operation's owner, and the owners' names: the streams by GPU, then each GPU's migrations."""
+    streams, gpus = trace.streams.to_pylist(), np.sort(column(trace.devices, "id"))
+    several = len({one["pid"] for one in streams}) > 1
+    order = sorted(range(len(streams)), key=lambda row: [streams[row][key] for key in ("device", "pid", "id")])
+    names = [
+        f"Stream {one['id']} (GPU {one['device']}"
+        + ", default" * (one["kind"] == StreamKind.LEGACY)
+        + f", process {one['pid']}" * several
+        + ")"  # Perfetto puts the track's number after its name
+        for one in (streams[row] for row in order)
+    ]
+    stream, migrating = column(trace.ops, "stream"), len(streams) + np.searchsorted(gpus, column(trace.ops, "device"))
+    owner = np.where(stream < 0, migrating, pick(np.argsort(order), stream))
+    return owner, names + [f"Managed memory (GPU {gpu})" for gpu in gpus]
 
 
 def _details(timeline: Timeline) -> Iterator[str]:
@@ -139,23 +68,75 @@ def _details(timeline: Timeline) -> Iterator[str]:
         yield f',"cat":"{KINDS[kind]}","args":{{{facts}}}'
 
 
+class _Process:
+    """The events of one timeline. The numbers of processes, threads and flows are unique over the file."""
+
+    def __init__(self, title: str, timeline: Timeline, numbers: Iterator[int], flows: Iterator[int]) -> None:
+        self._timeline, self._numbers, self._flows, self._pid = timeline, numbers, flows, next(numbers)
+        self._headings = [{"ph": "M", "name": "process_name", "pid": self._pid, "args": {"name": title}}]
+
+    def _place(self, table: pa.Table, owner: Array, names: list[str], *, nested: bool = False) -> _Slices:
+        start = column(table, "start_ns")
+        end = np.maximum(column(table, "end_ns"), start + 1)  # an arrow cannot end on a slice of no length
+        track, tracks = spread(owner, start, end, nested=nested)
+        tids = [next(self._numbers) for _ in tracks]
+        for tid, (one, lane) in zip(tids, tracks, strict=True):
+            named = {"name": names[one] + f" [{lane + 1}]" * bool(lane)}
+            self._headings.append({"ph": "M", "name": "thread_name", "pid": self._pid, "tid": tid, "args": named})
+        return _Slices(np.array(tids, np.int64)[track], start, end)
+
+    def _place_on_host(self, table: pa.Table, what: str, *, nested: bool = False) -> _Slices:
+        names = [f"{what} (thread {tid})" for tid in column(self._timeline.trace.threads, "tid")]
+        return self._place(table, column(table, "thread"), names, nested=nested)
+
+    def _slices(self, table: pa.Table, place: _Slices, details: Iterator[str] | None = None) -> Iterator[str]:
+        names, rows = _quoted(table), _rows(column(table, "name"), *place)
+        for (name, tid, start, end), more in zip(rows, details or itertools.repeat(""), strict=False):
+            times = f'"ts":{start / 1000:.3f},"dur":{(end - start) / 1000:.3f}'
+            yield f'{{"ph":"X","name":{names[name]},"pid":{self._pid},"tid":{tid},{times}{more}}}'
+
+    def _arrows(self, source: _Slices, cause: Array, ops: _Slices) -> Iterator[str]:
+        """`cause` is each operation's row in `source`, or -1. An end attaches to the slice that is open at its time."""
+        rows = np.flatnonzero(cause >= 0)
+        rows = rows[source.start[cause[rows]] <= ops.start[rows]]
+        rules, rule = _quoted(self._timeline.waits, "rule"), column(self._timeline.waits, "rule")
+        ends = source.tid[cause[rows]], source.start[cause[rows]], ops.tid[rows], ops.start[rows]
+        for why, tid, start, to_tid, to_start in _rows(rule[rows], *ends):
+            flow = f'"cat":"wait","name":{rules[why]},"id":{next(self._flows)},"pid":{self._pid}'
+            yield f'{{"ph":"s",{flow},"tid":{tid},"ts":{start / 1000:.3f}}}'
+            yield f'{{"ph":"f","bp":"e",{flow},"tid":{to_tid},"ts":{to_start / 1000:.3f}}}'
+
+    def events(self, in_full: bool) -> Iterator[str]:
+        trace, blocker = self._timeline.trace, column(self._timeline.waits, "blocker")
+        ops = self._place(trace.ops, *_stream_tracks(trace))
+        yield from self._slices(trace.ops, ops, _details(self._timeline) if in_full else None)
+        if in_full or trace.ranges.num_rows <= IN_FULL:
+            yield from self._slices(trace.ranges, self._place_on_host(trace.ranges, "NVTX", nested=True))
+        if in_full:
+            calls = self._place_on_host(trace.calls, "CUDA calls")
+            yield from self._slices(trace.calls, calls)
+            yield from self._arrows(calls, np.where(blocker < 0, column(trace.ops, "call"), -1), ops)
+        yield from self._arrows(ops, np.where(in_full | (pick(ops.tid, blocker) != ops.tid), blocker, -1), ops)
+        yield from map(json.dumps, self._headings)
+
+
 def is_in_full(diagnosis: Diagnosis) -> bool:
     """If not, the file has no calls, no arguments and no arrows within a stream."""
     trace = diagnosis.study.trace
-    return bool(trace.ops.num_rows <= IN_FULL and trace.calls.num_rows <= 4 * IN_FULL)
+    return bool(trace.ops.num_rows <= IN_FULL and trace.calls.num_rows + trace.ranges.num_rows <= 5 * IN_FULL)
+
+
+def _events(diagnosis: Diagnosis) -> Iterator[str]:
+    counters, in_full = (itertools.count(1), itertools.count(1)), is_in_full(diagnosis)
+    yield from _Process("Recorded", recorded_timeline(diagnosis.study), *counters).events(in_full)
+    fixes = ", ".join(dict.fromkeys(step.fix for step in diagnosis.result.plan))
+    yield from _Process(f"Possible ({fixes or 'no fix'})", possible_timeline(diagnosis), *counters).events(in_full)
 
 
 def write_perfetto(diagnosis: Diagnosis, file: BinaryIO) -> None:
-    writer, separator = _Writer(is_in_full(diagnosis)), b""
-
-    def events() -> Iterator[str]:
-        yield from writer.events("Recorded", recorded_timeline(diagnosis.study))
-        fixes = ", ".join(dict.fromkeys(step.fix for step in diagnosis.result.plan))
-        yield from writer.events(f"Possible ({fixes or 'no fix'})", possible_timeline(diagnosis))
-
-    file.write(b'{"displayTimeUnit":"ns","traceEvents":[\n')
-    remaining = events()
-    while batch := list(itertools.islice(remaining, _BATCH)):
+    file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
+    events, separator = _events(diagnosis), b"\n"
+    while batch := list(itertools.islice(events, _BATCH)):
         file.write(separator + ",\n".join(batch).encode())
         separator = b",\n"
     file.write(b"\n]}\n")
