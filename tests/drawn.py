@@ -39,6 +39,17 @@ def pipelined(chunks=8):
     return export
 
 
+def unchunked():
+    """A pinned upload, a kernel and a download of 10 ms each."""
+    export = Export()
+    export.copy(1_010 * US, 11 * MS, export.call("cudaMemcpyAsync_v3020", MS, 1_005 * US), bytes=10**8)
+    export.launch(1_010 * US, 11_002 * US, 21 * MS, gridX=80_000)
+    download = export.call("cudaMemcpyAsync_v3020", 1_020 * US, 1_025 * US)
+    export.copy(21_002 * US, 31 * MS, download, kind=2, bytes=10**8)
+    export.sync("cudaDeviceSynchronize_v3020", 1_030 * US, 31_005 * US)
+    return export
+
+
 def diagnosed(export, folder, **options):
     return traceoverlap.analyze(export.write(folder / "made-up.sqlite"), **options)._diagnosis
 
@@ -54,3 +65,31 @@ def lanes(figure, axis="yaxis"):
 
 def remarks(figure):
     return " ".join(note.text for note in figure.layout.annotations)
+
+
+def tangled(chunks=12):
+    """A module that loads late, then one stream with half a dozen faults in every chunk."""
+    export, now = Export(), MS
+
+    def call(function, took):
+        nonlocal now
+        now += took + 2 * US
+        return export.call(f"{function}_v3020", now - took - 2 * US, now - 2 * US)
+
+    for chunk in range(chunks):
+        call("cudaMalloc", 900 * US)
+        export.copy(now + 5 * US, now + 2 * MS, call("cudaMemcpy", 2 * MS), host=PAGEABLE, bytes=3 * 10**7)
+        for _ in range(100):
+            export.copy(now + 6 * US, now + 9 * US, call("cudaMemcpyAsync", 5 * US), bytes=4096)
+        if not chunk:
+            call("cuModuleLoadData", 6 * MS)
+        begin = now + 8 * US
+        export.kernel(begin, begin + MS, call("cudaLaunchKernel", 5 * US))
+        export.activity(
+            "MEMSET", call("cudaMemsetAsync", 5 * US), start=begin + MS + US, end=begin + MS + 5 * US, stream=7, bytes=8
+        )
+        export.sync("cudaDeviceSynchronize_v3020", now, now := begin + MS + 10 * US)
+        now += 400 * US
+        export.copy(now + 5 * US, now + 2 * MS, call("cudaMemcpy", 2 * MS), kind=2, host=PAGEABLE, bytes=3 * 10**7)
+        call("cudaFree", 300 * US)
+    return export

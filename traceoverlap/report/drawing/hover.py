@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.analysis.why import BECAUSE
-from traceoverlap.report.drawing.lanes import stream_name
+from traceoverlap.report.drawing.lanes import stream_names
 from traceoverlap.report.drawing.style import literal
 from traceoverlap.schema import KERNEL_KINDS, Memory, OpKind
 from traceoverlap.trace import Array, Trace, column, labels
@@ -47,11 +47,11 @@ def _op_titles(trace: Trace, rows: Array) -> list[str]:
 def _op_places(trace: Trace, rows: Array) -> list[str]:
     """The stream, and the id that ``why`` takes."""
     pids, places = column(trace.streams, "pid"), []
-    several = len(np.unique(pids)) > 1
-    streams = {one: stream_name(trace, one) for one in set(column(trace.ops, "stream")[rows].tolist()) if one >= 0}
-    for stream, correlation in _values(trace.ops, rows, "stream", "correlation"):
-        op = f", op {f'{pids[stream]}:' * several}{correlation}" if stream >= 0 and correlation else ""
-        places.append(streams.get(stream, "no stream") + op)
+    several = bool((pids != pids[:1]).any())
+    names = stream_names(trace, column(trace.ops, "stream")[rows])
+    for name, (stream, correlation) in zip(names, _values(trace.ops, rows, "stream", "correlation"), strict=True):
+        process = f"{pids[stream]}:" if several else ""
+        places.append(name + f", op {process}{correlation}" * bool(stream >= 0 and correlation))
     return places
 
 

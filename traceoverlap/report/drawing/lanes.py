@@ -8,6 +8,7 @@ import numpy as np
 from traceoverlap.analysis.overlap import communicating
 from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.graph.neighbours import pick
 from traceoverlap.report.drawing.style import Style
 from traceoverlap.schema import CallKind, Memory, OpKind, StreamKind
 from traceoverlap.trace import Array, Trace, column
@@ -115,9 +116,12 @@ def op_styles(trace: Trace) -> Array:
     return np.asarray(style)
 
 
-def stream_name(trace: Trace, row: int) -> str:
-    legacy = column(trace.streams, "kind")[row] == StreamKind.LEGACY
-    return "default stream" if legacy else f"stream {column(trace.streams, 'id')[row]}"
+def stream_names(trace: Trace, rows: Array) -> list[str]:
+    kinds, ids = (pick(column(trace.streams, name), rows).tolist() for name in ("kind", "id"))
+    return [
+        "no stream" if kind < 0 else "default stream" if kind == StreamKind.LEGACY else f"stream {number}"
+        for kind, number in zip(kinds, ids, strict=True)
+    ]
 
 
 def _by_stream(trace: Trace, rows: Array, most: int) -> tuple[Array, list[str]]:
@@ -128,7 +132,7 @@ def _by_stream(trace: Trace, rows: Array, most: int) -> tuple[Array, list[str]]:
     lane, own, others = _share_out(weight, most)
     pids = column(trace.streams, "pid")
     shared = len(np.unique(pids[weight > 0])) > 1
-    names = [f"process {pids[one]} " * shared + stream_name(trace, one) for one in own]
+    names = [f"process {pid} " * shared + name for pid, name in zip(pids[own], stream_names(trace, own), strict=True)]
     return lane[stream], names + [f"{others:,} more streams"] * bool(others)
 
 

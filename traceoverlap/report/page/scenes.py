@@ -82,10 +82,12 @@ class Scenes:
         return pictures
 
     def _recorded(self, zooms: Sequence[Stretch]) -> tuple[Spec, list[Stretch]]:
-        spans, title = blame.evidence_spans(self.diagnosis), blame.recorded_title(self.result)
+        spans = blame.evidence_spans(self.diagnosis) if self.result.worth_fixing else {}
+        title = blame.recorded_title(self.result)
 
         def draw(painter: Painter) -> Panel:
-            return blame.with_causes(run_panel(painter, title, _HINT), self.result, spans, self.scale, painter.stretch)
+            panel = run_panel(painter, title, _HINT)
+            return blame.with_causes(panel, self.result, spans, self.scale, painter.stretch) if spans else panel
 
         run = _run(recorded_timeline(self.diagnosis.study), 0, draw)
         stretches = close_ups(run.lanes["streams"], self.whole, _MOST_CLOSE_UPS)
