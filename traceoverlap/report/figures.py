@@ -79,7 +79,10 @@ def timeline_figure(
         above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title, _HINT)
         if possible is None:
             return [above]
-        causes, painter = diagnosis.fixes.keys(), Painter(sort_into_lanes(possible, view), scale, stretch, True)
+        causes, painter = (
+            diagnosis.fixes.keys(),
+            Painter(sort_into_lanes(possible, view), scale, stretch, True, replayed=True),
+        )
         below = run_panel(painter, blame.possible_title(result, causes, result.possible_ns), _HINT)
         return [
             blame.with_causes(above, result, spans, scale, stretch),

@@ -26,7 +26,7 @@ from traceoverlap.units import format_time
 
 MOST_BARS = 2_500
 _BARS_PER_BIN = 4
-_MOST_ARROWS = 48
+_FEW_ARROWS, _ARROWS_ACROSS = 12, 40
 _ORDINARY_RULES = ("stream-order", "engine")
 _NAMED = (Style.KERNEL, Style.COMMUNICATION)
 _DOT_SHARE = 1 / 150  # of the stretch, between two dots
@@ -53,6 +53,7 @@ class Painter:
     scale: Scale
     stretch: Stretch
     explained: bool
+    replayed: bool = False
 
     def _captions(self, layer: Layer, rows: Array) -> list[str]:
         """The names that fit into their bars."""
@@ -150,14 +151,21 @@ class Painter:
         ]
 
     def _arrows(self, rows: Array) -> Iterator[Spec]:
-        """From blocker to blocked, between lanes. The ordinary rules get arrows only where they are few."""
+        """From blocker to blocked, between lanes. Of many, only those of a recording's unusual rules, spaced out."""
         ops, waits = self.lanes.ops, self.lanes.timeline.waits
         blocker = column(waits, "blocker")
         rows = rows[(blocker[rows] >= 0) & (ops.lane[blocker[rows]] >= 0) & (ops.lane[blocker[rows]] != ops.lane[rows])]
         ordinary = np.isin(labels(waits, "rule"), _ORDINARY_RULES)[column(waits, "rule")[rows]]
-        if ordinary.sum() > _MOST_ARROWS // 4:
-            rows = rows[~ordinary]
-        if len(rows := rows[:_MOST_ARROWS]):
+        if len(rows) > _FEW_ARROWS:
+            rows = rows[~ordinary & (not self.replayed)]
+            slot = (
+                (ops.start[rows] - self.stretch.start_ns)
+                / (self.stretch.end_ns - self.stretch.start_ns)
+                * _ARROWS_ACROSS
+            )
+            downwards = ops.lane[rows] > ops.lane[blocker[rows]]
+            rows = rows[np.unique(2 * np.floor(slot) + downwards, return_index=True)[1]]
+        if len(rows):
             source, target = ops.lane[blocker[rows]], ops.lane[rows]
             step = np.sign(target - source) * HEIGHT / 4
             yield ARROW | {

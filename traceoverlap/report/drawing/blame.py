@@ -101,7 +101,8 @@ def with_gains(
         )
         left_ns, right_ns = max(at_ns, stretch.start_ns), min(at_ns + part_ns, stretch.end_ns)
         letters = int(LETTERS_ACROSS * (right_ns - left_ns) / (stretch.end_ns - stretch.start_ns))
-        lines = textwrap.wrap(f"{mark}. {title}" if verb == "lost" else title, max(letters, 12))
+        words = f"{mark}. {title}" if verb == "lost" else title
+        lines = textwrap.wrap(words, max(letters * 7 // 8, 12))
         if letters < 12 or len(lines) > lane_count:
             lines, amount = [mark], format_time(part_ns) * (letters >= 7)
         if letters > len(mark):

@@ -70,7 +70,7 @@ class Scenes:
 
         def add(stretch: Stretch) -> None:
             for view, lanes in run.lanes.items():
-                panel = run.draw(Painter(lanes, self.scale, stretch, True))
+                panel = run.draw(Painter(lanes, self.scale, stretch, explained=True, replayed=run.place > 0))
                 pictures[view].append(self._pack(panel, run.place, view, stretch))
 
         add(whole)
