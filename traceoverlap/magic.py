@@ -16,12 +16,14 @@ import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
+from traceoverlap.analysis.study import check_options
 from traceoverlap.api import Analysis, analyze
 from traceoverlap.cli.options import add_trace_options, trace_options
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.nsys.gpu import find_driver
 from traceoverlap.nsys.record import INTERRUPTED, record
-from traceoverlap.units import printable
+from traceoverlap.replay.calibrate import Overrides
+from traceoverlap.units import parse_time, printable
 
 _FRESH = "A recorded cell runs in a fresh Python process"
 
@@ -70,6 +72,9 @@ def _arguments(line: str) -> argparse.Namespace:
         parser.error(str(error))
     if args.variable is not None and (not args.variable.isidentifier() or keyword.iskeyword(args.variable)):
         raise TraceOverlapError(f"'{args.variable}' cannot name a variable. Write, for example, --as before.")
+    check_options(args.framework, Overrides(args.pinned_rate, args.duplex))  # before the slow work
+    for time in filter(None, (args.start, args.end)):
+        parse_time(time)
     return args
 
 

@@ -55,7 +55,7 @@ def _words(text: object) -> str:
 
 def _block(*pieces: str) -> str:
     """The classes keep MathJax from typesetting a name that holds dollar signs."""
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:62em;line-height:1.45">{"".join(pieces)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:76em;line-height:1.45">{"".join(pieces)}</div>'
 
 
 def _banner(colour: str, headline: str, *lines: str) -> str:
