@@ -17,6 +17,7 @@ from pathlib import Path
 from traceoverlap._version import __version__
 from traceoverlap.api import Options
 from traceoverlap.batch.task import Answer, died
+from traceoverlap.errors import TraceOverlapError
 from traceoverlap.nsys.limits import available_memory
 
 _WORKER_BYTES = 300 * 10**6  # the interpreter with numba
@@ -86,6 +87,13 @@ class _Worker:
                 pipe.close()
 
 
+def _start_worker(scratch: str) -> _Worker:
+    try:
+        return _Worker(scratch)
+    except OSError as error:
+        raise TraceOverlapError(f"Cannot start a worker process: {error.strerror}. Try fewer --jobs.") from error
+
+
 def _round(
     files: Sequence[Path], options: Options, count: int, scratch: str
 ) -> Generator[dict[Path, Answer], None, list[Path]]:
@@ -99,7 +107,7 @@ def _round(
         while waiting or busy:
             while waiting and len(busy) < count:
                 if not idle:
-                    started.append(_Worker(scratch))
+                    started.append(_start_worker(scratch))
                     idle.append(started[-1])
                 worker, file = idle.pop(), waiting.pop()
                 busy[threads.submit(worker.ask, file, options)] = worker, file

@@ -13,12 +13,15 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from traceoverlap.cli.options import add_trace_arguments, reading
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import atomic_output, check_output
-from traceoverlap.units import format_bytes, printable
+from traceoverlap.units import format_bytes
+
+if TYPE_CHECKING:
+    from traceoverlap.analysis.diagnose import Diagnosis
 
 _FORMATS = {".json": "perfetto", ".parquet": "parquet", ".csv": "csv"}
 
@@ -42,6 +45,23 @@ def _opened(path: Path, packed: bool) -> Iterator[BinaryIO]:
             yield file
 
 
+def _report(output: Path, for_perfetto: bool, diagnosis: "Diagnosis") -> None:
+    from traceoverlap.report.export.perfetto import is_in_full
+    from traceoverlap.report.terminal import console, text
+
+    hint = " Open it at https://ui.perfetto.dev." if for_perfetto else ""
+    lines = [f"Wrote {output} ({format_bytes(output.stat().st_size)}).{hint}"]
+    if for_perfetto and not is_in_full(diagnosis):
+        lines.append(
+            "The window is large, so calls, details and arrows within a stream are left out. "
+            "For them, choose a shorter one with --nvtx, or with --from and --to."
+        )
+    if diagnosis.result.confidence == "low":
+        lines.append("Warning: the replay misses this run by more than 10%, so the possible timeline is uncertain.")
+    for line in (*lines, *(f"Warning: {warning}" for warning in diagnosis.study.trace.warnings)):
+        console().print(text(line), soft_wrap=True)
+
+
 def run(args: argparse.Namespace) -> int:
     name = args.output.name.lower()
     form = args.format or _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
@@ -54,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
     check_output(args.output, force=args.force, inputs=[args.file])
 
     from traceoverlap.api import analyze
-    from traceoverlap.report.export.perfetto import is_in_full, write_perfetto
+    from traceoverlap.report.export.perfetto import write_perfetto
     from traceoverlap.report.export.table import write_csv, write_parquet
 
     write = {"perfetto": write_perfetto, "parquet": write_parquet, "csv": write_csv}[form]
@@ -67,15 +87,5 @@ def run(args: argparse.Namespace) -> int:
             _opened(partial, name.endswith(".gz")) as file,
         ):
             write(diagnosis, file)
-    hint = " Open it at https://ui.perfetto.dev." if form == "perfetto" else ""
-    print(f"Wrote {printable(str(args.output))} ({format_bytes(args.output.stat().st_size)}).{hint}")
-    if form == "perfetto" and not is_in_full(diagnosis):
-        print(
-            "The window is large, so calls, details and arrows within a stream are left out. "
-            "For them, choose a shorter one with --nvtx, or with --from and --to."
-        )
-    if diagnosis.result.confidence == "low":
-        print("Warning: the replay misses this run by more than 10%, so the possible timeline is uncertain.")
-    for warning in diagnosis.study.trace.warnings:
-        print(f"Warning: {printable(warning)}")
+    _report(args.output, form == "perfetto", diagnosis)
     return 0

@@ -5,7 +5,6 @@ that could be more than text goes into one.
 """
 
 import re
-import sys
 from collections.abc import Iterable, Iterator
 
 from traceoverlap._version import __version__
@@ -14,7 +13,7 @@ from traceoverlap.analysis.ranks import Ranks
 from traceoverlap.analysis.result import Finding, Result
 from traceoverlap.report import comparison as compared
 from traceoverlap.report import ranks as ranked
-from traceoverlap.report.terminal import format_range
+from traceoverlap.report.terminal import console, format_range
 from traceoverlap.report.text import _trust, locate
 from traceoverlap.units import format_time, printable
 
@@ -122,6 +121,4 @@ def ranks_markdown(ranks: Ranks) -> str:
 
 
 def print_markdown(document: str) -> None:
-    """A name that the output's encoding lacks is spelt out."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(document.encode(encoding, "backslashreplace").decode(encoding), end="")
+    console().file.write(document)  # which spells out what the output's encoding lacks

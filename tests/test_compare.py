@@ -1,0 +1,149 @@
+import csv
+import html
+
+import nbformat
+import pytest
+from conftest import SHARED
+from nbclient import NotebookClient
+from runs import HOSTILE, MS, chunked, refusal, run, run_json
+
+import traceoverlap
+from traceoverlap import TraceOverlapError, samples
+from traceoverlap.analysis.work import differences
+
+
+@pytest.fixture
+def pair(tmp_path):
+    return chunked().write(tmp_path / "before.sqlite"), chunked(streams=4).write(tmp_path / "after.sqlite")
+
+
+def statuses(comparison):
+    return {change.cause: change.status for change in comparison.causes}
+
+
+def test_a_fix_that_worked(pair):
+    comparison = traceoverlap.compare(*pair)
+    assert (comparison.outcome, comparison.same_work, comparison.warnings) == ("faster", True, ())
+    assert comparison.wall_change_ns == -14 * MS
+    assert comparison.speedup == pytest.approx(2.4, rel=0.001)
+    assert (comparison.before_overlap_share, comparison.after_overlap_share) == (0, 1)
+    assert statuses(comparison)["single-stream"] == "went"
+    low, high = comparison.predicted_range_ns
+    assert low <= 10 * MS <= high < 15 * MS
+
+
+def test_a_regression_names_the_new_cause_and_its_fix(pair):
+    comparison = traceoverlap.compare(*reversed(pair))
+    assert (comparison.outcome, statuses(comparison)["single-stream"]) == ("slower", "appeared")
+    assert "With streams" in comparison.next_step
+
+
+def test_a_run_against_itself_has_no_change_and_no_prediction(pair):
+    comparison = traceoverlap.compare(pair[0], pair[0])
+    assert (comparison.outcome, comparison.predicted_ns) == ("same", None)
+    assert set(statuses(comparison).values()) == {"stayed"}
+
+
+def test_the_prediction_is_that_of_whatif_for_the_fix_that_was_made():
+    before, after = (traceoverlap.analyze(samples.path(f"pageable-{one}"), nvtx="run") for one in ("faulty", "fixed"))
+    comparison = traceoverlap.compare(before, after)
+    assert comparison.predicted_ns == before.whatif("pin").predicted_ns
+    assert comparison.predicted_ns == pytest.approx(after.wall_ns, rel=0.1)
+    assert comparison.before is before
+    assert comparison.next_step.startswith("Nothing worth fixing is left")
+
+
+def test_only_the_causes_that_went_are_predicted(shared_trace):
+    comparison = traceoverlap.compare(*map(shared_trace, ("lab/pageable_and_sync", "lab/device_sync")), nvtx="run")
+    assert statuses(comparison) == {"pageable-memory": "went", "host-sync": "stayed"}
+    assert comparison.predicted_ns == pytest.approx(comparison.after.wall_ns, rel=0.05)
+    assert comparison.predicted_ns > 2 * comparison.before.possible_ns
+    assert "no-sync" in comparison.next_step
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"size": 25_000_000}, "uploads moved 400 MB before and 200 MB after"),
+        ({"chunks": 4}, "8 kernels took 8.00 ms before and 4 took 4.00 ms after"),
+        ({"kernel_ns": 2 * MS}, "8 kernels took 8.00 ms before and 8 took 16.0 ms after"),
+        ({"name": "other"}, "kernel 'work' ran only before; kernel 'other' ran only after"),
+        ({"gpu": "Newer GPU"}, "the GPU was Test GPU before and Newer GPU after"),
+    ],
+)
+def test_different_work_is_a_warning(pair, tmp_path, change, said):
+    comparison = traceoverlap.compare(pair[0], chunked(**change).write(tmp_path / "other.sqlite"))
+    assert not comparison.same_work
+    assert "different work" in comparison.verdict
+    assert said in comparison.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"chunks": 16, "size": 25_000_000, "copy_ns": MS // 2, "kernel_ns": MS // 2},
+        {"chunks": 400, "size": 1_000_000, "copy_ns": 20_000, "kernel_ns": 26_000},  # each launch adds 6 us
+        {"copy_ns": 5 * MS},
+        {"kernel_ns": 1_100_000},
+    ],
+)
+def test_other_chunks_slower_copies_and_noise_are_the_same_work(pair, tmp_path, change):
+    assert traceoverlap.compare(pair[0], chunked(**change).write(tmp_path / "other.sqlite")).same_work
+
+
+def test_no_lab_pair_is_taken_for_different_work(shared_trace):
+    shared_trace("lab/clean")
+    with (SHARED / "lab" / "pairs.tsv").open() as file:
+        pairs = [(row["before"], row["after"]) for row in csv.DictReader(file, delimiter="\t")]
+    traces = {name: traceoverlap.read(shared_trace(f"lab/{name}"), nvtx="run") for both in pairs for name in both}
+    assert [both for both in pairs if differences(*map(traces.get, both))] == []
+
+
+def test_an_unexplained_run_is_a_warning(pair, tmp_path):
+    comparison = traceoverlap.compare(pair[0], chunked(stall_ns=20 * MS).write(tmp_path / "stalled.sqlite"))
+    assert comparison.warnings[0].startswith("After: the replay misses the run by 45%")
+
+
+def test_options_that_would_be_ignored_are_refused(pair):
+    first, second = map(traceoverlap.analyze, pair)
+    assert traceoverlap.compare(first, pair[1], nvtx="run").after.window.nvtx == "run"
+    with pytest.raises(TraceOverlapError, match="nvtx has no effect"):
+        traceoverlap.compare(first, second, nvtx="run")
+
+
+def test_the_command_prints_text_and_json(pair, capsys):
+    status, out, _ = run(capsys, "compare", *pair)
+    assert status == 0
+    assert out.startswith("Faster: 24.0 ms became 10.0 ms (2.40x as fast).")
+    assert out.strip() == str(traceoverlap.compare(*pair))
+    document = run_json(capsys, "compare", *pair, "--nvtx", "run")
+    assert document["after"] == run_json(capsys, "analyze", pair[1], "--nvtx", "run")
+
+
+def test_the_page_has_both_timelines_and_names_stay_text(pair, tmp_path, capsys):
+    other, page = chunked(name=HOSTILE).write(tmp_path / "other.sqlite"), tmp_path / "change.html"
+    status, out, _ = run(capsys, "compare", pair[1], other, "--html", page)
+    text = page.read_text(encoding="utf-8")
+    assert status == 0
+    assert "Before: 10.0 ms" in text
+    assert "After: 24.0 ms" in text
+    assert html.escape("<img src=x") in text
+    assert "<img src=x" not in text
+    assert "\x1b" not in out
+
+
+def test_the_page_replaces_nothing(pair, tmp_path, capsys):
+    page = tmp_path / "change.html"
+    page.write_text("mine")
+    assert "--force" in refusal(capsys, "compare", "missing", "missing", "--html", page)
+    assert "is an input" in refusal(capsys, "compare", *pair, "--html", pair[1], "--force")
+    assert page.read_text() == "mine"
+
+
+def test_a_notebook_shows_the_verdict_the_picture_and_the_causes(pair):
+    cell = nbformat.v4.new_code_cell(f"import traceoverlap\ntraceoverlap.compare({str(pair[0])!r}, {str(pair[1])!r})")
+    NotebookClient(nbformat.v4.new_notebook(cells=[cell]), kernel_name="python3").execute()
+    verdict, *pictures, causes = (output.data for output in cell.outputs if output.output_type == "display_data")
+    assert "Faster: 24.0 ms became 10.0 ms" in verdict["text/html"]
+    assert "After: 10.0 ms" in str(pictures[-1]["application/vnd.plotly.v1+json"])
+    assert "single-stream" in causes["text/html"]

@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from runs import HOSTILE, chunked, run
+
+from traceoverlap import samples
+from traceoverlap.report.markdown import inert
+from traceoverlap.units import printable
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+BITS = [*"ab1 `\\*_~<>[]()!&;:@#$|'\".,\n", "www.e.example", "http://e.example", "&amp;"]
+
+
+def pieces(markdown):
+    return [child for token in PARSER.parse(markdown) for child in token.children or []]
+
+
+def assert_inert(markdown):
+    """Code hosts look for mentions, references and addresses in the text outside code spans."""
+    assert {piece.type for piece in pieces(markdown)} <= {"text", "code_inline", "strong_open", "strong_close"}
+    bare = "".join(piece.content for piece in pieces(markdown) if piece.type == "text")
+    assert [mark for mark in ("@", "#", "://", "www.e", "$", "<", "\x1b") if mark in bare] == []
+
+
+@given(st.lists(st.sampled_from(BITS)).map("".join))
+@example(HOSTILE)
+def test_any_text_is_shown_as_it_is(text):
+    markdown = f"x {inert(text)}"
+    assert_inert(markdown)
+    assert {piece.type for piece in pieces(markdown)} <= {"text", "code_inline"}
+    assert "".join(piece.content for piece in pieces(markdown)).split() == ["x", *printable(text).split()]
+
+
+def test_ordinary_words_stay_plain():
+    words = "48 calls (85%) moved 1,805 MB at 7.3 GB/s; see --verbose: range 'run', 1.729727s."
+    assert inert(words) == words
+    assert inert("kernel 'add_one', GH-12") == "kernel '`add_one`', `GH-12`"
+
+
+def test_the_summary_has_the_verdict_the_findings_and_the_plan(capsys):
+    status, out, _ = run(capsys, "analyze", samples.path("pageable"), "--nvtx", "run", "--markdown")
+    page = PARSER.render(out)
+    assert status == 0
+    assert page.startswith("<h3>")
+    assert "<code>pageable-memory</code>" in page
+    assert ">1. pin</td>" in page
+    assert page.count("<table>") == 2
+
+
+@pytest.mark.parametrize("command", ["analyze", "many", "compare"])
+def test_names_from_a_trace_or_a_file_stay_text(tmp_path, capsys, command):
+    export = chunked(name=HOSTILE, gpu=HOSTILE)
+    export.tables["NVTX_EVENTS"][0]["text"] = HOSTILE
+    trace, other = export.write(tmp_path / "@octocat [a](b) #1.sqlite"), chunked().write(tmp_path / "other.sqlite")
+    words = {
+        "analyze": ["analyze", trace, "--nvtx", HOSTILE],
+        "many": ["analyze", tmp_path],
+        "compare": ["compare", other, trace],
+    }
+    status, out, _ = run(capsys, *words[command], "--markdown")
+    assert status == 0
+    assert "`@octocat`" in out
+    assert_inert(out.rpartition("_traceoverlap")[0])
+    if command == "analyze":
+        assert ">8.00 ms</td>" in PARSER.render(out)  # the bar in the GPU's name has not shifted the cells
