@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ _WITHOUT_CACHE = (6_000, 6.0)
 
 _unregistered: list[Callable[..., Any]] = []
 _interpreted_s = 0.0
+_loaded = False
 _lock = threading.Lock()
 
 
@@ -50,6 +51,8 @@ def _cache_is_filled() -> bool:
 
 def python_is_faster(items: int) -> bool:
     """Whether a loop over this many items should run without numba."""
+    if _loaded and _cache_is_filled():  # numba's start has been paid for
+        return False
     most_items, most_s = _WITH_CACHE if _cache_is_filled() else _WITHOUT_CACHE
     return items <= most_items and _interpreted_s < most_s
 
@@ -67,8 +70,12 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     signature = tuple(numba.typeof(argument) for argument in arguments)
     try:
         dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
-        dispatcher.compile(signature)
-    except Exception:  # no writable folder for the cache, or a damaged entry; a real fault comes up again below
+        try:
+            dispatcher.compile(signature)
+        except Exception:  # a damaged entry in the cache, which `recompile` discards
+            dispatcher.recompile()
+            dispatcher.compile(signature)
+    except Exception:  # no writable folder for a cache; a fault in the loop itself comes up again here
         dispatcher = numba.njit(nogil=True, **options)(function)
         dispatcher.compile(signature)
     return dispatcher
@@ -83,25 +90,29 @@ def _viewed(value: Any) -> Any:
     return value
 
 
-def loop(function: Callable[Concatenate[int, _P], _R]) -> Callable[Concatenate[int, _P], _R]:
+def loop(function: Callable[Concatenate[int, _P], _R], lightness: int = 1) -> Callable[Concatenate[int, _P], _R]:
     """Run `function` in whichever way is faster for its number of items."""
     native: Any = None
 
     @functools.wraps(function)
     def run(items: int, /, *arguments: _P.args, **_: _P.kwargs) -> _R:
         nonlocal native
-        global _interpreted_s
-        if native is None and python_is_faster(items):
+        global _interpreted_s, _loaded
+        if python_is_faster(items // lightness):
             began = time.perf_counter()
             result: _R = function(items, *map(_viewed, arguments))  # type: ignore[call-arg]
             _interpreted_s += time.perf_counter() - began
             return result
         with _lock:
-            native = native or _compile(function, (items, *arguments))
-        result = native(items, *arguments)
-        return result
+            native, _loaded = native or _compile(function, (items, *arguments)), True
+        return cast(_R, native(items, *arguments))
 
     return run
+
+
+def light_loop(function: Callable[Concatenate[int, _P], _R]) -> Callable[Concatenate[int, _P], _R]:
+    """A `loop` of only a few lines, which Python can run over many more items in the same time."""
+    return loop(function, lightness=20)
 
 
 def frozen(values: Any, dtype: Any = None) -> Any:

@@ -71,7 +71,7 @@ def _dispensable(suspicion: Suspicion) -> str | None:
     if last and min(last.values()) < -_NOISE * base:
         return min(last, key=lambda cause: last[cause])
     # Of two that stand in for each other, the one that assumes more of the data goes: no-sync, or else the later.
-    for cause in sorted([*last][::-1], key=lambda cause: cause != "host-sync"):
+    for cause in sorted(last, key=lambda cause: cause == "host-sync")[::-1]:
         least = CAUSES[cause].least_share * base
         if last[cause] < least:
             others = (suspicion.first_gain(other) + least for other in last if other != cause)

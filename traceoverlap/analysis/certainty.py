@@ -19,9 +19,10 @@ _SHORT_OP_NS = 30_000
 
 def _mean_op_ns(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> float:
     """Roughly how much of the predicted window there is per operation."""
-    ops = int((study.seen.program.action == OP).sum())
-    counts = [3 * fix.value for fix in fixes if fix.name == "chunk" and isinstance(fix.value, int)]
-    return predicted_ns / max([ops, *counts] if not counts else counts)
+    for name, value in fixes:
+        if name == "chunk" and isinstance(value, int):
+            return predicted_ns / (3 * value)
+    return predicted_ns / int((study.seen.program.action == OP).sum())
 
 
 def predicted_range(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> tuple[int, int]:

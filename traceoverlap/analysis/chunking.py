@@ -9,8 +9,8 @@ from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.replay.fixes.batches import find_batches
 from traceoverlap.replay.fixes.chains import is_bulk, is_kernel
-from traceoverlap.replay.fixes.chunk import find_batches
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.scenario import Scenario
 
@@ -22,7 +22,7 @@ _SMALL_CHUNK_BYTES = 1 << 20
 class Shape(NamedTuple):
     """The batch of chains, between two host waits, that moves the most data."""
 
-    count: int
+    chunks: int
     bytes: int  # the largest copy of each chain, added up
     steps_per_count: int  # over all batches: how many steps each further chunk adds
     simple: bool  # the chains of all batches have few kernels and copies
@@ -45,9 +45,9 @@ def shape_of(scenario: Scenario) -> Shape | None:
 
 def fewer_counts(shape: Shape) -> list[int]:
     """The smaller numbers of chunks that are worth trying, if the chunks are small."""
-    if not shape.simple or shape.bytes // shape.count >= _SMALL_CHUNK_BYTES:
+    if not shape.simple or shape.bytes // shape.chunks >= _SMALL_CHUNK_BYTES:
         return []
-    return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.count]
+    return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.chunks]
 
 
 def best_count(lengths: Excerpts, others: Sequence[Fix], counts: Sequence[int]) -> int:

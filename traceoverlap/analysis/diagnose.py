@@ -61,7 +61,7 @@ def _digest(study: Study, replay: Callable[[], Outcome]) -> _Possible:
 def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tuple[Repeats, ...], Glance]:
     trace, axis_ns = study.trace, max(study.wall_ns, possible.length)
     ids, spans = column(trace.devices, "id"), recorded_spans(trace)
-    devices, repeats, glances = [], {}, []
+    devices, repeats, glances = [], dict[str, Repeats](), []
     for row, fitted in zip(np.argsort(ids), study.replayer.base.hardware.devices, strict=True):
         device = int(ids[row])
         actual, (summary, lanes) = activity(spans, device), possible.devices[device]
@@ -139,6 +139,8 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     lost = [finding.lost_ns / study.wall_ns for finding in findings]
     worth_fixing = max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
     level, doubts = confidence(study)
+    notes = tuple(note for module in NOTES.values() if (note := module.find(study)))
+    risk = " But a download may deliver stale data." * any(note.id == "unordered-download" for note in notes)
     result = Result(
         window=study.window,
         wall_ns=study.wall_ns,
@@ -150,12 +152,12 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         confidence=level,
         confidence_reasons=doubts,
         worth_fixing=worth_fixing,
-        verdict=_verdict(study, possible, findings, worth_fixing, level),
+        verdict=_verdict(study, possible, findings, worth_fixing, level) + risk,
         framework=study.framework,
         devices=devices,
         findings=tuple(findings),
         plan=_plan(study, suspicion, shares, possible.length),
-        notes=tuple(note for module in NOTES.values() if (note := module.find(study))),
+        notes=notes,
         repeats=repeats,
         counters=tuple(Quality(one.id, one.count, one.meaning) for one in study.trace.counters),
         warnings=_warnings(study, findings),

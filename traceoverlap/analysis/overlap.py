@@ -78,7 +78,7 @@ def _bandwidth(trace: Trace, here: Array) -> tuple[Bandwidth, ...]:
         for one in np.flatnonzero(np.bincount(memory[rows])):
             mine = rows[memory[rows] == one]
             moved, busy_ns = int(size[mine].sum()), union(start[mine], end[mine]).length
-            name = "device" if direction == OpKind.PEER else Memory(one).name.lower()
+            name = "device" if direction == OpKind.PEER else Memory(int(one)).name.lower()
             found.append(Bandwidth(direction.name.lower(), name, len(mine), moved, busy_ns, moved / max(busy_ns, 1)))
     return tuple(found)
 

@@ -62,13 +62,13 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
             "There is nothing to cut into chunks: no copy of over 4 kB feeds or drains a kernel in this window. "
             "Run 'traceoverlap analyze' to see what limits it."
         )
-    times = {shape.count: study.replayer.length([*others, Fix("chunk", shape.count)])}
+    times = {shape.chunks: study.replayer.length([*others, Fix("chunk", shape.chunks)])}
     count = 1
-    while count <= shape.count or (
+    while count <= shape.chunks or (
         count * shape.steps_per_count <= _SWEEP_STEPS and shape.bytes // count >= _SMALLEST_CHUNK_BYTES
     ):
         times[count] = study.replayer.length([*others, Fix("chunk", count)])
-        if count >= shape.count and times[count] > _PAST_THE_DIP * times[1]:
+        if count >= shape.chunks and times[count] > _PAST_THE_DIP * times[1]:
             break
         count *= 2
     counts = sorted(times)
@@ -83,7 +83,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
         wall_ns=study.wall_ns,
         replay_ns=study.replay_ns,
         predicted_ns=times[best],
-        current_count=shape.count,
+        current_count=shape.chunks,
         best_count=best,
         break_even_bytes=shape.bytes // losing if losing else None,
         points=tuple(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, loop
+from traceoverlap.compiled import frozen, light_loop
 from traceoverlap.trace import Array, Trace, column
 
 
-@loop
+@light_loop
 def _sweep(
     count: int,
     start: Array,

@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> int:
     from rich.markdown import Markdown
 
     from traceoverlap.analysis.explain import explanation, overview
-    from traceoverlap.report.terminal import console
+    from traceoverlap.report.terminal import show
 
-    console().print(Markdown(overview() if args.name is None else f"**{args.name}.** {explanation(args.name)}"))
+    show(Markdown(overview() if args.name is None else f"**{args.name}.** {explanation(args.name)}"))
     return 0

@@ -134,7 +134,8 @@ def walk_back(seen: Observed, step: int | None = None, most_rows: int | None = N
             if timing.leave[finish] > timing.end[step]:
                 step, place = int(finish), _LEAVING
     size = 3 * program.size if most_rows is None else most_rows
-    path = Path(*(np.empty(size, kind) for kind in (np.int32, np.bool_, np.int8, np.int64)), np.zeros(LANES, np.int64))
+    columns = [np.empty(size, kind) for kind in (np.int32, np.bool_, np.int8, np.int64)]
+    path = Path._make([*columns, np.zeros(LANES, np.int64)])
     before = frozen(previous(program.thread))
     rows = _walk(program.size, step, place, program, timing, seen.blockers, before, path)
     return Path(path.step[:rows], path.on_gpu[:rows], path.link[:rows], path.begin[:rows], path.totals)

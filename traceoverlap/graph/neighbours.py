@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, loop
+from traceoverlap.compiled import frozen, light_loop
 from traceoverlap.trace import Array
 
 
-@loop
+@light_loop
 def _scan(count: int, backwards: bool, group: Array, wanted: Array, latest: Array, found: Array) -> None:
     for position in range(count):
         row = count - 1 - position if backwards else position
@@ -35,7 +35,7 @@ def following(group: Array, wanted: Array | None = None) -> Array:
     return _nearest(group, wanted, True)
 
 
-@loop
+@light_loop
 def _scan_peaks(count: int, group: Array, values: Array, best: Array, found: Array) -> None:
     for row in range(count):
         key = group[row]
@@ -53,7 +53,7 @@ def earlier_peak(group: Array, values: Array) -> Array:
     return found
 
 
-@loop
+@light_loop
 def _scan_counts(count: int, group: Array, wanted: Array, totals: Array, found: Array) -> None:
     for row in range(count):
         key = group[row]

@@ -44,6 +44,7 @@ GRAPHED: Final = 1 << 10  # a node of a graph that a fix has made, other than th
 RIGID: Final = 1 << 11  # no fix may move it: its call is unknown, or it communicates with other GPUs
 FINISH: Final = 1 << 12  # the host reaches the end of the window
 FAULTING: Final = 1 << 13  # a kernel that stalled on managed memory
+UNDER_WAY: Final = 1 << 14  # an operation that was running when the window began
 
 # Lanes: operations that share their latencies. The first four are also the engines of a GPU.
 UP: Final = 0

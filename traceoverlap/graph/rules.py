@@ -54,6 +54,7 @@ class _State(NamedTuple):
     last: Array  # per stream, its latest step
     last_legacy: Array  # per context, the latest step in the legacy stream
     last_drain: Array  # per context, the latest wait for the whole device
+    last_legacy_drain: Array  # per context, the latest wait for the legacy stream
     last_queued: Array  # per queue and engine, the latest copy
     since_legacy: _Busy
     since_drain: _Busy
@@ -88,11 +89,15 @@ def _add_all(graph: Graph, state: _State, busy: _Busy, context: int, rule: int) 
 
 
 @inlined
-def _stream_drain(graph: Graph, state: _State, streams: Streams, stream: int) -> None:
+def _stream_drain(graph: Graph, state: _State, streams: Streams, stream: int, step: int) -> None:
     """Waiting for a stream waits for its last work; the legacy stream stands for the blocking streams too."""
     _add(graph, state, state.last[stream], STREAM_DRAIN)
     if streams.kind[stream] == _LEGACY:
-        _add_all(graph, state, state.since_legacy, streams.context[stream], STREAM_DRAIN)
+        context = streams.context[stream]
+        _add(graph, state, state.last_legacy_drain[context], STREAM_DRAIN)
+        if state.since_legacy.head[context] >= 0:  # this wait now stands for those streams
+            state.last_legacy_drain[context] = step
+        _add_all(graph, state, state.since_legacy, context, STREAM_DRAIN)
 
 
 @inlined
@@ -115,7 +120,9 @@ def _legacy_barrier(graph: Graph, state: _State, streams: Streams, stream: int, 
     context = streams.context[stream]
     if streams.kind[stream] == _LEGACY:
         _add_all(graph, state, state.since_legacy, context, LEGACY_BARRIER)
-        state.last_legacy[context] = step
+        if state.last_legacy_drain[context] < step:
+            _add(graph, state, state.last_legacy_drain[context], LEGACY_BARRIER)
+        state.last_legacy[context], state.last_legacy_drain[context] = step, -1
     elif streams.kind[stream] != _NON_BLOCKING:
         if state.last_legacy[context] > state.last[stream]:
             _add(graph, state, state.last_legacy[context], LEGACY_BARRIER)
@@ -145,7 +152,7 @@ def _connect(count: int, program: Program, streams: Streams, engine: Array, grap
             _add(graph, state, awaits[step], AWAITED)
         if waits[step] != NO_WAIT and stream >= 0:
             if waits[step] == WAIT_STREAM:
-                _stream_drain(graph, state, streams, stream)
+                _stream_drain(graph, state, streams, stream, step)
             elif waits[step] == WAIT_DEVICE:
                 _device_drain(graph, state, streams.context[stream], step)
         graph.middle[step] = state.edges[0]
@@ -163,7 +170,7 @@ def _connect(count: int, program: Program, streams: Streams, engine: Array, grap
 
 def build_graph(program: Program, streams: Streams, engine: Array) -> Graph:
     """Apply the rules to a program. `engine` says which engine serves each step."""
-    most = 8 * program.size  # a step adds at most six edges, and enters two lists
+    most = 9 * program.size  # a step adds at most seven edges, and enters two lists
     graph = Graph(
         np.zeros(program.size + 1, np.int32),
         np.empty(program.size, np.int32),
@@ -176,6 +183,7 @@ def build_graph(program: Program, streams: Streams, engine: Array) -> Graph:
 
     state = _State(
         np.zeros(1, np.int32),
+        none(streams.size),
         none(streams.size),
         none(streams.size),
         none(streams.size),

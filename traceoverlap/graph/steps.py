@@ -22,6 +22,7 @@ from traceoverlap.graph.program import (
     POLL,
     RIGID,
     SYNC,
+    UNDER_WAY,
     WAIT_DEVICE,
     WAIT_STREAM,
     Program,
@@ -215,6 +216,7 @@ def collect_steps(trace: Trace) -> Recording:
     flags[~link] &= ~BLOCKING_COPY
     flags[link & (pick(column(trace.ops, "memory"), op) == Memory.PAGEABLE)] |= PAGEABLE
     flags[is_op & ((call < 0) | communicates[pick(column(trace.ops, "name"), op)])] |= RIGID
+    flags[is_op & (timing.start == 0)] |= UNDER_WAY
     thread = pick(column(trace.calls, "thread"), call, trace.threads.num_rows)
     if finish:
         flags[~is_op & (call < 0)], thread[~is_op & (call < 0)] = FINISH, finish[0]

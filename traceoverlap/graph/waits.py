@@ -133,7 +133,8 @@ def _loading_launches(recording: Recording) -> Program:
     first = _first_launches(recording, launches)
     is_loading = np.array(["load" in name.lower() for name in labels(trace.overheads)], np.bool_)
     told = is_loading[column(trace.overheads, "name")]
-    loads = union(*(column(trace.overheads, name)[told] - trace.start_ns for name in ("start_ns", "end_ns")))
+    began, ended = (column(trace.overheads, name)[told] - trace.start_ns for name in ("start_ns", "end_ns"))
+    loads = union(began, ended)
     first[slow] |= loads.within(timing.enter[launches[slow]], timing.leave[launches[slow]]) > 0
     rows, slow = launches[first], slow[first]
     last = outstanding(recording)[rows]

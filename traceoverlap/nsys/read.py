@@ -39,10 +39,13 @@ def read_trace(
 
 
 def _keep_relevant_calls(activity: Activity, syncs: Rows) -> None:
-    """Keep the calls that overlap the window, that issued its operations, or that its waits are bound to."""
+    """Keep the calls that overlap the window, that issued or order its operations, or that its waits are bound to."""
     ops, calls = activity.ops, activity.calls.rows
     kept = np.append(overlapping(calls, activity.window), False)
     kept[ops["call"]] = True
+    first = int(kept.argmax())
+    ahead = slice(first, int(np.searchsorted(calls["start_ns"], activity.window.start)))
+    kept[ahead] |= calls["kind"][ahead] == CallKind.STREAM_WAIT
     kept[syncs["record"][kept[syncs["call"]]]] = True
     position = np.cumsum(kept, dtype=np.int32) - 1
     position[-1] = -1

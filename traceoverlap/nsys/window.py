@@ -13,7 +13,7 @@ from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS
 from traceoverlap.nsys.ops import OP_TABLES, scan_ops
 from traceoverlap.nsys.reading import NO_ID, Reading, Span
 from traceoverlap.nsys.rows import Index, Rows, concat, keep, size
-from traceoverlap.nsys.syncs import RECORDS, WAITS, SyncRows, scan_syncs
+from traceoverlap.nsys.syncs import LOOK_BACK, RECORDS, WAITS, SyncRows, scan_syncs
 from traceoverlap.trace import Array, Selection
 from traceoverlap.units import format_instant, printable
 
@@ -111,6 +111,17 @@ def _scan_window(reading: Reading, gpus: Gpus, selection: Selection, asked: Span
     return ops, calls, Span(max(marked.start, asked.start), end), span
 
 
+def _add_backlog(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> Rows:
+    """Read the calls among those that queued work before the window: their stream waits still order that work."""
+    queued = reading.keys(ops)
+    queued = queued[(Index(reading.keys(calls)).find(queued) < 0) & ((queued & NO_ID) != 0)]
+    ids = {process: (max(low, high - LOOK_BACK), high) for process, (low, high) in reading.id_ranges(queued).items()}
+    if not ids:
+        return calls
+    where = f"{reading.around(CALLS, 'globalTid', ids)} AND NOT {reading.touching(CALLS, covered)}"
+    return concat([calls, scan_calls(reading, where)])
+
+
 def _add_earlier_calls(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> tuple[Rows, SyncRows]:
     """Read the synchronisation of the calls, and the calls outside `covered` that operations and waits refer to."""
     keys = reading.keys(calls)
@@ -138,7 +149,8 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     if scanned.whole:
         syncs = scan_syncs(reading, None)
     else:
-        raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, Span(scanned.start, span.end))
+        covered = Span(scanned.start, span.end)
+        raw_calls, syncs = _add_earlier_calls(reading, ops, _add_backlog(reading, ops, raw_calls, covered), covered)
     db.progress("Matching calls and operations")
     _drop_strays(reading, ops, raw_calls)
     if not size(ops):

@@ -15,7 +15,7 @@ from traceoverlap.replay.discipline import fit_engines, fit_queues
 from traceoverlap.replay.hardware import Constant, Device, Hardware, assumed_device, default_handover, drain_share
 from traceoverlap.replay.link import fit_link, remove_duplex
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.replay.scheduler import FULL
+from traceoverlap.replay.state import FULL
 from traceoverlap.schema import Memory, OpKind
 from traceoverlap.trace import Array, column
 

@@ -1,5 +1,6 @@
 """The fixes by name: how each is written, what it assumes, and the order in which they are applied."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -232,7 +233,7 @@ def parse_fixes(texts: Iterable[str]) -> tuple[Fix, ...]:
     fixes = in_order(_parse_one(part.strip()) for text in texts for part in text.split(",") if part.strip())
     if not fixes:
         raise _refuse("No fix was named.")
-    for one, other in zip(fixes, fixes[1:], strict=False):
+    for one, other in itertools.pairwise(fixes):
         if one.name == other.name != "reorder":
             raise TraceOverlapError(f"'{one}' and '{other}' contradict each other. Name one of them.")
     return fixes

@@ -12,10 +12,13 @@ from traceoverlap.graph.program import REFERENCES, Timing
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.trace import Array
 
 WHOLE_STEPS = 100_000  # a run of up to this many steps is always replayed whole
 _STRETCH_STEPS = 6_000
+_MARGIN_STEPS = 16
 _PARTS = 4
+_SLIGHT = 1 / 16  # of the run's time
 
 
 @dataclass(frozen=True)
@@ -45,18 +48,24 @@ def _stretch(scenario: Scenario, timing: Timing, first: int, stop: int) -> Scena
     return replace(scenario, program=cut, hardware=hardware)
 
 
+def _span_edges(progress: Array) -> list[int]:
+    """Spans hold equal shares of the time or of the steps, and a step that takes very long gets a span of its own."""
+    size, total, shares = len(progress), int(progress[-1]), np.arange(1, _PARTS) / _PARTS
+    edges = [0]
+    for edge in np.sort(np.append(np.searchsorted(progress, shares * total), shares * size).astype(int)):
+        if progress[edge] - progress[edges[-1]] > total * _SLIGHT:
+            edges.append(int(edge))
+    heavy = np.flatnonzero(np.diff(progress, prepend=0) > total * _SLIGHT)
+    around = np.clip(np.append(heavy - _MARGIN_STEPS, heavy + _MARGIN_STEPS), 0, size - 1)
+    return sorted({*edges, *around.tolist()})
+
+
 def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
-    """Spans hold equal shares of the time or of the steps, to miss neither a few long steps nor many short ones."""
     scenario, size = replayer.base, replayer.base.program.size
     if size <= WHOLE_STEPS:
         return Excerpts(((replayer, 0),), True)
     progress = np.maximum.accumulate(np.maximum(recorded.end, recorded.leave))
-    shares = np.arange(1, _PARTS) / _PARTS
-    edges = [0]
-    for edge in np.sort(np.append(np.searchsorted(progress, shares * progress[-1]), shares * size).astype(int)):
-        later = progress[edge] - progress[edges[-1]] > progress[-1] / (4 * _PARTS)
-        if edge > edges[-1] and later:
-            edges.append(int(edge))
+    edges = _span_edges(progress)
     parts = []
     for first, stop in zip(edges, [*edges[1:], size], strict=True):
         begin, end = int(progress[first - 1]) if first else 0, int(progress[stop - 1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, OP, PEER, SM, UP, Program, Streams
-from traceoverlap.replay.scheduler import FULL
+from traceoverlap.replay.state import FULL
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
 
@@ -55,7 +55,7 @@ class Device:
     one_engine: bool = False  # uploads and downloads share it
     serial: bool = False  # copies and kernels take turns, as under WDDM
     awake_ns: int = 0
-    switch_ns: int = -1  # see scheduler.Machine
+    switch_ns: int = -1  # see state.Machine
 
 
 def assumed_device(name: str) -> Device:
@@ -78,7 +78,7 @@ def default_handover() -> Array:
 @dataclass(frozen=True, eq=False)
 class Hardware:
     devices: tuple[Device, ...]
-    launch: Array  # see scheduler.Machine
+    launch: Array  # see state.Machine
     # From the end of an operation to the start of one that waited for it: by whether an event or a barrier lies
     # between them, by the first one's lane, and by the second one's.
     handover: Array
@@ -106,8 +106,7 @@ class Hardware:
             row[DOWN] = UP if device.one_engine else DOWN
             row[:] = SM if device.serial else row
         table += np.arange(len(self.devices), dtype=np.int16)[:, None] * ENGINES
-        device = pick(streams.device, program.stream, 0) if len(table) > 1 else 0
-        engines: Array = table[device, program.lane]
+        engines: Array = table[pick(streams.device, program.stream, 0) if len(table) > 1 else 0, program.lane]
         return engines
 
     def loads(self, program: Program, streams: Streams) -> Array:

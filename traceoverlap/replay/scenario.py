@@ -11,7 +11,8 @@ from traceoverlap.compiled import frozen, loop
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
 from traceoverlap.replay.hardware import Hardware, drain_share
-from traceoverlap.replay.scheduler import Machine, schedule
+from traceoverlap.replay.scheduler import schedule
+from traceoverlap.replay.state import Machine
 from traceoverlap.trace import Array
 
 

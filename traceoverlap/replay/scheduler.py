@@ -3,14 +3,15 @@
 Threads and marks compete for nothing, so they run ahead until they meet a step that has not ended. Only the
 engines advance in time order. An engine takes operations as they become ready while its load is under 1, and
 divides its time among those that it has taken; a copy is a whole load.
+
+This is one file because numba's cache would not notice a change to a function in another.
 """
 
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, inlined, loop
-from traceoverlap.graph.neighbours import following
+from traceoverlap.compiled import inlined, loop
 from traceoverlap.graph.program import (
     DOWN,
     ENGINES,
@@ -21,88 +22,41 @@ from traceoverlap.graph.program import (
     NO_HOLD,
     PAGEABLE,
     SM,
+    UNDER_WAY,
     UNTIL_START,
     UP,
     Program,
     Timing,
 )
 from traceoverlap.graph.rules import Graph
+from traceoverlap.replay.state import FULL, HEAPED, NEVER, NOW, RESIDENT, SLOTS, TOP, Machine, State, initial_state
 from traceoverlap.trace import Array
 
-FULL: Final = 1024  # a load of 1; loads are integers so that they add up exactly
-_RESIDENT: Final = 128  # the kernels that a GPU holds at once
-_SLOTS: Final = _RESIDENT + 2 * ENGINES
-_NEVER: Final = 2**62
 _NODE_LATENCY_NS: Final = 200  # between two kernels of a graph
 _ISSUED: Final = -2  # until a step starts, its `start` is this less the time of its issue
-_TOP: Final = 0
-_HEAPED: Final = 1
-_NOW: Final = 2
-
-
-class Machine(NamedTuple):
-    """The hardware's constants, and what each step asks of it."""
-
-    engine: Array  # per step: device * ENGINES + the engine's number
-    load: Array  # per step, out of FULL; one of 0 never queues
-    drain: Array  # per step, the last part of its work, during which its engine is free for the next
-    urgency: Array  # per step, the work that depends on it; empty unless urgent copies go first
-    process: Array  # per stream
-    launch: Array  # per lane, from the return of a call until its operation can start
-    handover: Array  # see Hardware.handover
-    duplex: Array  # per stream and direction, a pinned copy's slowdown while the other direction is active
-    crowding: Array  # per device, the same while another stream's copy waits for the engine
-    awake: Array  # per device, when it first takes work
-    switch: Array  # per device, the time to change to another process's kernels; negative if they can mix
-
-
-class _State(NamedTuple):
-    counters: Array
-    lane: Array  # per step; a mark takes that of the operation behind it
-    next_step: Array  # per step, the next in its thread
-    at: Array  # per thread, its current step
-    free_at: Array  # per thread, when it left its previous step
-    # An actor is a step that waits to become ready or, from the number of steps on, a thread.
-    cursor: Array  # per actor, the first edge not yet known to be met
-    sleepers: Array  # per step, a list of the actors that wait for it
-    link: Array  # per actor, the next in such a list, or in an engine's queue
-    stack: Array  # the actors that can go on
-    heap_time: Array
-    heap_step: Array
-    head: Array  # per engine, its queue
-    last: Array
-    used: Array  # per engine, its load
-    served: Array  # per engine, the step that it finished last
-    paused: Array  # per engine, a copy that has made way for an urgent one
-    running: Array  # per device and slot, a step
-    remaining: Array
-    speed: Array
-    occupied: Array  # per device, the number of slots in use
-    updated: Array  # per device, the time up to which `remaining` counts
-    due: Array  # per device, when its next operation finishes
 
 
 @inlined
-def _sleep(state: _State, actor: int, step: int) -> None:
+def _sleep(state: State, actor: int, step: int) -> None:
     state.link[actor] = state.sleepers[step]
     state.sleepers[step] = actor
 
 
 @inlined
-def _wake(state: _State, step: int) -> None:
+def _wake(state: State, step: int) -> None:
     actor = state.sleepers[step]
     if actor >= 0:
         state.sleepers[step] = -1
-        top = state.counters[_TOP]
+        top = state.counters[TOP]
         while actor >= 0:
             state.stack[top] = actor
             top += 1
             actor = state.link[actor]
-        state.counters[_TOP] = top
+        state.counters[TOP] = top
 
 
 @inlined
-def _must_sleep(state: _State, graph: Graph, end: Array, actor: int, first: int, stop: int) -> bool:
+def _must_sleep(state: State, graph: Graph, end: Array, actor: int, first: int, stop: int) -> bool:
     """Put the actor to sleep on the first of the edges whose source has not ended."""
     for edge in range(max(first, state.cursor[actor]), stop):
         if end[graph.source[edge]] < 0:
@@ -113,7 +67,7 @@ def _must_sleep(state: _State, graph: Graph, end: Array, actor: int, first: int,
 
 
 @inlined
-def _run_thread(program: Program, graph: Graph, timing: Timing, state: _State, actor: int, thread: int) -> None:
+def _run_thread(program: Program, graph: Graph, timing: Timing, state: State, actor: int, thread: int) -> None:
     step, clock = state.at[thread], state.free_at[thread]
     enter, leave, start, end = timing
     while step >= 0:
@@ -137,8 +91,8 @@ def _run_thread(program: Program, graph: Graph, timing: Timing, state: _State, a
                 start[step] = end[step] = waited
             else:
                 clock = max(clock, waited) + program.cost[step]
-                state.stack[state.counters[_TOP]] = step
-                state.counters[_TOP] += 1
+                state.stack[state.counters[TOP]] = step
+                state.counters[TOP] += 1
                 start[step] = _ISSUED - clock
         if program.hold[step] != NO_HOLD:
             released = start[step] if program.hold[step] == UNTIL_START else end[step]
@@ -154,9 +108,9 @@ def _run_thread(program: Program, graph: Graph, timing: Timing, state: _State, a
 
 
 @inlined
-def _heap_push(state: _State, time: int, step: int) -> None:
-    times, steps, hole = state.heap_time, state.heap_step, state.counters[_HEAPED]
-    state.counters[_HEAPED] = hole + 1
+def _heap_push(state: State, time: int, step: int) -> None:
+    times, steps, hole = state.heap_time, state.heap_step, state.counters[HEAPED]
+    state.counters[HEAPED] = hole + 1
     while hole > 0:
         parent = (hole - 1) // 2
         if times[parent] < time or (times[parent] == time and steps[parent] < step):
@@ -166,9 +120,9 @@ def _heap_push(state: _State, time: int, step: int) -> None:
 
 
 @inlined
-def _heap_pop(state: _State) -> int:
-    times, steps, size = state.heap_time, state.heap_step, state.counters[_HEAPED] - 1
-    state.counters[_HEAPED] = size
+def _heap_pop(state: State) -> int:
+    times, steps, size = state.heap_time, state.heap_step, state.counters[HEAPED] - 1
+    state.counters[HEAPED] = size
     popped: int = steps[0]
     time, step, hole, child = times[size], steps[size], 0, 1
     while child < size:
@@ -186,7 +140,7 @@ def _heap_pop(state: _State) -> int:
 
 
 @inlined
-def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing, state: _State, step: int) -> None:
+def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing, state: State, step: int) -> None:
     first, stop, end = graph.middle[step], graph.first[step + 1], timing.end
     if _must_sleep(state, graph, end, step, first, stop):
         return
@@ -202,6 +156,8 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
     lane, engine = state.lane[step], machine.engine[step]
     issued = _ISSUED - timing.start[step]
     ready = max(timing.enter[step], issued + machine.launch[lane], machine.awake[engine // ENGINES])
+    if program.flags[step] & UNDER_WAY:
+        ready = issued - 1  # ahead of all that were only queued
     unblocked = ready
     for edge in range(first, stop):
         source = graph.source[edge]
@@ -211,7 +167,7 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
             latency = min(latency, _NODE_LATENCY_NS)
         ready, unblocked = max(ready, end[source] + latency), max(unblocked, end[source])
     served = state.served[engine]
-    just_served = lane < SM and served >= 0 and unblocked <= end[served] == state.counters[_NOW]
+    just_served = lane < SM and served >= 0 and unblocked <= end[served] == state.counters[NOW]
     if just_served and program.stream[served] == program.stream[step] and state.head[engine] >= 0:
         # A copy engine stays with a stream for as long as that has copies ready.
         state.link[step], state.head[engine] = state.head[engine], step
@@ -220,16 +176,16 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
 
 
 @inlined
-def _begin(program: Program, machine: Machine, timing: Timing, state: _State, step: int) -> None:
+def _begin(program: Program, machine: Machine, timing: Timing, state: State, step: int) -> None:
     engine, lane = machine.engine[step], state.lane[step]
-    device, now, served = engine // ENGINES, state.counters[_NOW], state.served[engine]
+    device, now, served = engine // ENGINES, state.counters[NOW], state.served[engine]
     begins = now
     if served >= 0 and lane != SM:
         another_stream = program.stream[served] != program.stream[step]
         begins = max(now, timing.end[served] + machine.handover[(another_stream * LANES + lane) * LANES + lane])
     elif served >= 0 and machine.process[program.stream[served]] != machine.process[program.stream[step]]:
         begins = max(now, timing.end[served] + machine.switch[device]) if machine.switch[device] >= 0 else now
-    slot = device * _SLOTS + state.occupied[device]
+    slot = device * SLOTS + state.occupied[device]
     state.occupied[device] += 1
     state.used[engine] += machine.load[step]
     state.running[slot] = step
@@ -240,12 +196,12 @@ def _begin(program: Program, machine: Machine, timing: Timing, state: _State, st
 
 
 @inlined
-def _overtaken(program: Program, machine: Machine, state: _State, step: int) -> int:
+def _overtaken(program: Program, machine: Machine, state: State, step: int) -> int:
     """The running copy that should make way for this one: a much longer one that less work depends on."""
     engine = machine.engine[step]
     if len(machine.urgency) == 0 or state.lane[step] >= SM or state.paused[engine] >= 0:
         return -1
-    first = engine // ENGINES * _SLOTS
+    first = engine // ENGINES * SLOTS
     for slot in range(first, first + state.occupied[engine // ENGINES]):
         other: int = state.running[slot]
         rival = machine.engine[other] == engine and state.lane[other] < SM and program.hold[other] != UNTIL_START
@@ -255,7 +211,7 @@ def _overtaken(program: Program, machine: Machine, state: _State, step: int) -> 
 
 
 @inlined
-def _enqueue(program: Program, machine: Machine, state: _State, step: int) -> None:
+def _enqueue(program: Program, machine: Machine, state: State, step: int) -> None:
     engine = machine.engine[step]
     other = _overtaken(program, machine, state, step)
     if other >= 0:
@@ -273,15 +229,15 @@ def _enqueue(program: Program, machine: Machine, state: _State, step: int) -> No
 
 
 @inlined
-def _has_room(program: Program, machine: Machine, state: _State, step: int) -> bool:
+def _has_room(program: Program, machine: Machine, state: State, step: int) -> bool:
     engine = machine.engine[step]
     device = engine // ENGINES
-    if state.occupied[device] >= (_RESIDENT if state.lane[step] >= SM else _SLOTS):
+    if state.occupied[device] >= (RESIDENT if state.lane[step] >= SM else SLOTS):
         return False
     if state.used[engine] == 0 or machine.load[step] == 0:
         return True
     if machine.switch[device] >= 0:
-        for slot in range(device * _SLOTS, device * _SLOTS + state.occupied[device]):
+        for slot in range(device * SLOTS, device * SLOTS + state.occupied[device]):
             other = state.running[slot]
             foreign = machine.process[program.stream[other]] != machine.process[program.stream[step]]
             if foreign and machine.engine[other] == engine:
@@ -290,7 +246,7 @@ def _has_room(program: Program, machine: Machine, state: _State, step: int) -> b
 
 
 @inlined
-def _serve(program: Program, machine: Machine, timing: Timing, state: _State, device: int) -> None:
+def _serve(program: Program, machine: Machine, timing: Timing, state: State, device: int) -> None:
     """Start what the device has room for, and work out when its next operation finishes."""
     for engine in range(device * ENGINES, (device + 1) * ENGINES):
         step = state.head[engine]
@@ -298,14 +254,14 @@ def _serve(program: Program, machine: Machine, timing: Timing, state: _State, de
             state.head[engine] = state.link[step]
             _begin(program, machine, timing, state, step)
             step = state.head[engine]
-    first, directions = device * _SLOTS, 0
+    first, directions = device * SLOTS, 0
     stop = first + state.occupied[device]
     if stop - first > 1:
         for slot in range(first, stop):
             step = state.running[slot]
             if state.lane[step] <= DOWN and not program.flags[step] & PAGEABLE:
                 directions |= 1 << state.lane[step]
-    soonest = float(_NEVER)
+    soonest = float(NEVER)
     for slot in range(first, stop):
         step = state.running[slot]
         engine = machine.engine[step]
@@ -319,13 +275,13 @@ def _serve(program: Program, machine: Machine, timing: Timing, state: _State, de
         else:
             soonest = min(soonest, state.remaining[slot] / speed)
         state.speed[slot] = speed
-    state.due[device] = state.counters[_NOW] + int(soonest + 0.5) if soonest < _NEVER else _NEVER
+    state.due[device] = state.counters[NOW] + int(soonest + 0.5) if soonest < NEVER else NEVER
 
 
 @inlined
-def _advance(machine: Machine, timing: Timing, state: _State, device: int) -> None:
+def _advance(machine: Machine, timing: Timing, state: State, device: int) -> None:
     """Bring the device up to now, and finish the operations that have no work left."""
-    now, first = state.counters[_NOW], device * _SLOTS
+    now, first = state.counters[NOW], device * SLOTS
     elapsed, kept = now - state.updated[device], first
     state.updated[device] = now
     for slot in range(first, first + state.occupied[device]):
@@ -348,12 +304,12 @@ def _advance(machine: Machine, timing: Timing, state: _State, device: int) -> No
 
 
 @loop
-def _simulate(count: int, program: Program, graph: Graph, machine: Machine, timing: Timing, state: _State) -> None:
+def _simulate(count: int, program: Program, graph: Graph, machine: Machine, timing: Timing, state: State) -> None:
     counters, due, device = state.counters, state.due, -1
     while True:
-        while counters[_TOP] > 0:
-            counters[_TOP] -= 1
-            actor = state.stack[counters[_TOP]]
+        while counters[TOP] > 0:
+            counters[TOP] -= 1
+            actor = state.stack[counters[TOP]]
             if actor >= count:
                 _run_thread(program, graph, timing, state, actor, actor - count)
             else:
@@ -362,64 +318,27 @@ def _simulate(count: int, program: Program, graph: Graph, machine: Machine, timi
             _serve(program, machine, timing, state, device)
             device = -1
             continue
-        time = _NEVER
+        time = NEVER
         for candidate in range(len(due)):
             if due[candidate] < time:
                 time, device = due[candidate], candidate
         arrival = -1
-        if counters[_HEAPED] > 0 and state.heap_time[0] < time:
+        if counters[HEAPED] > 0 and state.heap_time[0] < time:
             time = state.heap_time[0]
             arrival = _heap_pop(state)
             device = machine.engine[arrival] // ENGINES
         if device < 0:
             return
-        counters[_NOW] = max(counters[_NOW], time)
+        counters[NOW] = max(counters[NOW], time)
         _advance(machine, timing, state, device)
         if arrival >= 0:
             _enqueue(program, machine, state, arrival)
 
 
-def _initial_state(program: Program, machine: Machine) -> _State:
-    steps, devices, streams = program.size, len(machine.awake), len(machine.process)
-    threads = int(program.thread.max(initial=0)) + 1
-
-    def filled(size: int, value: int, dtype: type = np.int32) -> Array:
-        return np.full(size, value, dtype)
-
-    at = filled(threads, -1)
-    at[program.thread[::-1]] = np.arange(steps - 1, -1, -1, dtype=np.int32)
-    stack = np.empty(steps + threads, np.int32)
-    stack[:threads] = steps + np.arange(threads)
-    return _State(
-        counters=np.array([threads, 0, 0], np.int64),
-        lane=program.lane.copy(),
-        next_step=frozen(following(program.thread)),
-        at=at,
-        free_at=filled(threads, 0, np.int64),
-        cursor=np.zeros(steps + threads, np.int32),
-        sleepers=filled(steps, -1),
-        link=filled(steps + threads, -1),
-        stack=stack,
-        heap_time=filled(streams + 1, 0, np.int64),
-        heap_step=filled(streams + 1, 0),
-        head=filled(devices * ENGINES, -1),
-        last=filled(devices * ENGINES, -1),
-        used=filled(devices * ENGINES, 0),
-        served=filled(devices * ENGINES, -1),
-        paused=filled(devices * ENGINES, -1),
-        running=filled(devices * _SLOTS, -1),
-        remaining=np.zeros(devices * _SLOTS),
-        speed=np.zeros(devices * _SLOTS),
-        occupied=filled(devices, 0),
-        updated=filled(devices, 0, np.int64),
-        due=filled(devices, _NEVER, np.int64),
-    )
-
-
 def schedule(program: Program, graph: Graph, machine: Machine) -> Timing:
     """Replay a program."""
     timing = Timing(*(np.full(program.size, -1, np.int64) for _ in Timing._fields))
-    _simulate(program.size, program, graph, machine, timing, _initial_state(program, machine))
+    _simulate(program.size, program, graph, machine, timing, initial_state(program, machine))
     if program.size and min(timing.leave.min(), timing.end.min()) < 0:
         raise AssertionError(f"the replay never finished step {int(np.minimum(timing.leave, timing.end).argmin())}")
     return timing.freeze()

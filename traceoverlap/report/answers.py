@@ -28,7 +28,7 @@ def _change(before_ns: int, after_ns: int) -> str:
     ratio = max(before_ns, 1) / max(after_ns, 1)
     if abs(ratio - 1) < 0.01:
         return "no gain"
-    return f"{ratio:.2f}x as fast" if ratio > 1 else f"{1 / ratio:.2f}x as slow"
+    return f"{ratio:.3g}x as fast" if ratio > 1 else f"{1 / ratio:.3g}x as slow"
 
 
 def _prediction(answer: Prediction) -> Iterator[RenderableType]:
@@ -50,7 +50,8 @@ def _sweep(answer: Sweep) -> Iterator[RenderableType]:
     best = next(point for point in answer.points if point.count == answer.best_count)
     yield text(
         f"Best: {counted(best.count, 'chunk')} of {format_bytes(best.chunk_bytes)}, {format_time(best.predicted_ns)} "
-        f"({_change(answer.replay_ns, best.predicted_ns)}); now {answer.current_count:,}, {format_time(answer.wall_ns)}.",
+        f"({_change(answer.replay_ns, best.predicted_ns)}). "
+        f"Now: {counted(answer.current_count, 'chunk')}, {format_time(answer.wall_ns)}.",
         "bold",
     )
     if answer.break_even_bytes:

@@ -77,7 +77,7 @@ def _finding(rank: int, finding: Finding, wall_ns: int, in_full: bool) -> Render
         if evidence.worst:
             rows.append(("  worst", locate(evidence.worst)))
     rows.append(("    fix", f"{finding.advice} Alone: {format_time(finding.predicted_ns)}."))
-    rows.append(("", Text(finding.snippet, "cyan")))
+    rows += [("", Text(finding.snippet, "cyan")), ("assumes", text(finding.assumptions[0], "dim"))]
     return Group(heading, labelled(rows))
 
 
@@ -127,10 +127,6 @@ def render_diagnosis(diagnosis: Diagnosis, width: int, unicode: bool, verbose: b
     parts.append(labelled(_trust(result)))
     if result.plan and (result.worth_fixing or verbose):
         parts += ["", _plan(result)]
-        if not verbose:
-            parts.append(
-                text("These times assume things about your data that a trace cannot show; see --verbose.", "dim")
-            )
     return parts
 
 

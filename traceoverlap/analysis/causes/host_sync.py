@@ -7,7 +7,8 @@ default, and they are then recognised as host gaps that keep ending just after t
 **Fix (`no-sync`):** issue everything, and wait once at the end. Order streams among each other with events.
 
 **Take care:** the host must still wait before it reads a result or refills a buffer. A wait after a tiny read-back
-between two kernels is taken to be such a decision, and is not counted; nor is the wait of a ring of buffers.
+between two kernels is taken to be such a decision, and is not counted; nor is the wait of a ring of buffers, of a
+thread that only copies, or of one or two phases for their results.
 """
 
 import numpy as np
@@ -16,15 +17,17 @@ from traceoverlap.analysis.cause import Cause, Suspects, calls_as_suspects, host
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import POLL
 from traceoverlap.replay.catalogue import KEEP_NEEDED, Fix
+from traceoverlap.replay.fixes.chains import decisions
 from traceoverlap.replay.fixes.waits import inner_syncs, needed_syncs
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import counted, format_time
 
 
 def _propose(scenario: Scenario) -> list[Fix]:
-    if not inner_syncs(scenario.program).any():
+    program = scenario.program
+    if not inner_syncs(program).any():
         return []
-    return [Fix("no-sync", KEEP_NEEDED if needed_syncs(scenario.program).any() else None)]
+    return [Fix("no-sync", KEEP_NEEDED if (needed_syncs(program) | decisions(program)).any() else None)]
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
@@ -32,7 +35,10 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     steps = np.flatnonzero(inner_syncs(program) & ~needed_syncs(program))
     took = format_time(host_ns(study, steps))
     if (study.recording.call[steps] < 0).all():
-        text = f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: a polling loop that nsys did not record."
+        text = (
+            f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: "
+            "a polling loop that nsys did not record."
+        )
     else:
         verb = "ended polls that kept" if program.has(POLL)[steps].all() else "kept"
         text = f"{name_calls(study, steps)} {verb} the host from issuing more for {took}."

@@ -26,8 +26,8 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == previous(program.stream, ops)))
     steps = steps[previous(program.stream, ops)[steps] >= 0]
     text = (
-        f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel of "
-        "each stream waited for all of that stream's uploads."
+        f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel "
+        "of each stream waited for all of that stream's uploads."
     )
     return Suspects(steps, np.minimum(timing.leave[steps], timing.start[steps]), timing.start[steps], text)
 

@@ -67,8 +67,8 @@ CAUSE = Cause(
     },
     {
         "graph": {
-            "cuda": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); sequence(s); cudaStreamEndCapture(s, &g);\n"
-            "cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
+            "cuda": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); sequence(s);\n"
+            "cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
             "numba": "fused[grid, block, stream](...)  # numba has no graph API: loop inside one kernel",
             "cupy": "stream.begin_capture(); sequence(); graph = stream.end_capture()\ngraph.launch(stream)",
             "pytorch": "model = torch.compile(model, mode='reduce-overhead')  # or torch.cuda.graph",

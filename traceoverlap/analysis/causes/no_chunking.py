@@ -26,7 +26,7 @@ _SMALLEST_BYTES = 1 << 19
 
 def _propose(scenario: Scenario) -> list[Fix]:
     shape = shape_of(scenario)
-    if shape is None or not shape.simple or shape.count >= DEFAULT_STREAMS:
+    if shape is None or not shape.simple or shape.chunks >= DEFAULT_STREAMS:
         return []
     return [Fix("chunk", count) for count in (4, 8, 16, 32) if shape.bytes // count >= _SMALLEST_BYTES]
 

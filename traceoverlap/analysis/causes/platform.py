@@ -22,7 +22,7 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     timing, steps = study.seen.timing, np.flatnonzero(study.seen.program.lane < SM)
     text = (
         f"Under {'WSL2' if study.trace.platform == 'wsl' else 'WDDM'}, {counted(len(steps), 'copy', 'copies')} "
-        f"({format_time(gpu_ns(study, steps))}) never ran beside a kernel, and ready work waited for other streams' turns."
+        f"({format_time(gpu_ns(study, steps))}) never ran beside a kernel, and ready work waited for its turn."
     )
     return Suspects(steps, timing.start[steps], timing.end[steps], text)
 

@@ -46,7 +46,8 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     steps = np.flatnonzero(inline if inline.any() else is_bulk(program))
     streams = len(np.unique(program.stream[steps]))
     where = f"stream {stream_id(study, steps[0])}" if streams == 1 else counted(streams, "stream")
-    text = f"{counted(len(steps), 'copy', 'copies')} took turns with the kernels in {where}, for {format_time(gpu_ns(study, steps))}."
+    took = format_time(gpu_ns(study, steps))
+    text = f"{counted(len(steps), 'copy', 'copies')} took turns with the kernels in {where}, for {took}."
     return Suspects(steps, timing.start[steps], timing.end[steps], text)
 
 

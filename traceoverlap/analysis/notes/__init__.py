@@ -4,6 +4,7 @@ from traceoverlap.analysis.notes import (
     chunks_too_small,
     communication,
     profiler_overhead,
+    read_backs,
     unordered_download,
     wait_in_copy,
 )
@@ -12,6 +13,7 @@ NOTES = {
     "unordered-download": unordered_download,
     "wait-in-copy": wait_in_copy,
     "chunks-too-small": chunks_too_small,
+    "read-backs": read_backs,
     "communication": communication,
     "profiler-overhead": profiler_overhead,
 }

@@ -21,16 +21,16 @@ def find(study: Study) -> Note | None:
         return None
     best = best_count(Excerpts(((part, 0),), True), [], counts)
     # Cutting anew also deals the chunks over streams; only what their size adds to that counts here.
-    fewer_ns, as_many_ns = (part.length([Fix("chunk", count)]) for count in (best, shape.count))
+    fewer_ns, as_many_ns = (part.length([Fix("chunk", count)]) for count in (best, shape.chunks))
     if fewer_ns > _WORTH_IT * min(as_many_ns, part.length()):
         return None
     predicted_ns, size = round(study.replay_ns * fewer_ns / part.length()), shape.bytes // best
-    now = shape.count
+    now = shape.chunks
     if not study.excerpts.whole:
         whole = shape_of(study.replayer.base) or shape
-        now, best = whole.count, max(1, round(whole.bytes / size))
+        now, best = whole.chunks, max(1, round(whole.bytes / size))
     text = (
-        f"The {now:,} chunks of {format_bytes(shape.bytes / shape.count)} are too small: their calls cost more than "
+        f"The {now:,} chunks of {format_bytes(shape.bytes / shape.chunks)} are too small: their calls cost more than "
         f"the overlap saves. {counted(best, 'chunk')} of {format_bytes(size)} would take {format_time(predicted_ns)}; "
         "see 'whatif --sweep chunk'."
     )

@@ -18,7 +18,7 @@ def find(study: Study) -> Note | None:
     spans = recorded_spans(study.trace)
     busy_ns = max(spans.busy(nccl & (spans.device == one)).length for one in column(study.trace.devices, "id"))
     text = (
-        f"{counted(int(nccl.sum()), 'NCCL kernel')} are communication, up to {format_time(busy_ns)} per GPU. They count "
-        "as kernel time, and predictions hold their durations fixed."
+        f"{counted(int(nccl.sum()), 'NCCL kernel')} are communication, up to {format_time(busy_ns)} per GPU. "
+        "They count as kernel time, and predictions hold their durations fixed."
     )
     return Note("communication", text, {"count": int(nccl.sum()), "busy_ns": busy_ns})

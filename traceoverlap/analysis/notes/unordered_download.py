@@ -59,11 +59,9 @@ def _partial_wait(study: Study, download: int) -> str:
     pending = (program.action[:wait] == OP) & (timing.end[:wait] > timing.leave[wait])
     streams = np.unique(program.stream[:wait][pending])
     others = int((context[streams] == context[program.stream[wait]]).sum())
-    return (
-        f" The host's {call_name(study, wait)} at {format_instant(study.trace.start_ns + timing.enter[wait])} covers only "
-        f"stream {stream_id(study, wait)}"
-        + (f", and returned with {counted(others, 'other stream')} still at work." if others else ".")
-    )
+    instant = format_instant(study.trace.start_ns + timing.enter[wait])
+    left = f", and returned with {counted(others, 'other stream')} still at work" if others else ""
+    return f" The host's {call_name(study, wait)} at {instant} covers only stream {stream_id(study, wait)}{left}."
 
 
 def find(study: Study) -> Note | None:
@@ -84,8 +82,9 @@ def find(study: Study) -> Note | None:
         f"which its own stream forked; {seen}"
         + (f" ({len(downloads):,} downloads are like this)." if len(downloads) > 1 else ".")
         + _partial_wait(study, download)
-        + " This is a risk, not a proof: a trace does not show which buffers they use. CUDA_LAUNCH_BLOCKING=1 would hide it."
-        " Record an event after the forked work, and make the downloading stream wait for it."
+        + " This is a risk, not a proof: a trace does not show which buffers they use."
+        " CUDA_LAUNCH_BLOCKING=1 would hide it. Record an event after the forked work, and make the downloading"
+        " stream wait for it."
     )
     figures = {"count": len(downloads), "began_early": int((early > 0).sum())}
     return Note("unordered-download", text, figures, instance(study, download, max(int(early[row]), 0), -1))

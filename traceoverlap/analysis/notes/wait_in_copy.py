@@ -11,6 +11,7 @@ from traceoverlap.analysis.describe import call_name, instance, op_name
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import BLOCKING_COPY, PAGEABLE
+from traceoverlap.replay.fixes.chains import TINY_BYTES
 from traceoverlap.units import format_time
 
 _MOSTLY = 0.6
@@ -32,15 +33,13 @@ def find(study: Study) -> Note | None:
     link = hardware.devices[device].rate[program.lane[step]]
     pinned_ns = int(hardware.pinned_ns(device[None], program.lane[step][None], np.array([size]))[0])
     gain_ns = max(call_ns - wait_ns - pinned_ns, 0) if program.flags[step] & PAGEABLE else 0
+    rate = f", at {size / transfer_ns:.1f} GB/s against the link's {link.value:.0f} ({link.source})"
+    pinning = f"Pinning would shorten it by {format_time(gain_ns)} at most."
     text = (
         f"{call_name(study, step)} for {op_name(study, step)} seems to take {format_time(call_ns)}, but "
-        f"{format_time(wait_ns)} of that is a wait for {op_name(study, seen.blockers.gpu[step])}. The transfer takes "
-        f"{format_time(transfer_ns)}, at {size / transfer_ns:.1f} GB/s against the link's {link.value:.0f} ({link.source}). "
-        + (
-            f"Pinning would shorten it by {format_time(gain_ns)} at most."
-            if program.flags[step] & PAGEABLE
-            else "It is pinned already."
-        )
+        f"{format_time(wait_ns)} of that is a wait for {op_name(study, seen.blockers.gpu[step])}. "
+        f"The transfer takes {format_time(transfer_ns)}{rate if size > TINY_BYTES else ''}. "
+        + (pinning if program.flags[step] & PAGEABLE else "It is pinned already.")
         + (f" {mostly.sum():,} calls are like this." if mostly.sum() > 1 else "")
     )
     figures = {

@@ -27,6 +27,7 @@ from traceoverlap.schema import OpKind, StreamKind
 from traceoverlap.trace import Array
 
 TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
+_MOST_READ_BACKS = 8
 
 
 def is_copy(program: Program) -> Array:
@@ -64,14 +65,16 @@ def per_chain(chain: Array, counted: Array) -> Array:
 
 def decisions(program: Program) -> Array:
     """The steps from a tiny read-back up to the next kernel, with no new data between: the host needs that value."""
-    reads = (program.lane == DOWN) & (program.bytes <= TINY_BYTES)
+    reads: Array = (program.lane == DOWN) & (program.bytes <= TINY_BYTES)
     if not reads.any():
         return reads
     major = is_kernel(program) | is_bulk(program)
+    # Many tiny copies in a row are data in pieces.
+    stretch = runs(program.thread, major)
+    reads &= np.bincount(stretch[reads], minlength=program.size)[stretch] <= _MOST_READ_BACKS
     last = previous(program.thread, reads | major)
     goes_on = pick(is_kernel(program), following(program.thread, major & (program.lane != DOWN)), False)
-    found: Array = (reads | pick(reads, last, False)) & ~major & goes_on
-    return found
+    return np.asarray((reads | pick(reads, last, False)) & ~major & goes_on)
 
 
 def trailing(program: Program) -> Array:
@@ -83,7 +86,8 @@ def trailing(program: Program) -> Array:
 def must_hold(program: Program) -> Array:
     """The copies whose result the host needs at once: for a decision, or because no later wait covers it."""
     needed: Array = decisions(program) | (following(program.thread, program.blocks | (program.action == OP)) < 0)
-    return needed & (program.hold != NO_HOLD) & (program.lane == DOWN)
+    needed &= (program.hold != NO_HOLD) & (program.lane == DOWN)
+    return needed
 
 
 def drop(program: Program, rows: Array) -> Program:
@@ -110,7 +114,7 @@ def move(program: Program, stream: Array) -> Program:
 
 
 def add_streams(streams: Streams, like: Array, count: int) -> tuple[Streams, Array]:
-    """Add `count` non-blocking streams for each of the given ones. Also returns, for each, the first of its new ones."""
+    """Add `count` non-blocking streams for each of the given ones. Also returns the first new one of each."""
     rows = np.append(np.arange(streams.size), np.repeat(like, count))
     more = streams.replace(**{name: values[rows] for name, values in streams._asdict().items()})
     kind = np.where(np.arange(len(rows)) < streams.size, more.kind, StreamKind.NON_BLOCKING)

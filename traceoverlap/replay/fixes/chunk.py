@@ -6,24 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.graph.neighbours import count_earlier, following, pick, previous, runs
+from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,
     HOST,
     LOADING,
-    NO_HOLD,
     OP,
     PAGEABLE,
     QUEUE_FULL,
-    RIGID,
     SM,
     SYNC,
     WAIT_DEVICE,
     WAIT_STREAM,
     Program,
 )
-from traceoverlap.replay.fixes.chains import TINY_BYTES, add_streams, chains, is_bulk, is_kernel, per_chain
+from traceoverlap.replay.fixes.batches import WORTH_SPLITTING_BYTES, Batches, find_batches
+from traceoverlap.replay.fixes.chains import TINY_BYTES, add_streams, is_kernel
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.hardware import SATURATING_FILL
@@ -32,41 +31,8 @@ from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
 
 _KERNEL_OVERHEAD_NS = 1_500
-_WORTH_SPLITTING_BYTES = 1 << 20
 _STRIDING_BYTES = 20e6  # a chain with this much data per GPU-load of threads has kernels that loop over it
 _MOST_STEPS = 20_000_000
-
-
-class Batches(NamedTuple):
-    """The stretches of chains that are cut anew, each between two host waits. Columns are per step of theirs."""
-
-    rows: Array
-    batch: Array  # counts from 0
-    chain: Array
-    lockstep: Array  # per batch: its chains are tiny and each has its own waits, which then stay with the chains
-
-
-def find_batches(program: Program, context: Array) -> Batches:
-    """`context` is each step's."""
-    ops, thread, steps = program.action == OP, program.thread, np.arange(program.size)
-    chain = chains(program, thread)
-    bulk = is_bulk(program)
-    whole = (per_chain(chain, bulk) > 0) & (per_chain(chain, is_kernel(program)) > 0)
-    whole &= per_chain(chain, program.has(RIGID) | (context != context[chain])) == 0
-    tiny = whole & (per_chain(chain, program.bytes >= _WORTH_SPLITTING_BYTES) == 0)
-    before, after = previous(thread, ops), following(thread, ops)
-    stops = ((program.action == HOST) & program.blocks) | (program.has(BLOCKING_COPY) & (program.lane == DOWN))
-    waited = previous(thread, stops) >= np.maximum(before, 0)
-    goes_on = pick(whole, before, False) & (context == context[before]) & (~waited | (tiny & tiny[before]))
-    batch = runs(np.where(whole, thread, -1), (chain == steps) & ~goes_on)
-    inside = ~ops & (pick(batch, before) >= 0) & (pick(batch, before) == pick(batch, after))
-    syncs = inside & program.has(SYNC) & (chain[before] != chain[after])
-    count = np.bincount(batch[whole & (chain == steps)], minlength=program.size)
-    lockstep = (count >= 2) & (2 * np.bincount(batch[before[syncs]], minlength=program.size) >= count - 1)
-    rows = np.flatnonzero(whole | inside)
-    member = np.where(ops[rows], rows, before[rows])
-    firsts, number = np.unique(batch[member], return_inverse=True)
-    return Batches(rows, number, chain[member], lockstep[firsts])
 
 
 class _Slots(NamedTuple):
@@ -114,7 +80,7 @@ def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> di
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
     work = (total(program.work[rows]) - overhead * old) / count * np.where(kernel, starved, 1) + overhead
     pinned = (lane <= DOWN) & ~program.has(PAGEABLE)[model]
-    small = pinned & (total(program.bytes[rows]) < _WORTH_SPLITTING_BYTES * old)
+    small = pinned & (total(program.bytes[rows]) < WORTH_SPLITTING_BYTES * old)
     work = np.where(small, scenario.hardware.pinned_ns(device, lane, size), work)
     work = np.where(parameters & ~is_kernel(program)[model], total(program.work[rows]) / old, work)
 
@@ -133,7 +99,7 @@ def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> di
         "cost": cost,
         "gap": gap,
         "tail": total(program.tail[rows]) / old * (staged | waits),
-        "hold": program.hold[model] * ~(pinned & program.has(BLOCKING_COPY)[model]),
+        "hold": program.hold[model] * staged,
         "wait": np.where(waits, np.maximum(program.wait[model], WAIT_STREAM), np.where(staged, program.wait[model], 0)),
         "flags": program.flags[model] & ~(BLOCKING_COPY | LOADING | QUEUE_FULL),
         "awaits": np.full(len(model), -1),
@@ -141,66 +107,72 @@ def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> di
     }
 
 
+class _Layout(NamedTuple):
+    """Where the new steps go: those of a batch take the place of its last old one, chain after chain."""
+
+    rows: Array  # per step of the new program, the old step that it is or is modelled on
+    new: Array  # the positions of the new steps; the next three columns are per new step
+    slot: Array
+    piece: Array
+    first: Array  # it opens its batch
+    old_ends: Array  # per batch, its last step in the old program
+    ends: Array  # and in the new
+
+
+def _lay_out(size: int, found: Batches, slots: _Slots, count: int) -> _Layout:
+    widths = np.bincount(slots.batch)
+    old_ends = np.zeros(len(widths), np.int64)
+    old_ends[found.batch] = found.rows
+    copies = np.ones(size, np.int64)
+    copies[found.rows], copies[old_ends] = 0, widths * count
+    ends = np.cumsum(copies)[old_ends] - 1
+    batch = np.repeat(np.arange(len(widths)), widths * count)
+    within = np.arange(len(batch)) - (np.cumsum(widths * count) - widths * count)[batch]
+    slot = (np.cumsum(widths) - widths)[batch] + within % widths[batch]
+    rows, new = np.repeat(np.arange(size), copies), (ends + 1 - widths * count)[batch] + within
+    rows[new] = slots.model[slot]
+    return _Layout(rows, new, slot, within // widths[batch], within == 0, old_ends, ends)
+
+
+def _rewrite(scenario: Scenario, found: Batches, slots: _Slots, layout: _Layout, count: int) -> Program:
+    old, new = scenario.program, layout.new
+    stand_in = np.arange(old.size)
+    stand_in[found.rows] = layout.rows[layout.ends][found.batch]
+    columns = {name: values[layout.slot] for name, values in _resize(scenario, found, slots, count).items()}
+    program = old.take(layout.rows, stand_in).edit(new, **columns).edit(new[~layout.first], follows=-1)
+    # The first chain still loads the kernels, and a copy that held the host at the end of a batch still does.
+    loads = new[(layout.piece == 0) & old.has(LOADING)[layout.rows[new]]]
+    program = program.edit(
+        loads, **{name: getattr(old, name)[layout.rows[loads]] for name in ("cost", "wait", "flags")}
+    )
+    program = program.edit(layout.ends, hold=np.maximum(program.hold[layout.ends], old.hold[layout.old_ends]))
+    # A ring works on different chains in each stream at once, so one chain's worth goes into filling it.
+    fills = found.lockstep[slots.batch[layout.slot]] & (layout.piece == 0) & ~layout.first & (program.action[new] == OP)
+    return program.edit(new[fills], needs=new[fills] - 1)
+
+
+def _deal(scenario: Scenario, layout: _Layout, dealt: Array, width: int) -> Scenario:
+    """Put the new steps that are `dealt` on streams of their own. The wait after a batch then covers them all."""
+    program, streams, rows = scenario.program, scenario.streams, layout.new[dealt]
+    more, base = add_streams(streams, np.unique(streams.context, return_index=True)[1], width)
+    program = program.edit(rows, stream=base[streams.context[program.stream[rows]]] + layout.piece[dealt] % width)
+    behind = previous(program.thread, program.action == OP)
+    waits = np.flatnonzero((program.action == HOST) & program.blocks & (pick(program.stream, behind) >= streams.size))
+    program = program.edit(waits, wait=WAIT_DEVICE, stream=program.stream[behind[waits]])
+    return replace(scenario, program=program, streams=more)
+
+
 def chunk(scenario: Scenario, count: int, streams: int | None = None) -> Scenario:
     ordered = depth_first(scenario)
-    program = ordered.program
-    found = find_batches(program, pick(ordered.streams.context, program.stream))
+    found = find_batches(ordered.program, pick(ordered.streams.context, ordered.program.stream))
     if not len(found.rows):
         return scenario
-    slots = _find_slots(program, found)
+    slots = _find_slots(ordered.program, found)
     if len(slots.model) * count > _MOST_STEPS:
         raise TraceOverlapError(
             f"chunk={count} would make {len(slots.model) * count:,} operations of this window. "
             "Choose fewer chunks, or a shorter window with --nvtx or --from/--to."
         )
-    columns = _resize(ordered, found, slots, count)
-
-    # The new steps of a batch take the place of its last old one, chain after chain.
-    widths = np.bincount(slots.batch)
-    last = np.zeros(len(widths), np.int64)
-    last[found.batch] = found.rows
-    copies = np.ones(program.size, np.int64)
-    copies[found.rows], copies[last] = 0, widths * count
-    begins = (np.cumsum(copies) - copies)[last]
-    batch = np.repeat(np.arange(len(widths)), widths * count)
-    within = np.arange(len(batch)) - (np.cumsum(widths * count) - widths * count)[batch]
-    piece, slot = within // widths[batch], (np.cumsum(widths) - widths)[batch] + within % widths[batch]
-    rows, new = np.repeat(np.arange(program.size), copies), begins[batch] + within
-    rows[new] = slots.model[slot]
-    stand_in = np.arange(program.size)
-    stand_in[found.rows] = slots.model[np.cumsum(widths) - 1][found.batch]
-    result = program.take(rows, stand_in).edit(new, **{name: values[slot] for name, values in columns.items()})
-    result = result.edit(new[within > 0], follows=-1)
-    loads = (piece == 0) & program.has(LOADING)[slots.model[slot]]
-    result = result.edit(
-        new[loads], **{name: getattr(program, name)[rows[new[loads]]] for name in ("cost", "wait", "flags")}
-    )
-
-    # A ring works on different chains in each stream at once, so one chain's worth goes into filling it.
-    filling = new[found.lockstep[batch] & (piece == 0) & (within > 0) & (result.action[new] == OP)]
-    result = result.edit(filling, needs=filling - 1)
-
-    dealt = ~found.lockstep[batch]
-    if not dealt.any():
-        return replace(ordered, program=result)
-    width = min(streams or DEFAULT_STREAMS, count)
-    context = ordered.streams.context[program.stream[slots.model[np.cumsum(widths) - widths]]]
-    contexts, example = np.unique(ordered.streams.context, return_index=True)
-    more, base = add_streams(ordered.streams, example, width)
-    result = result.edit(new[dealt], stream=(base[np.searchsorted(contexts, context)][batch] + piece % width)[dealt])
-    return replace(
-        ordered,
-        program=_join_batches(result, (begins + widths * count - 1)[~found.lockstep], program, last[~found.lockstep]),
-        streams=more,
-    )
-
-
-def _join_batches(result: Program, ends: Array, old: Program, old_ends: Array) -> Program:
-    """The wait that ended a batch now covers all of its streams; a blocking download's does so at the next call."""
-    is_end = np.zeros(result.size, np.bool_)
-    is_end[ends] = True
-    behind = previous(result.thread, result.action == OP)
-    waits = np.flatnonzero((result.action == HOST) & result.blocks & pick(is_end, behind, False))
-    result = result.edit(waits, wait=WAIT_DEVICE, stream=result.stream[behind[waits]])
-    held = ends[old.has(BLOCKING_COPY)[old_ends] & (result.hold[ends] == NO_HOLD)]
-    return result.edit(held, hold=old.hold[old_ends].max(initial=NO_HOLD))
+    layout = _lay_out(ordered.program.size, found, slots, count)
+    cut = replace(ordered, program=_rewrite(ordered, found, slots, layout, count))
+    return _deal(cut, layout, ~found.lockstep[slots.batch[layout.slot]], min(streams or DEFAULT_STREAMS, count))

@@ -6,7 +6,7 @@ import numpy as np
 
 from traceoverlap.graph.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.graph.program import DOWN, HOST, MARK, OP, RIGID, SM, UP, Program
-from traceoverlap.replay.fixes.chains import is_bulk
+from traceoverlap.replay.fixes.chains import is_bulk, per_chain
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
@@ -21,9 +21,8 @@ def _depth_first_rows(program: Program) -> Array | None:
     barrier = (program.action == MARK) | ((program.action == HOST) & program.blocks) | program.has(RIGID)
     opens = (stage < pick(stage, before)) | (previous(program.thread, barrier) > before)
     stretch = runs(np.where(ops & ~program.has(RIGID), program.thread, -1), opens)
-    repeats = np.bincount(stretch[is_bulk(program) & (stretch >= 0)] * 2 + (lane == DOWN)[is_bulk(program) & (stretch >= 0)],
-                          minlength=2 * program.size + 2).reshape(-1, 2).max(axis=1)  # fmt: skip
-    rows = np.flatnonzero(repeats[stretch] >= 2)
+    bulk = is_bulk(program)
+    rows = np.flatnonzero(np.maximum(*(per_chain(stretch, bulk & (lane == one)) for one in (UP, DOWN))) >= 2)
     if not len(rows):
         return None
     stretch, stage = stretch[rows], stage[rows]

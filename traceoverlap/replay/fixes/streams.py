@@ -87,7 +87,7 @@ def barriers(program: Program, streams: Streams) -> Array:
     """The steps in a legacy stream that stand between pieces of work in its context's blocking streams."""
     kind, context = pick(streams.kind, program.stream), pick(streams.context, program.stream)
     legacy = (kind == StreamKind.LEGACY) & ((program.action == OP) | (program.action == MARK)) & ~program.has(RIGID)
-    beside = (program.action == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
+    beside: Array = (program.action == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
     if not beside.any():
         return beside
     found: Array = legacy & (previous(context, beside) >= 0) & (following(context, beside) >= 0)

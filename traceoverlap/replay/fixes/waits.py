@@ -5,20 +5,24 @@ import numpy as np
 from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
+    BLOCKING_COPY,
     BLOCKING_LAUNCH,
     DOWN,
     FREE,
     HOST,
     LOADING,
+    MARK,
     NO_HOLD,
     NO_WAIT,
     OP,
+    PAGEABLE,
     SYNC,
     UP,
     Program,
 )
 from traceoverlap.replay.fixes.buffers import ring_waits
-from traceoverlap.replay.fixes.chains import decisions, drop, is_kernel, trailing, wait_for_all_at_last
+from traceoverlap.replay.fixes.chains import decisions, drop, is_bulk, is_kernel, trailing, wait_for_all_at_last
+from traceoverlap.replay.fixes.streams import inline_copies
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
@@ -27,8 +31,24 @@ _LOOP = 3  # something that happens this often is in a loop
 
 def inner_syncs(program: Program) -> Array:
     """The host's waits and polls that more work follows."""
-    syncs = program.has(SYNC) & (program.action == HOST)
+    syncs: Array = program.has(SYNC) & (program.action == HOST)
     return syncs & ~trailing(program) if syncs.any() else syncs
+
+
+def _turn_a_ring(program: Program, waits: Array) -> Array:
+    """The waits after an upload, a kernel and a download that ran side by side, in streams of their own and without
+    events. Those work on three different frames, and only these waits hand each frame on."""
+    thread, bulk = program.thread, is_bulk(program)
+    kernel = is_kernel(program)
+    if inline_copies(program).any() or not bulk.any():
+        return np.zeros(program.size, np.bool_)
+    since = pick(previous(thread, waits), previous(thread, program.action == OP))
+    stages = (
+        previous(thread, stage) > since
+        for stage in (bulk & (program.lane == UP), kernel, bulk & (program.lane == DOWN))
+    )
+    found: Array = np.logical_and.reduce([*stages, previous(thread, program.action == MARK) <= since])
+    return found
 
 
 def needed_syncs(program: Program) -> Array:
@@ -39,7 +59,9 @@ def needed_syncs(program: Program) -> Array:
     only_copies = np.bincount(thread[is_kernel(program)], minlength=threads) == 0
     after_download = pick(program.lane, previous(thread, program.action == OP)) == DOWN
     few = np.bincount(thread[inner], minlength=threads) < _LOOP
-    needed = decisions(program) | only_copies[thread] | (few[thread] & after_download)
+    needed: Array = (
+        decisions(program) | only_copies[thread] | (few[thread] & after_download) | _turn_a_ring(program, inner)
+    )
     ring = ring_waits(program)
     needed[ring.step[ring.depth >= 2]] = True
     return needed & inner
@@ -65,8 +87,11 @@ def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
     gone = inner_syncs(program)
     if keep_needed and gone.any():
         gone &= ~needed_syncs(program)
+    if not keep_needed:  # a read-back that holds the host only for the sake of a decision is such a wait too
+        reads = decisions(program) & (program.hold != NO_HOLD) & ~program.has(PAGEABLE | BLOCKING_COPY)
+        program = program.edit(reads, hold=NO_HOLD, tail=0)
     if not gone.any():
-        return scenario
+        return scenario.with_program(program)
     return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, gone), gone)))
 
 

@@ -1,0 +1,107 @@
+"""Time `traceoverlap analyze` beside a bare read of the same columns and beside `nsys analyze`.
+
+    python benchmarks/speed.py --nvtx run --nsys /path/to/nsys long.sqlite longer.sqlite
+
+Each figure is a fresh process: the median of the runs, and the largest resident size. Needs Linux.
+"""
+
+import argparse
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+_PLACE = "deviceId, contextId, streamId, correlationId, globalPid"
+_COLUMNS = {
+    "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, globalTid, correlationId, nameId, returnValue",
+    "CUPTI_ACTIVITY_KIND_KERNEL": f"start, end, {_PLACE}, shortName, gridX, gridY, gridZ, blockX, blockY, blockZ",
+    "CUPTI_ACTIVITY_KIND_MEMCPY": f"start, end, {_PLACE}, bytes, copyKind, srcKind, dstKind",
+    "CUPTI_ACTIVITY_KIND_MEMSET": f"start, end, {_PLACE}, bytes",
+    "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION": f"start, end, {_PLACE}, eventId",
+    "CUPTI_ACTIVITY_KIND_CUDA_EVENT": f"{_PLACE}, eventId",
+    "NVTX_EVENTS": "start, end, eventType, globalTid",
+}
+
+
+def count_rows(trace: Path) -> dict[str, int]:
+    with closing(sqlite3.connect(f"{trace.resolve().as_uri()}?mode=ro", uri=True)) as db:
+        tables = _COLUMNS.keys() & {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        return {table: db.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()[0] for table in tables}
+
+
+def bare_read(trace: Path) -> None:
+    """The columns into Arrow through ADBC, a table at a time on each of two threads, and nothing else."""
+    import adbc_driver_manager
+    import adbc_driver_sqlite
+    import pyarrow as pa
+
+    def read(table: str) -> pa.Table:
+        with (
+            adbc_driver_sqlite.connect(f"{trace.resolve().as_uri()}?mode=ro") as database,
+            adbc_driver_manager.AdbcConnection(database) as connection,
+            adbc_driver_manager.AdbcStatement(connection) as statement,
+        ):
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": "65536"})
+            statement.set_sql_query(f"SELECT {_COLUMNS[table]} FROM {table}")
+            return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+
+    rows = count_rows(trace)
+    with ThreadPoolExecutor(2) as pool:
+        tables = list(pool.map(read, sorted(rows, key=lambda table: -rows[table])))
+    print(sum(table.num_rows for table in tables))
+
+
+def measure(command: list[str], runs: int, **environment: str) -> tuple[float, float]:
+    """The median seconds, and the peak resident MB."""
+    seconds, peaks = [], []
+    for _ in range(runs):
+        began = time.perf_counter()
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            sys.exit(f"{' '.join(command)} failed")
+        seconds.append(time.perf_counter() - began)
+        peaks.append(usage.ru_maxrss * 1024 / 1e6)
+    return statistics.median(seconds), max(peaks)
+
+
+def analyze_command(trace: Path, *flags: str) -> list[str]:
+    return [sys.executable, "-m", "traceoverlap", "analyze", str(trace), *flags]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("traces", nargs="+", type=Path)
+    parser.add_argument("--nvtx")
+    parser.add_argument("--nsys", help="also time this nsys, once per trace")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--bare-read", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.bare_read:
+        bare_read(args.traces[0])
+        return
+    window = ["--nvtx", args.nvtx] if args.nvtx else []
+    measure(analyze_command(args.traces[0], *window), 1)  # fills numba's cache
+    print("| Trace | Rows | traceoverlap analyze | Bare read | nsys analyze |\n|---|---|---|---|---|")
+    for trace in args.traces:
+        read_s, read_mb = measure([sys.executable, __file__, "--bare-read", str(trace)], args.runs)
+        own_s, own_mb = measure(analyze_command(trace, *window), args.runs)
+        peer = ""
+        if args.nsys:
+            peer_s, peer_mb = measure([args.nsys, "analyze", str(trace)], 1)
+            peer = f"{peer_s:.0f} s, {peer_mb:,.0f} MB ({peer_s / own_s:.1f}x ours)"
+        print(
+            f"| {trace.stem} | {sum(count_rows(trace).values()) / 1e6:.1f} M | {own_s:.1f} s, {own_mb:,.0f} MB "
+            f"| {read_s:.1f} s, {read_mb:,.0f} MB (ours is {own_s / read_s:.1f}x) | {peer} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

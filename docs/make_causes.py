@@ -1,0 +1,50 @@
+"""Write docs/causes.md from the explanations and the fixes in the code: python docs/make_causes.py"""
+
+from pathlib import Path
+
+from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.explain import explanation
+from traceoverlap.analysis.notes import NOTES
+from traceoverlap.replay.catalogue import CATALOGUE
+
+PAGE = Path(__file__).with_name("causes.md")
+_FAMILIES = ("pageable", "copy-engine", "serialized", "other")
+
+
+def page() -> str:
+    causes = sorted(CAUSES.values(), key=lambda cause: _FAMILIES.index(cause.family))
+    lines = [
+        "<!-- Written by docs/make_causes.py from the code; edit the text there. -->",
+        "# Causes and fixes",
+        "",
+        "A cause is reported when its fix shortens the replay, never because a pattern merely occurs.",
+        "`traceoverlap explain NAME` prints the same texts.",
+        "",
+        "| Family | Cause | What it is | Fix |",
+        "|---|---|---|---|",
+        *(
+            f"| {cause.family} | [`{cause.id}`](#{cause.id}) | {cause.title} | `{'`, `'.join(cause.advice)}` |"
+            for cause in causes
+        ),
+        "",
+        "## Fixes",
+        "",
+        "`traceoverlap whatif FILE --fix A,B` takes any of these, and applies them in this order. A trace holds no",
+        "buffer addresses, so each states what it assumes. One that finds nothing to change says so.",
+        "",
+        "| Fix | The change | It assumes |",
+        "|---|---|---|",
+        *(
+            f"| `{usage}` | {entry.change} | {entry.assumes} |"
+            for entry in CATALOGUE.values()
+            if (usage := entry.usage.replace("|", "\\|"))
+        ),
+    ]
+    for title, names in (("Causes", [cause.id for cause in causes]), ("Notes", list(NOTES))):
+        lines += ["", f"## {title}"]
+        lines += [line for name in names for line in ("", f"### {name}", "", explanation(name))]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,229 @@
+"""Made-up traces, in microseconds, for situations that the samples do not hold, and near misses of them."""
+
+import pytest
+from exports import NONE, Export
+
+import traceoverlap
+from traceoverlap.analysis.attribution import apportion, shapley
+
+US = 1_000
+UP, DOWN, PAGEABLE, PINNED = 1, 2, 0, 1
+BYTES_PER_US = 10_000
+
+
+class Run:
+    """Calls take 5 us unless they say when they return."""
+
+    def __init__(self, tmp_path, engines=2):
+        self.export, self.path = Export(), tmp_path / "made-up.sqlite"
+        self.export.tables["TARGET_INFO_GPU"][0]["asyncEngines"] = engines
+        for stream in (15, 16):
+            self.export.row("TARGET_INFO_CUDA_STREAM", streamId=stream, processId=100, contextId=1, priority=0, flag=2)
+
+    def call(self, name, at, returns=None, **more):
+        return self.export.call(name, at * US, (returns or at + 5) * US, **more)
+
+    def kernel(self, at, start, end, stream, returns=None, tid=1, name="work"):
+        issued = self.call("cudaLaunchKernel", at, returns, tid=tid)
+        self.export.kernel(start * US, end * US, issued, stream=stream, name=name)
+
+    def copy(self, kind, at, start, end, stream, returns=None, tid=1, call="cudaMemcpyAsync", **more):
+        more = {"bytes": (end - start) * BYTES_PER_US} | more
+        self.export.copy(start * US, end * US, self.call(call, at, returns, tid=tid), kind=kind, stream=stream, **more)
+
+    def wait(self, name, at, returns, **target):
+        self.export.sync(name, at * US, returns * US, **{"stream": NONE} | target)
+
+    def analyze(self, **options):
+        result = traceoverlap.analyze(self.export.write(self.path), **options)
+        lost = sum(finding.lost_ns for finding in result.findings)
+        assert result.wall_ns == result.possible_ns + lost + result.unexplained_ns
+        return result
+
+
+def causes(result):
+    return [finding.cause for finding in result.findings]
+
+
+def notes(result):
+    return {note.id: note for note in result.notes}
+
+
+def upload_behind_a_download(run, upload_starts):
+    run.kernel(0, 7, 10_007, 14, name="detect")
+    run.copy(DOWN, 10, 10_012, 10_112, 14)
+    run.copy(UP, 100, upload_starts, upload_starts + 9_000, 15, tid=2, call="cudaMemcpy2DAsync")
+
+
+@pytest.mark.parametrize("engines", [1, 2])
+def test_an_upload_stuck_behind_a_download_on_one_engine_names_its_blocker(tmp_path, engines):
+    upload_behind_a_download(run := Run(tmp_path, engines), 10_114)
+    result = run.analyze()
+    assert causes(result) == ["copy-queue-blocked"]
+    assert result.possible_ns == pytest.approx(10_112 * US, rel=0.01)
+    evidence = result.findings[0].evidence[0]
+    assert all(words in evidence.text for words in ("1.00 MB download in stream 14", "'detect'", "One engine"))
+    assert (evidence.worst.call, evidence.worst.thread, evidence.worst.stream) == ("cudaMemcpy2DAsync", 2, 15)
+    assert [link.rule for link in result.why(evidence.worst.op).chain][:2] == ["copy-queue", "stream-order"]
+
+
+def test_an_upload_that_passes_the_waiting_download_is_healthy(tmp_path):
+    upload_behind_a_download(run := Run(tmp_path, engines=1), 107)
+    assert run.analyze().verdict == "Nothing worth fixing: limited by compute."
+
+
+def test_a_delay_that_no_rule_explains_is_called_unexplained(tmp_path):
+    run = Run(tmp_path)
+    run.copy(UP, 0, 7, 107, 14)
+    run.kernel(10, 5_000, 10_000, 14)
+    result = run.analyze()
+    assert (result.confidence, causes(result)) == ("low", [])
+    assert result.unexplained_ns == pytest.approx(4_890 * US, rel=0.01)
+    assert result.verdict.startswith("Uncertain")
+    assert result.why("work").unexplained_ns == 4_893 * US
+
+
+def chunks_with_pauses(run, pause):
+    """Six chunks on two streams; `pause` gives the time from a chunk's first call to the next chunk's."""
+    at = 0
+    for number, kernel in enumerate((500, 700, 520, 640, 560, 600)):
+        stream = 14 + number % 2
+        run.copy(UP, at, at + 7, at + 407, stream)
+        run.kernel(at + 6, at + 412, at + 412 + kernel, stream)
+        at += pause(412 + kernel)
+
+
+def test_pauses_that_keep_ending_with_the_gpus_work_are_a_poll(tmp_path):
+    chunks_with_pauses(run := Run(tmp_path), lambda gpu: gpu + 10)
+    result = run.analyze()
+    assert causes(result)[0] == "host-sync"
+    assert "polling loop" in result.findings[0].evidence[0].text
+
+
+def test_pauses_of_their_own_length_are_the_hosts_work(tmp_path):
+    chunks_with_pauses(run := Run(tmp_path), lambda gpu: 1_150)
+    assert run.analyze().verdict == "Nothing worth fixing: limited by the host."
+
+
+def test_recorded_failed_queries_and_their_success_are_one_wait(tmp_path):
+    chunks_with_pauses(run := Run(tmp_path), lambda gpu: 1_300)
+    for at in range(0, 6_500, 1_300):
+        for query in range(at + 20, at + 1_280, 100):
+            run.call("cudaStreamQuery", query, returnValue=600)
+        run.call("cudaStreamQuery", at + 1_290)
+    finding = run.analyze().findings[0]
+    assert (finding.cause, finding.evidence[0].calls) == ("host-sync", {"cudaStreamQuery": 5})
+
+
+def test_a_thread_that_is_handed_work_speeds_up_with_the_other(tmp_path):
+    run = Run(tmp_path)
+    for at in range(0, 12_000, 4_000):
+        run.copy(UP, at, at + 100, at + 3_000, 14, returns=at + 3_000, host=PAGEABLE, bytes=1_200_000)
+        run.kernel(at + 3_010, at + 3_017, at + 3_117, 14)
+        run.kernel(at + 3_200, at + 3_207, at + 3_307, 14, tid=2)
+    assert run.analyze().whatif("pin").predicted_ns < 3_000 * US  # its 4 ms pauses would otherwise stay
+
+
+def solver(run, read_back):
+    for at in range(0, 8_000, 1_000):
+        run.kernel(at, at + 7, at + 507, 14)
+        run.copy(DOWN, at + 6, at + 512, at + 514, 14, bytes=read_back)
+        run.wait("cudaStreamSynchronize", at + 12, at + 519, stream=14)
+
+
+def test_a_tiny_read_back_between_kernels_is_a_decision_and_gets_a_note(tmp_path):
+    solver(run := Run(tmp_path), read_back=8)
+    result = run.analyze()
+    assert not causes(result)
+    assert notes(result)["read-backs"].figures == {"count": 7, "idle_ns": 7 * 493 * US}
+    assert result.whatif("no-sync").predicted_ns < 0.6 * result.wall_ns
+
+
+def test_the_same_loop_with_real_output_is_a_host_sync(tmp_path):
+    solver(run := Run(tmp_path), read_back=20_000)
+    assert causes(run.analyze()) == ["host-sync"]
+
+
+def forked(run, join):
+    run.kernel(0, 7, 107, 14)
+    run.export.record(10 * US, event=1, stream=14)
+    run.wait("cudaStreamWaitEvent", 12, 13, stream=15, event=1)
+    run.kernel(14, 110, 1_110, 15, name="side")
+    at = join(run)
+    run.copy(DOWN, at, max(at + 7, 112 if at == 20 else 1_115), 1_200, 14)
+    run.wait("cudaStreamSynchronize", at + 6, 1_205, stream=14)
+
+
+def join_by_event(run):
+    run.export.record(20 * US, event=2, stream=15)
+    run.wait("cudaStreamWaitEvent", 22, 23, stream=14, event=2)
+    return 24
+
+
+def join_on_the_host(run):
+    run.wait("cudaStreamSynchronize", 20, 1_115, stream=15)
+    return 1_116
+
+
+def test_a_download_that_does_not_wait_for_forked_work_is_a_risk(tmp_path):
+    forked(run := Run(tmp_path), join=lambda run: 20)
+    text = notes(run.analyze())["unordered-download"].text
+    assert all(words in text for words in ("kernel 'side' in stream 15", "covers only stream 14", "not a proof"))
+
+
+@pytest.mark.parametrize("join", [join_by_event, join_on_the_host])
+def test_a_joined_download_is_not(tmp_path, join):
+    forked(run := Run(tmp_path), join)
+    assert "unordered-download" not in notes(run.analyze())
+
+
+def test_a_slow_copy_call_is_split_into_waiting_and_transfer(tmp_path):
+    run = Run(tmp_path)
+    run.kernel(0, 7, 40_007, 14)
+    run.copy(DOWN, 7, 40_010, 40_040, 14, returns=40_040, host=PAGEABLE, bytes=275_000)
+    figures = notes(run.analyze(pinned_rate=27.5))["wait-in-copy"].figures
+    assert (figures["call_ns"], figures["wait_ns"], figures["transfer_ns"]) == (40_033 * US, 40_000 * US, 30 * US)
+    assert figures["pin_gain_ns"] == (33 - 2 - 10) * US  # a pinned copy: 2 us, and its bytes at the given rate
+
+
+def test_steps_are_measured_one_by_one_with_the_warm_up_apart(tmp_path):
+    run, at = Run(tmp_path), 0
+    for number, length in enumerate((3_000, 1_000, 1_000, 1_000, 1_000)):
+        run.export.range(f"step {number}", at * US, (at + length) * US)
+        run.kernel(at, at + 7, at + length, 14)
+        at += length
+    (steps,) = run.analyze().repeats
+    assert (steps.name, steps.count, steps.warm_up_count) == ("step", 5, 1)
+    assert (steps.warm_up_ns, steps.wall_ns, steps.steps[1].kernel_busy_ns) == (3_000 * US, 1_000 * US, 993 * US)
+
+
+def test_lost_time_goes_to_the_innermost_range_and_the_call_stack(tmp_path):
+    run = Run(tmp_path)
+    run.export.range("epoch", 0, 9_000 * US)
+    for stack, (name, at, end) in enumerate((("load", 0, 6_000), ("store", 6_000, 8_000)), 1):
+        run.export.range(name, at * US, end * US)
+        issued = run.call("cudaMemcpyAsync", at, end, callchainId=stack)
+        run.export.copy((at + 50) * US, end * US, issued, host=PAGEABLE, bytes=1_000_000, stream=14)
+        for depth, frame in enumerate(("cudaMemcpyAsync", f"{name}_batch", "main")):
+            run.export.row("CUDA_CALLCHAINS", id=stack, stackDepth=depth, symbol=run.export.string(frame))
+    finding = run.analyze().findings[0]
+    assert [share.name for share in finding.by_range] == ["load", "store"]
+    assert [share.name for share in finding.by_stack] == ["load_batch < main", "store_batch < main"]
+    assert finding.by_range[0].lost_ns == pytest.approx(0.75 * finding.lost_ns)
+
+
+def test_the_critical_path_tiles_the_window(tmp_path):
+    upload_behind_a_download(run := Run(tmp_path), 10_114)
+    result = run.analyze()
+    path = result.critical_path().to_pydict()
+    assert path["where"] == ["host", "compute", "download", "upload"]
+    assert [*path["start_ns"], result.window.end_ns] == [result.window.start_ns, *path["end_ns"]]
+
+
+def test_causes_that_mask_each_other_share_their_gain():
+    lengths = {(): 100, ("pin",): 40, ("sync",): 100, ("pin", "sync"): 10}
+    assert shapley(["pin", "sync"], lambda fixed: lengths[tuple(sorted(fixed))]) == {"pin": 75, "sync": 15}
+
+
+def test_shares_are_rounded_so_that_they_add_up():
+    assert apportion({"a": 1.0, "b": 1.0, "c": 1.0}, 100) == {"a": 33, "b": 34, "c": 33}

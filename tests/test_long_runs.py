@@ -1,0 +1,69 @@
+"""What only long traces use: excerpts, and numba with its cache."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from exports import Export
+
+import traceoverlap
+from traceoverlap.replay import excerpts
+
+US = 1_000
+
+
+def two_phases(path, chunks):
+    """One very slow pageable upload, then many chunks with a wait after each."""
+    export, at = Export(), chunks * 500 * US
+    export.copy(20 * US, at, export.call("cudaMemcpyAsync", 0, at), host=0, bytes=at)
+    for number in range(chunks):
+        stream = 13 + number % 4
+        issued = export.call("cudaMemcpyAsync", at + US, at + 6 * US)
+        export.copy(at + 8 * US, at + 408 * US, issued, bytes=4_000_000, stream=stream)
+        export.launch(at + 7 * US, at + 413 * US, at + 913 * US, stream=stream)
+        export.sync("cudaStreamSynchronize", at + 14 * US, at + 918 * US, stream=stream)
+        at += 920 * US
+    return export.write(path)
+
+
+def test_excerpts_find_a_single_long_step_and_many_short_ones_alike(tmp_path, monkeypatch):
+    trace = two_phases(tmp_path / "long.sqlite", 2_000)
+    whole = traceoverlap.analyze(trace)
+    monkeypatch.setattr(excerpts, "WHOLE_STEPS", 1_000)
+    monkeypatch.setattr(excerpts, "_STRETCH_STEPS", 300)
+    sampled = traceoverlap.analyze(trace)
+    assert (sampled.replay_ns, sampled.possible_ns) == (whole.replay_ns, whole.possible_ns)
+    assert {finding.cause for finding in whole.findings} == {"pageable-memory", "host-sync"}
+    for estimate, exact in zip(sampled.findings, whole.findings, strict=True):
+        assert (estimate.cause, estimate.lost_ns) == (exact.cause, pytest.approx(exact.lost_ns, rel=0.05))
+    assert any("stretches" in warning for warning in sampled.warnings)
+    assert not any("stretches" in warning for warning in whole.warnings)
+
+
+SCAN = "from traceoverlap.graph.neighbours import np, previous; print(previous(np.zeros(10**6, int))[-1])"
+
+
+def scan(cache, **more):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | more
+    return subprocess.Popen([sys.executable, "-c", SCAN], stdout=subprocess.PIPE, env=environment, text=True)
+
+
+def answers(*runs):
+    return [run.communicate()[0].strip() for run in runs]
+
+
+def test_two_first_runs_at_once_share_a_cache_and_a_damaged_one_is_mended(tmp_path):
+    assert answers(scan(tmp_path), scan(tmp_path)) == ["999998"] * 2
+    entries = list(tmp_path.rglob("*.nb?"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(b"damaged")
+    assert answers(scan(tmp_path)) == ["999998"]
+    assert all(entry.read_bytes() != b"damaged" for entry in entries)
+
+
+def test_a_loop_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    only_that_folder = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    assert answers(scan(tmp_path / "file" / "cache", **only_that_folder)) == ["999998"]

@@ -1,0 +1,52 @@
+"""Finding the stretches of a program whose chains can be cut anew."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.graph.neighbours import following, pick, previous, runs
+from traceoverlap.graph.program import (
+    BLOCKING_COPY,
+    DOWN,
+    HOST,
+    OP,
+    RIGID,
+    SYNC,
+    Program,
+)
+from traceoverlap.replay.fixes.chains import chains, is_bulk, is_kernel, per_chain
+from traceoverlap.trace import Array
+
+WORTH_SPLITTING_BYTES = 1 << 20
+
+
+class Batches(NamedTuple):
+    """The stretches of chains that are cut anew, each between two host waits. Columns are per step of theirs."""
+
+    rows: Array
+    batch: Array  # counts from 0
+    chain: Array
+    lockstep: Array  # per batch: its chains are tiny and each has its own waits, which then stay with the chains
+
+
+def find_batches(program: Program, context: Array) -> Batches:
+    """`context` is each step's."""
+    ops, thread, steps = program.action == OP, program.thread, np.arange(program.size)
+    chain = chains(program, thread)
+    bulk = is_bulk(program)
+    whole = (per_chain(chain, bulk) > 0) & (per_chain(chain, is_kernel(program)) > 0)
+    whole &= per_chain(chain, program.has(RIGID) | (context != context[chain])) == 0
+    tiny = whole & (per_chain(chain, program.bytes >= WORTH_SPLITTING_BYTES) == 0)
+    before, after = previous(thread, ops), following(thread, ops)
+    stops = ((program.action == HOST) & program.blocks) | (program.has(BLOCKING_COPY) & (program.lane == DOWN))
+    waited = previous(thread, stops) >= np.maximum(before, 0)
+    goes_on = pick(whole, before, False) & (context == context[before]) & (~waited | (tiny & tiny[before]))
+    batch = runs(np.where(whole, thread, -1), (chain == steps) & ~goes_on)
+    inside = ~ops & (pick(batch, before) >= 0) & (pick(batch, before) == pick(batch, after))
+    syncs = inside & program.has(SYNC) & (chain[before] != chain[after])
+    count = np.bincount(batch[whole & (chain == steps)], minlength=program.size)
+    lockstep = (count >= 2) & (2 * np.bincount(batch[before[syncs]], minlength=program.size) >= count - 1)
+    rows = np.flatnonzero(whole | inside)
+    member = np.where(ops[rows], rows, before[rows])
+    firsts, number = np.unique(batch[member], return_inverse=True)
+    return Batches(rows, number, chain[member], lockstep[firsts])
