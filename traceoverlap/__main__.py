@@ -1,6 +1,4 @@
-import sys
-
-from traceoverlap.cli import main
+from traceoverlap.cli import start
 
 if __name__ == "__main__":
-    sys.exit(main())
+    start()

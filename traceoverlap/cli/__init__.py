@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments` and `run`, and imports the heavy code late."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -73,3 +74,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the interpreter fails again as it exits
         return 141
     return status
+
+
+def start() -> NoReturn:
+    """The program's entry point. Its garbage is arrays, freed at once, so the collector would only slow the imports."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

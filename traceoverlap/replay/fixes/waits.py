@@ -115,7 +115,9 @@ def loop_allocations(scenario: Scenario) -> Array:
     _, group = np.unique(function.astype(np.int64) * threads + thread, return_inverse=True)
     _, places = np.unique(group.astype(np.int64) * program.size + done, return_index=True)
     late = np.bincount(group[places], ((2 * done >= total) & (done < total))[places])
-    calls[rows] = ((np.bincount(group[places]) >= _LOOP) & (late > 0))[group]
+    loops = ((np.bincount(group[places]) >= _LOOP) & (late > 0))[group]
+    # What a loop allocates may be freed in a few batches, as numba does.
+    calls[rows] = loops | (frees & (np.bincount(thread[loops], minlength=threads) > 0)[thread])
     return calls
 
 
