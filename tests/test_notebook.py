@@ -215,8 +215,9 @@ def test_wrong_usage_is_refused_before_anything_runs(cell, nsys, line, code, mes
 
 
 def test_a_wrong_range_gets_the_choices(cell):
-    with pytest.raises(TraceOverlapError, match="warmup"):
+    with pytest.raises(TraceOverlapError, match="warmup") as failure:
         cell("--nvtx step")
+    assert "cell.sqlite" not in str(failure.value)  # that file is gone
 
 
 def test_the_magics_help_has_its_options_and_warns_of_the_fresh_process(shell, cell):

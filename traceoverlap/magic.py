@@ -120,11 +120,12 @@ def _diagnose(args: argparse.Namespace, program: str) -> Analysis:
         try:
             return analyze(trace, **trace_options(args))
         except TraceOverlapError as error:
+            said = str(error) if args.output else str(error).replace(str(trace), "The cell's trace")
             try:
                 find_driver()
             except TraceOverlapError as reason:
-                raise TraceOverlapError(f"{error} {reason}") from error
-            raise
+                said = f"{reason} {said}"
+            raise TraceOverlapError(said) from error
 
 
 def register(shell: Any) -> None:
