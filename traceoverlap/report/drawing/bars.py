@@ -11,15 +11,7 @@ from traceoverlap.intervals import union
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
 from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band, shares
-from traceoverlap.report.drawing.style import (
-    LETTERS_ACROSS,
-    LOOKS,
-    OVERLAP,
-    Scale,
-    Spec,
-    Style,
-    marker,
-)
+from traceoverlap.report.drawing.style import LETTERS_ACROSS, LOOKS, OVERLAP, Scale, Spec, Style, marker
 from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import format_time
@@ -29,6 +21,7 @@ _BARS_PER_BIN = 4
 _FEW_ARROWS, _ARROWS_ACROSS = 12, 40
 _ORDINARY_RULES = ("stream-order", "engine")
 _NAMED = (Style.KERNEL, Style.COMMUNICATION)
+_LEAST_SHARE = 0.06  # a bin with any work in it is drawn at least this high, so that it shows
 _DOT_SHARE = 1 / 150  # of the stretch, between two dots
 
 
@@ -65,6 +58,7 @@ class Painter:
 
     def _bars(self, layer: Layer, rows: Array) -> Iterator[Spec]:
         timeline, on_gpu = self.lanes.timeline, layer is self.lanes.ops
+        # Memsets go first and so lie lowest: their outlines would blacken a lane of short kernels.
         for style in sorted(np.unique(layer.style[rows]).tolist(), key=lambda one: one != Style.LOCAL):
             mine, look = rows[layer.style[rows] == style], LOOKS[Style(style)]
             bar = {"type": "bar", "orientation": "h", "name": look.name, "legendgroup": look.name, "width": HEIGHT}
@@ -90,7 +84,7 @@ class Painter:
             }
             busy = {style: union(layer.start[mine], layer.end[mine]) for style, mine in groups.items()}
             parts = {style: shares(spans, edges) for style, spans in busy.items()}
-            parts = {style: np.where(part > 0, np.maximum(part, 0.06), 0) for style, part in parts.items()}
+            parts = {style: np.where(part > 0, np.maximum(part, _LEAST_SHARE), 0) for style, part in parts.items()}
             whole, below = np.maximum(sum(parts.values()), 1), np.zeros(len(edges) - 1)
             for style, part in parts.items():
                 text = f"<b>{LOOKS[style].name}</b>: {len(groups[style]):,} too short to draw"
@@ -105,11 +99,8 @@ class Painter:
         for one, lanes in self.lanes.devices.items():
             kernel, copy = ((device == one) & np.isin(kind, kinds) for kinds in (KERNEL_KINDS, LINK_KINDS))
             both = union(start[kernel], end[kernel]).intersect(union(start[copy], end[copy]))
-            top, bottom, named = (
-                lanes.start - 0.5,
-                lanes.stop - 0.5,
-                {"name": "overlap", "legendgroup": "overlap", "zorder": -1},
-            )
+            top, bottom = lanes.start - 0.5, lanes.stop - 0.5
+            named = {"name": "overlap", "legendgroup": "overlap", "zorder": -1}
             if len(both.start) > most // _BARS_PER_BIN and len(rows) > most:
                 share = shares(both, edges := self.stretch.edges)
                 yield band(self.scale.at(edges), 0 * share + bottom, bottom - share * len(lanes), OVERLAP) | named
@@ -124,10 +115,8 @@ class Painter:
         lines, dots = [np.empty((3, 0))], [np.empty((2, 0))]
         for lane in np.unique(ops.lane[rows]).tolist():
             mine, level = rows[ops.lane[rows] == lane], lane + 0.43
-            spans, calls = (
-                union(issued[mine], ops.start[mine]),
-                np.sort(issued[mine[ops.start[mine] - issued[mine] > room]]),
-            )
+            spans = union(issued[mine], ops.start[mine])
+            calls = np.sort(issued[mine][ops.start[mine] - issued[mine] > room])
             calls = calls[np.diff(calls, prepend=-np.inf) > room]
             lines.append(np.stack([*map(self.scale.at, spans), np.full(len(spans.start), level)]))
             dots.append(np.stack([self.scale.at(calls), np.full(len(calls), level)]))
@@ -158,11 +147,8 @@ class Painter:
         ordinary = np.isin(labels(waits, "rule"), _ORDINARY_RULES)[column(waits, "rule")[rows]]
         if len(rows) > _FEW_ARROWS:
             rows = rows[~ordinary & (not self.replayed)]
-            slot = (
-                (ops.start[rows] - self.stretch.start_ns)
-                / (self.stretch.end_ns - self.stretch.start_ns)
-                * _ARROWS_ACROSS
-            )
+            start_ns, end_ns, _ = self.stretch
+            slot = (ops.start[rows] - start_ns) / (end_ns - start_ns) * _ARROWS_ACROSS
             downwards = ops.lane[rows] > ops.lane[blocker[rows]]
             rows = rows[np.unique(2 * np.floor(slot) + downwards, return_index=True)[1]]
         if len(rows):
