@@ -44,10 +44,11 @@
   function markWorst(layout, { range: [x0, x1], colour, text }) {
     const line = { color: colour, width: 2, dash: "dot" };
     layout.shapes.push({ type: "rect", name: "worst", x0, x1, yref: "y domain", y0: 0, y1: 1, line });
-    layout.annotations.push({
-      ...{ text, x: Math.min(x1, layout.xaxis.range[1]), xanchor: "right", yref: "y domain", y: 0, yanchor: "top" },
-      ...{ showarrow: false, font: { color: colour }, bgcolor: "white" },
-    });
+    const place = layout.yaxis2 // without a second panel, the time axis is where the label would go
+      ? { x: Math.min(x1, layout.xaxis.range[1]), y: 0, yanchor: "top" }
+      : { xref: "paper", x: 1, y: 1, yanchor: "bottom" };
+    const look = { xanchor: "right", yref: "y domain", showarrow: false, font: { color: colour }, bgcolor: "white" };
+    layout.annotations.push({ text, ...place, ...look });
   }
 
   function sayEnded(layout, time) {
