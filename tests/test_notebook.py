@@ -15,6 +15,7 @@ from traitlets.config import Config
 
 import traceoverlap
 from traceoverlap import TraceOverlapError, magic, samples
+from traceoverlap.report.cell import _UNSURE
 
 PLOTLY = "application/vnd.plotly.v1+json"
 HOSTILE = "</pre><img src=x onerror=alert(1)>$x$\x1b[2J"
@@ -70,6 +71,15 @@ def test_a_run_with_nothing_to_fix_gets_no_plan(shell):
     outputs = shown(shell, traceoverlap.analyze(samples.path("pageable-fixed"), nvtx="run"))
     assert "Nothing worth fixing" in words(outputs)
     assert "Plan" not in words(outputs) and "Main cause" not in words(outputs)
+
+
+def test_a_risk_of_stale_results_is_above_the_picture_and_not_marked_as_well(shell):
+    racing, joined = (
+        shown(shell, traceoverlap.analyze(samples.path(f"missing_join-{variant}"), nvtx="run"))[0]
+        for variant in ("faulty", "fixed")
+    )
+    assert "stale" in words([racing]) and "stale" not in words([joined])
+    assert _UNSURE in racing["text/html"] and _UNSURE not in joined["text/html"]
 
 
 def test_a_terminal_gets_the_text_report_and_no_figure(shell, analysis):

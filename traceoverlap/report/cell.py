@@ -96,7 +96,8 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def verdict_html(result: Result) -> str:
     """What goes above the picture: enough to know what to look for in it."""
-    colour = _UNSURE if result.confidence == "low" else _POOR if result.worth_fixing else _GOOD
+    doubtful = result.confidence == "low" or any(note.id == "unordered-download" for note in result.notes)
+    colour = _UNSURE if doubtful else _POOR if result.worth_fixing else _GOOD
     lines = [f"Main cause: {one.title}. {one.advice}" for one in result.findings[:1] if result.worth_fixing]
     lines += [f"GPU {device.id}: {_overlap(device, result.worth_fixing)}" for device in result.devices]
     notes = (_line("Note", note.text) for note in result.notes)
