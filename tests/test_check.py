@@ -3,8 +3,6 @@ import json
 import pytest
 from runs import MS, START, chunked, refusal, run, run_json
 
-from traceoverlap import samples
-
 
 @pytest.fixture
 def serial(tmp_path):
@@ -51,10 +49,12 @@ def test_a_limit_that_is_met_exactly_holds(serial, overlapped, capsys):
     assert run(capsys, "check", serial, "--min-overlap", "0", "--max-lost", "100%")[0] == 0
 
 
-def test_a_family_or_a_note_can_be_forbidden(serial, capsys):
+def test_a_family_can_be_forbidden(serial, capsys):
     assert "single-stream loses" in checks(capsys, serial, "--forbid", "serialized", status=1)[0][1]
-    for variant, status in (("faulty", 1), ("fixed", 0)):
-        trace = samples.path(f"missing_join-{variant}")
+
+
+def test_a_note_can_be_forbidden(shared_trace, capsys):
+    for trace, status in ((shared_trace("lab/race"), 1), (shared_trace("lab/race_joined"), 0)):
         assert run(capsys, "check", trace, "--nvtx", "run", "--forbid", "unordered-download")[0] == status
 
 

@@ -8,7 +8,7 @@ from nbclient import NotebookClient
 from runs import HOSTILE, MS, chunked, refusal, run, run_json
 
 import traceoverlap
-from traceoverlap import TraceOverlapError, samples
+from traceoverlap import TraceOverlapError
 from traceoverlap.analysis.work import differences
 
 
@@ -44,11 +44,12 @@ def test_a_run_against_itself_has_no_change_and_no_prediction(pair):
     assert set(statuses(comparison).values()) == {"stayed"}
 
 
-def test_the_prediction_is_that_of_whatif_for_the_fix_that_was_made():
-    before, after = (traceoverlap.analyze(samples.path(f"pageable-{one}"), nvtx="run") for one in ("faulty", "fixed"))
+def test_the_prediction_is_that_of_whatif_for_the_fix_that_was_made(tmp_path):
+    runs = (chunked(chunks=40, streams=streams).write(tmp_path / f"{streams}.sqlite") for streams in (1, 4))
+    before, after = (traceoverlap.analyze(one, duplex=1) for one in runs)  # made-up copies do not slow each other
     comparison = traceoverlap.compare(before, after)
-    assert comparison.predicted_ns == before.whatif("pin").predicted_ns
-    assert comparison.predicted_ns == pytest.approx(after.wall_ns, rel=0.1)
+    assert comparison.predicted_ns == before.whatif([change.fix for change in comparison.causes]).predicted_ns
+    assert comparison.predicted_ns == pytest.approx(after.wall_ns, rel=0.02)
     assert comparison.before is before
     assert comparison.next_step.startswith("Nothing worth fixing is left")
 

@@ -9,7 +9,6 @@ import pytest
 from exports import pipeline
 from runs import HOSTILE, MS, START, chunked, refusal, run, run_json
 
-from traceoverlap import samples
 from traceoverlap.report.export import perfetto, table
 from traceoverlap.report.export.tracks import spread
 
@@ -77,9 +76,9 @@ def test_arrows_lead_from_the_blocker_to_the_blocked(serial, export):
     assert arrows["Possible"]
 
 
-@pytest.mark.parametrize("name", ["video_large", "default_stream", "head_of_line", "chunk_sweep"])
-def test_real_traces_keep_the_formats_rules(export, name):
-    slices, arrows = read_perfetto(export(samples.path(name), "out.json", "--nvtx", "run"))
+@pytest.mark.parametrize("name", ["roles_depth1", "legacy_kernel", "hol_blocked", "monolithic"])
+def test_real_traces_keep_the_formats_rules(shared_trace, export, name):
+    slices, arrows = read_perfetto(export(shared_trace(f"lab/{name}"), "out.json", "--nvtx", "run"))
     for title in ("Recorded", "Possible"):
         assert len(arrows[title]) == len(on_gpu(slices[title])) > 0
 

@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 from json_schema import broken_promises, generate, published, shape
 from jsonschema import Draft202012Validator
-from runs import MS, chunked, run, run_json
+from runs import MS, chunked, run_json
 
-from traceoverlap import samples
-from traceoverlap.catalogue import WORKLOADS
 from traceoverlap.report.export.table import EXPORTED
 
 # Written by release 0.1.0. Never edit or regenerate it: a new schema version gets a fixture of its own.
@@ -43,19 +41,16 @@ def test_a_new_field_stays_optional_and_a_lost_one_is_noticed():
     assert broken_promises(earlier, later) == ["Window.end_ns", "Window.gone"]
 
 
-@pytest.mark.parametrize("name", [workload.name for workload in WORKLOADS])
-def test_each_samples_analysis_fits(name, capsys):
-    assert errors(run_json(capsys, "analyze", samples.path(name), "--nvtx", "run"), "Result", closed=True) == []
-
-
-@pytest.mark.parametrize("name", ["lab/torch_naive", "lab/managed", "public/v100x4_jacobi_nccl_rx"])
-def test_other_programs_fit(name, shared_trace, capsys):
+@pytest.mark.parametrize("name", ["lab/torch_naive", "lab/absorb", "lab/race", "public/v100x4_jacobi_nccl_rx"])
+def test_real_programs_fit(name, shared_trace, capsys):
     assert errors(run_json(capsys, "analyze", shared_trace(name)), "Result", closed=True) == []
 
 
 @pytest.mark.parametrize(
     ("name", "words", "status"),
     [
+        ("Result", "analyze BEFORE", 0),
+        ("Result", "analyze KERNELS", 0),
         ("Prediction", "whatif BEFORE --fix streams,pin", 0),
         ("Sweep", "whatif BEFORE --sweep chunk", 0),
         ("Explanation", "why BEFORE last", 0),
@@ -66,9 +61,9 @@ def test_other_programs_fit(name, shared_trace, capsys):
         ("Ranks", "analyze BEFORE AFTER KERNELS missing.sqlite", 2),
     ],
 )
-def test_every_other_output_fits(name, words, status, tmp_path, capsys):
-    files = {"BEFORE": samples.path("one_stream"), "AFTER": samples.path("one_stream-fixed")}
-    files["KERNELS"] = chunked(copy_ns=0, stall_ns=9 * MS).write(tmp_path / "kernels.sqlite")
+def test_every_output_fits(name, words, status, tmp_path, capsys):
+    runs = {"BEFORE": chunked(), "AFTER": chunked(streams=4), "KERNELS": chunked(copy_ns=0, stall_ns=9 * MS)}
+    files = {word: export.write(tmp_path / f"{word}.sqlite") for word, export in runs.items()}
     document = run_json(capsys, *(files.get(word, word) for word in words.split()), "--nvtx", "run", status=status)
     assert errors(document, name, closed=True) == []
     assert Draft202012Validator(published()).is_valid(document)
@@ -85,12 +80,14 @@ def test_the_stored_result_is_still_valid_and_none_of_its_fields_is_gone():
     assert errors(json.loads(STORED.read_bytes()), "Result", closed=True) == []
 
 
-def test_the_stored_result_is_still_a_baseline(capsys):
-    """It is the analysis of the sample one_stream-faulty."""
-    assert run(capsys, "check", samples.path("one_stream-fixed"), "--baseline", STORED)[0] == 0
-    status, out, _ = run(capsys, "check", samples.path("pageable-faulty"), "--baseline", STORED)
-    assert status == 1
-    assert "pageable-memory is new" in out
+def test_the_stored_result_is_still_a_baseline(tmp_path, capsys):
+    """It is the analysis of a real one-stream pipeline, which took 27 ms on an H200."""
+    for chunks, status in ((8, 0), (16, 1)):
+        trace = chunked(chunks=chunks, gpu="NVIDIA H200").write(tmp_path / "t.sqlite")
+        gate = run_json(capsys, "check", trace, "--baseline", STORED, status=status)
+        assert gate["window"]["nvtx"] == "run"
+        assert "and the baseline 27." in gate["checks"][0]["reason"]
+    assert "single-stream grew most" in gate["checks"][1]["reason"]
 
 
 def test_the_page_lists_the_exported_columns():

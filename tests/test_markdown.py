@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from runs import HOSTILE, chunked, run
 
-from traceoverlap import samples
 from traceoverlap.report.markdown import inert
 from traceoverlap.units import printable
 
@@ -38,13 +37,13 @@ def test_ordinary_words_stay_plain():
     assert inert("kernel 'add_one', GH-12") == "kernel '`add_one`', `GH-12`"
 
 
-def test_the_summary_has_the_verdict_the_findings_and_the_plan(capsys):
-    status, out, _ = run(capsys, "analyze", samples.path("pageable"), "--nvtx", "run", "--markdown")
+def test_the_summary_has_the_verdict_the_findings_and_the_plan(tmp_path, capsys):
+    status, out, _ = run(capsys, "analyze", chunked().write(tmp_path / "t.sqlite"), "--nvtx", "run", "--markdown")
     page = PARSER.render(out)
     assert status == 0
     assert page.startswith("<h3>")
-    assert "<code>pageable-memory</code>" in page
-    assert ">1. pin</td>" in page
+    assert "<code>single-stream</code>" in page
+    assert ">1. streams" in page
     assert page.count("<table>") == 2
 
 
