@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from exports import Export, rows
+from exports import Export, pipeline, rows
 
 import traceoverlap
 from traceoverlap import TraceOverlapError, samples
@@ -75,7 +75,7 @@ def test_a_migration_has_no_id_stream_or_rule(shared_trace):
 @pytest.mark.parametrize("name", TABLES)
 def test_each_table_is_a_frame_too_and_keeps_its_columns_when_empty(faulty, forked, name):
     table, frame = getattr(faulty.tables, name), getattr(faulty.frames, name)
-    assert len(frame) == table.num_rows > 0
+    assert len(frame) == table.num_rows
     assert list(frame.columns) == table.column_names == list(getattr(forked.frames, name).columns)
     assert all(field.metadata[b"doc"] for field in table.schema)
     assert name in dir(faulty.frames) and name in repr(faulty.frames)
@@ -89,7 +89,13 @@ def test_the_tables_agree_with_the_result(faulty):
     assert findings.worst_op[0] in set(faulty.frames.operations.op)
     assert plan.low_ns.iloc[-1] <= plan.predicted_ns.iloc[-1] == faulty.possible_ns <= plan.high_ns.iloc[-1]
     assert (path.end_ns - path.start_ns).sum() == faulty.wall_ns
-    assert rows(faulty.tables.steps, "nvtx", "step") == [("chunk", step) for step in range(faulty.repeats[0].count)]
+
+
+def test_steps_have_a_row_for_each_instance_of_a_range(tmp_path):
+    steps = traceoverlap.analyze(pipeline(steps=6).write(tmp_path / "steps.sqlite"), nvtx="step").tables.steps
+    assert rows(steps, "nvtx", "step", "start_ns", "kernel_busy_ns", "copy_busy_ns", "overlap_ns") == [
+        ("step", number, 1000 * (number + 1), 300, 400, 0) for number in range(6)
+    ]
 
 
 def test_the_functions_and_the_methods_give_the_same_answers(faulty):
