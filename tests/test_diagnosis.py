@@ -105,6 +105,39 @@ def test_pauses_of_their_own_length_are_the_hosts_work(tmp_path):
     assert run.analyze().verdict == "Nothing worth fixing: limited by the host."
 
 
+def test_host_work_that_happens_to_last_as_long_as_the_gpus_is_no_poll(tmp_path):
+    run, at = Run(tmp_path), 0
+    for number, jitter in enumerate((0, 18, -15, 9, -20, 14, -6, 20)):
+        run.copy(UP, at, at + 7, at + 407, 14 + number % 2)
+        run.kernel(at + 6, at + 412, at + 1_000, 14 + number % 2)
+        at += 1_040 + jitter
+    assert not causes(run.analyze())
+
+
+def test_a_loop_that_keeps_its_pace_is_said_to_gain_only_latency(tmp_path):
+    run = Run(tmp_path)
+    for frame in range(14):
+        at, took = frame * 10_000, 3_000 + frame * 37 % 11 * 100
+        run.copy(UP, at, at + 100, at + took, 14, returns=at + took, host=PAGEABLE, bytes=2_000_000)
+    result = run.analyze()
+    assert result.confidence == "medium"
+    assert "starts every 10.0 ms" in result.confidence_reasons[0]
+
+
+def test_stream_waits_without_event_records_are_bound_by_their_timing(tmp_path):
+    run = Run(tmp_path)
+    for number in range(6):
+        at, start = number * 30, 7 + number * 1_010
+        if number:
+            run.wait("cudaStreamWaitEvent", at - 4, at - 3, stream=14, event=2)
+        run.copy(UP, at, start, start + 500, 14)
+        run.wait("cudaStreamWaitEvent", at + 8, at + 9, stream=15, event=1)
+        run.kernel(at + 10, start + 505, start + 1_005, 15)
+    result = run.analyze()
+    assert (causes(result), result.confidence) == (["shallow-buffering"], "medium")
+    assert abs(result.unexplained_ns) < 0.01 * result.wall_ns
+
+
 def test_recorded_failed_queries_and_their_success_are_one_wait(tmp_path):
     chunks_with_pauses(run := Run(tmp_path), lambda gpu: 1_300)
     for at in range(0, 6_500, 1_300):
@@ -131,8 +164,9 @@ def solver(run, read_back):
         run.wait("cudaStreamSynchronize", at + 12, at + 519, stream=14)
 
 
-def test_a_tiny_read_back_between_kernels_is_a_decision_and_gets_a_note(tmp_path):
-    solver(run := Run(tmp_path), read_back=8)
+@pytest.mark.parametrize("read_back", [8, 100_000])
+def test_a_small_read_back_between_kernels_is_a_decision_and_gets_a_note(tmp_path, read_back):
+    solver(run := Run(tmp_path), read_back)
     result = run.analyze()
     assert not causes(result)
     assert notes(result)["read-backs"].figures == {"count": 7, "idle_ns": 7 * 493 * US}
@@ -140,8 +174,10 @@ def test_a_tiny_read_back_between_kernels_is_a_decision_and_gets_a_note(tmp_path
 
 
 def test_the_same_loop_with_real_output_is_a_host_sync(tmp_path):
-    solver(run := Run(tmp_path), read_back=20_000)
-    assert causes(run.analyze()) == ["host-sync"]
+    solver(run := Run(tmp_path), read_back=2_000_000)
+    result = run.analyze()
+    assert causes(result)[0] == "host-sync"
+    assert "if the host does not need each result" in result.verdict
 
 
 def forked(run, join):

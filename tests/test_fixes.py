@@ -156,6 +156,34 @@ def test_a_single_pass_of_blocking_copies_can_be_pipelined_to_its_last_download(
     assert times(w, "chunk=4", "pin,async,chunk=4") == pytest.approx([SERIAL, SERIAL, PIPELINED], rel=1e-3)
 
 
+def test_chunking_pageable_copies_keeps_their_time_per_byte():
+    w = Writer()
+    w.up(1, 40 * MB, flags=p.PAGEABLE, wait=p.WAIT_STREAM, hold=p.UNTIL_START, tail=40 * MB), w.kernel(1, 8 * MB)
+    assert times(w, "chunk=8") == pytest.approx([48, 41], rel=1e-3)
+
+
+def test_chunking_does_not_stop_launches_from_blocking():
+    w = Writer()
+    w.up(1, 40 * MB), w.kernel(1, 120 * MB, flags=p.BLOCKING_LAUNCH, hold=p.UNTIL_END)
+    assert times(w, "chunk=4") == pytest.approx([160, 160], rel=1e-3)
+
+
+def test_streams_that_are_hardly_used_do_not_count():
+    w = Writer()
+    for stream in (2, 3, 4):
+        w.chain(stream, 5_000, 5_000, 5_000)
+    for _ in range(4):
+        w.chain(1, *CHAIN)
+    assert times(w, "streams") == pytest.approx([SERIAL, PIPELINED], rel=1e-3)
+
+
+def test_default_stream_kernels_between_two_copy_streams_get_a_stream_of_their_own():
+    w = Writer()
+    for _ in range(4):
+        w.up(1, 10 * MB), w.kernel(LEGACY, 30 * MB), w.down(2, 10 * MB)
+    assert times(w, "no-default-stream") == [10 + 4 * 40, PIPELINED]
+
+
 def test_each_round_between_waits_is_cut_on_its_own():
     w = Writer()
     for _ in range(3):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from programs import BLOCKING, KINDS, LEGACY, Writer, writers
+from programs import BLOCKING, KINDS, LEGACY, MB, Writer, writers
 
 from traceoverlap import compiled
 from traceoverlap.graph import program as p
@@ -82,12 +82,12 @@ def test_another_streams_kernel_starts_in_the_tail_of_one_with_many_waves(w):
 
 
 def test_copies_slow_down_while_both_directions_are_active(w):
-    w.up(5, 100), w.down(6, 20)
+    w.up(5, 100, bytes=MB), w.down(6, 20, bytes=MB)
     assert w.spans(duplex=2.0) == [(0, 120), (0, 40)]
 
 
 def test_a_copy_slows_down_while_another_waits_for_its_engine(w):
-    w.up(5, 100), w.up(6, 100)
+    w.up(5, 100, bytes=MB), w.up(6, 100, bytes=MB)
     assert w.spans(crowding=1.5) == [(0, 150), (150, 250)]
 
 

@@ -1,7 +1,7 @@
 """What a cause is made of. Each has a file in `causes`, whose docstring is its explanation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Cause:
     suspects: Callable[[Study, Fix], Suspects]
     advice: Mapping[str, str]  # by the fix's name; {n} stands for its value
     snippets: Mapping[str, Mapping[str, str]]  # by the fix's name, then by framework, with "cuda" as the fallback
+    conditions: Mapping[str, str] = field(default_factory=dict)  # by the fix's name: what the verdict hangs on
     least_share: float = 0.01  # of the window; a smaller loss is within the model's noise
 
 

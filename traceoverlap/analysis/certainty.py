@@ -6,7 +6,8 @@ import numpy as np
 
 from traceoverlap.analysis.overlap import communicating
 from traceoverlap.analysis.study import Study
-from traceoverlap.graph.program import DOWN, FAULTING, OP, UP
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import DOWN, FAULTING, MARK, ON_EVENT, OP, POLL, UP
 from traceoverlap.replay.catalogue import CATALOGUE, Fix
 from traceoverlap.replay.hardware import Constant
 from traceoverlap.units import counted, format_time
@@ -14,6 +15,7 @@ from traceoverlap.units import counted, format_time
 _RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
 _ROUGH = {"prefetch": 0.5, "native-driver": 0.2, "mps": 0.2, "graph": 0.2}
 _LAUNCH_BOUND = 0.2
+_ROUNDS = 10
 _SHORT_OP_NS = 30_000
 
 
@@ -62,6 +64,18 @@ def assumptions(study: Study, fixes: Sequence[Fix]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def _pace_ns(study: Study) -> int:
+    """The period of a loop whose long pauses vary so as to keep it, or 0."""
+    program, enter = study.seen.program, study.seen.timing.enter
+    longest = int(program.gap.argmax())
+    pauses = np.flatnonzero((program.gap > program.gap[longest] / 3) & (program.thread == program.thread[longest]))[1:]
+    if len(pauses) < _ROUNDS or program.gap[pauses].sum() < study.wall_ns / 5:
+        return 0
+    periods, gaps = np.diff(enter[pauses]), program.gap[pauses[1:]]
+    steady = np.median(np.abs(periods - np.median(periods))) < np.median(np.abs(gaps - np.median(gaps))) / 4
+    return int(np.median(periods)) if steady else 0
+
+
 def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
     program, missed = study.seen.program, study.wall_ns - study.replay_ns
     error, doubts = abs(missed) / study.wall_ns, []
@@ -69,13 +83,26 @@ def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
         doubts.append(
             f"The replay is {error:.0%} {'shorter' if missed > 0 else 'longer'} than the recording, so "
             f"{format_time(abs(missed))} is unexplained"
-            + (": another process, the driver or a rule that the model lacks held the GPU." if missed > 0 else ".")
+            + (": something that the trace or the model lacks held the GPU." if missed > 0 else ".")
         )
     if study.trace.platform != "linux":
         doubts.append("Windows and WSL2 batch and reorder GPU work in ways that a trace does not show.")
     ops = program.action == OP
     if (unknown := int((ops & (study.recording.call < 0)).sum())) > 0.1 * ops.sum():
         doubts.append(f"The calls of {counted(unknown, 'operation')} are not in the trace, so no fix moves them.")
+    waits = (program.action == MARK) & program.has(ON_EVENT)
+    if (guessed := int((pick(program.action, program.needs[waits]) != MARK).sum())) > max(2, waits.sum() / 2):
+        doubts.append(
+            f"The trace does not say which events {guessed:,} stream waits were for, so their timing decided. "
+            "Record with --cuda-event-trace=true."
+        )
+    if (program.has(POLL) & (study.recording.call < 0)).any():
+        doubts.append("The polling is inferred from timing; host work as long as the GPU's would look the same.")
+    if period_ns := _pace_ns(study):
+        doubts.append(
+            f"The loop starts every {format_time(period_ns)}, however long its work takes. If a camera or a timer sets "
+            "that pace, a fix shortens each round, but not the run."
+        )
     if program.has(FAULTING).any():
         doubts.append("Kernels stall on managed memory, and the trace does not show how long they take without.")
     if len(np.unique(study.seen.streams.process)) > 1:

@@ -15,7 +15,7 @@ from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.scenario import Scenario
 
 NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
-_FEW = 5  # a chain with more kernels or copies is unlikely to be a map over its data
+_FEW = 8  # a chain with more kernels or copies is unlikely to be a map over its data
 _SMALL_CHUNK_BYTES = 8 << 20  # a larger copy outlasts its calls, even from Python
 
 

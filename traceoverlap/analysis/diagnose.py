@@ -107,10 +107,15 @@ def _verdict(study: Study, possible: _Possible, findings: list[Finding], worth_f
     if not worth_fixing:
         gain = (study.replay_ns - possible.length) / study.wall_ns
         return f"Nothing worth fixing: limited by {limit}." + f" Small changes would gain {gain:.0%}." * bool(findings)
-    return (
-        f"{format_time(study.wall_ns)} could be {format_time(possible.length)} "
-        f"({study.wall_ns / max(possible.length, 1):.1f}x as fast), then limited by {limit}."
-    )
+    top, wall, then = findings[0], format_time(study.wall_ns), format_time(possible.length)
+    if top.cause == "lazy-loading":
+        return (
+            f"{format_time(top.lost_ns)} of these {wall} are one-time start-up. Warmed up and fixed, they could be "
+            f"{then}, limited by {limit}; better analyse a later window."
+        )
+    condition = CAUSES[top.cause].conditions.get(top.fix.partition("=")[0])
+    speed_up = f"{wall} could be {then} ({study.wall_ns / max(possible.length, 1):.1f}x as fast)"
+    return f"{speed_up}{f' if {condition}' if condition else ''}, then limited by {limit}."
 
 
 def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from traceoverlap.analysis.outcome import Outcome
 from traceoverlap.analysis.overlap import Activity
 from traceoverlap.analysis.result import Repeats, Step
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import LOADING, OP, Program, Timing
 from traceoverlap.trace import Array, Trace, column, labels
 
@@ -35,19 +36,23 @@ def _repeated(trace: Trace) -> list[tuple[str, Array]]:
     return found
 
 
-def _extents(program: Program, timing: Timing, instance: Array, count: int) -> tuple[Array, Array]:
-    """Per instance, its first call and the end of its last call or operation; -1 for an end where it has no steps."""
-    first, last = np.full(count + 1, np.iinfo(np.int64).max), np.full(count + 1, -1)
-    np.minimum.at(first, instance, timing.enter)
+def _extents(program: Program, timing: Timing, instance: Array, count: int) -> tuple[Array, Array, Array]:
+    """Per instance: its first call, the end of its last call or operation (-1 if it has no steps), and the end of
+    the GPU work that its thread had issued before it."""
+    first, last = np.full(count + 1, program.size - 1), np.full(count + 1, -1)
+    np.minimum.at(first, instance, np.arange(program.size))
     np.maximum.at(last, instance, timing.leave)
-    np.maximum.at(last, np.where(program.action == OP, instance, -1), timing.end)
-    return first[:-1], last[:-1]
+    ops = program.action == OP
+    np.maximum.at(last, np.where(ops, instance, -1), timing.end)
+    earlier = pick(timing.end, previous(program.thread, ops)[first[:-1]], 0)
+    return timing.enter[first[:-1]], last[:-1], earlier
 
 
-def _in_turn(begin: Array, end: Array) -> tuple[Array, Array]:
-    """A step that is issued while the previous one still runs begins when that one ends."""
+def _in_turn(begin: Array, end: Array, earlier: Array) -> tuple[Array, Array]:
+    """A step that is issued while earlier work still runs begins when that ends."""
     end = np.maximum.accumulate(end)
-    return np.minimum(np.maximum(begin, np.append(0, end[:-1])), end), end
+    before = np.append(0, end[:-1])
+    return np.minimum(np.maximum.reduce([begin, before, np.where(earlier < end, earlier, 0)]), end), end
 
 
 class Repeated(NamedTuple):
@@ -84,13 +89,14 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
     if works.sum() < _AT_LEAST:
         return None
     opens, closes, fixed = opens[works], closes[works], possible.scenario.program
-    first, last = (times[works] for times in _extents(program, study.seen.timing, instance, count))
-    begin, end = _in_turn(opens, np.maximum(closes, last))
-    new_first, new_last = (t[works] for t in _extents(fixed, possible.replay.timing, instance[fixed.origin], count))
+    first, last, earlier = (times[works] for times in _extents(program, study.seen.timing, instance, count))
+    begin, end = _in_turn(opens, np.maximum(closes, last), earlier)
+    extents = _extents(fixed, possible.replay.timing, instance[fixed.origin], count)
+    new_first, new_last, new_earlier = (times[works] for times in extents)
     if (new_last < 0).any():  # the chunks were cut anew, so the steps are no longer told apart
         after = np.full(len(begin), (end - begin).mean() * possible.replay.length / study.wall_ns)
     else:
-        new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0))
+        new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0), new_earlier)
         after = new_end - new_begin
     unusual = (end - begin > _SLOWER * np.median((end - begin)[len(end) // 2 :])) | holds(program.has(LOADING))[works]
     warm_up = min(int(np.append(unusual, False).argmin()), len(end) // 2)

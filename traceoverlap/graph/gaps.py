@@ -66,11 +66,18 @@ def _polled(recording: Recording) -> tuple[Array, Array]:
     gap, reaction = timing.enter[rows] - since[rows], timing.enter[rows] - done
     prompt = (reaction >= 0) & (reaction <= np.clip(gap // 10, *_POLL_REACTION_NS))
     polled = np.zeros(len(rows), np.bool_)
+    calls = np.flatnonzero(program.action == OP)[:10_000]
+    at_once_ns = max(_POLL_GAP_NS, 2 * np.quantile((timing.enter[calls] - since[calls]), 0.4)) if len(calls) else 0
     for thread in np.flatnonzero(np.bincount(program.thread[rows[prompt]]) >= 3):
         mine = program.thread[rows] == thread
         hits = mine & prompt
         alike = mine & (gap >= np.median(gap[hits]) / 2)
-        if hits.sum() >= 0.7 * (alike | hits).sum() and _spread(reaction[hits]) <= _spread(gap[hits]) + 1_000:
+        # Host work that merely lasts as long as the GPU's varies as much as its distance from the GPU's end does.
+        varies, wavers = _spread(gap[hits]), _spread(reaction[hits])
+        at_once = (
+            np.median(reaction[hits]) <= at_once_ns and wavers <= varies + 1_000 and hits.sum() >= 0.85 * alike.sum()
+        )
+        if hits.sum() >= 0.7 * (alike | hits).sum() and (at_once or wavers < varies / 2):
             polled |= hits
     return rows[polled], done[polled]
 

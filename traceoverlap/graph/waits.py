@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.graph.blockers import Blockers, find_blockers
-from traceoverlap.graph.neighbours import count_earlier, earlier_peak, pick, previous
+from traceoverlap.graph.neighbours import count_earlier, earlier_peak, following, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_COPY,
@@ -18,6 +18,7 @@ from traceoverlap.graph.program import (
     MARK,
     NO_HOLD,
     NO_WAIT,
+    ON_EVENT,
     OP,
     PAGEABLE,
     QUEUE_FULL,
@@ -203,6 +204,28 @@ def _check_against_times(recording: Recording, blockers: Blockers) -> Program:
     return program.edit(rows[fits], awaits=target[fits])
 
 
+def _bind_stream_waits(recording: Recording) -> Program:
+    """Some exports lack the event records. A stream wait then gets the operation that its next one started behind."""
+    program, timing = recording.program, recording.timing
+    marks = np.flatnonzero((program.action == MARK) & program.has(ON_EVENT) & (program.needs < 0))
+    if not len(marks):
+        return program
+    ops = np.flatnonzero(program.action == OP)
+    ops = ops[np.argsort(timing.end[ops], kind="stable")]
+    held = following(program.stream, program.action == OP)[marks]
+    marks, held = marks[held >= 0], held[held >= 0]
+    free = np.maximum(timing.leave[held], pick(timing.end, previous(program.stream, program.action == OP)[held], 0))
+    source = pick(ops, np.searchsorted(timing.end[ops], timing.start[held], "right") - 1)
+    ended, process = pick(timing.end, source), _process_of(recording)
+    fits = (
+        (source < marks)
+        & (ended > free)
+        & (timing.start[held] - ended < _WAKE_NS)
+        & (process[source] == process[marks])
+    )
+    return program.edit(marks[fits], needs=source[fits])
+
+
 def _marks_before(program: Program, blockers: Blockers, ops: Array) -> Array:
     """The stream waits that tie the given operations to their blockers."""
     if not len(ops):
@@ -218,7 +241,7 @@ def infer_waits(recording: Recording) -> Recording:
     """Add the waits that no call's name promises, and take out those that did not happen."""
     recording = _believe_streams(recording)
     recording = replace(recording, program=_copy_holds(recording.program, recording.timing))
-    for infer in (_blocking_launches, _loading_launches, _implicit_waits, _full_queues):
+    for infer in (_blocking_launches, _loading_launches, _implicit_waits, _full_queues, _bind_stream_waits):
         recording = replace(recording, program=infer(recording))
     program, no_engine = recording.program, np.full(recording.program.size, -1, np.int16)
     blockers = find_blockers(program, build_graph(program, recording.streams, no_engine), recording.timing, no_engine)

@@ -91,7 +91,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     # A kernel with programmatic dependent launch starts early, and then waits for its predecessor.
     start = np.clip(seen.end_of(seen.blockers.gpu), timing.start, timing.end)
     work = np.where(program.action == OP, timing.end - start, 0)
-    load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program)
+    load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program.fill)
     factors = hardware.duplex_factors(program, seen.streams)
     for device, rows in zip(hardware.devices, device_rows, strict=True):
         groups = np.minimum(lane[rows], SM)

@@ -179,7 +179,8 @@ CATALOGUE = {
         chunk.chunk,
         "chunk=N",
         "the same bytes and kernel work between two host waits, as N equal chains over those streams",
-        "The data and the kernels can be cut at any point, and each piece needs only its own input.",
+        "The data and the kernels can be cut at any point, and each piece needs only its own input. The new chains "
+        "use async copies on non-blocking streams.",
         "there is no chain of copies and kernels to cut",
         (1, 1_000_000),
         optional=False,

@@ -136,7 +136,6 @@ class Hardware:
         return times
 
 
-def drain_share(program: Program) -> Array:
-    """Per step, the share of its work during which its last blocks leave room for another stream's kernel."""
-    in_waves = (program.fill > 1) & (program.kind == OpKind.KERNEL)
-    return np.where(in_waves, np.float32(_DRAIN_WAVES) / np.maximum(program.fill, 3), np.float32(0))
+def drain_share(fill: Array) -> Array:
+    """The share of a kernel's work during which its last blocks leave room for another stream's kernel."""
+    return np.where(fill > 1, np.float32(_DRAIN_WAVES) / np.maximum(fill, 3), np.float32(0))

@@ -9,6 +9,7 @@ from traceoverlap.graph.program import DOWN, PAGEABLE, UP
 from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.discipline import busy
 from traceoverlap.replay.hardware import Constant, Device
+from traceoverlap.replay.state import LINK_BYTES
 from traceoverlap.trace import Array
 
 _TINY_BYTES = 8_192  # such a copy's time is all overhead
@@ -16,7 +17,8 @@ _TELLING_BYTES = 200_000  # such a copy's time is mostly the link's
 
 
 def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
-    pinned: Array = rows[((seen.program.lane == lane) & ~seen.program.has(PAGEABLE))[rows]]
+    program = seen.program
+    pinned: Array = rows[((program.lane == lane) & (program.bytes >= LINK_BYTES) & ~program.has(PAGEABLE))[rows]]
     return pinned
 
 

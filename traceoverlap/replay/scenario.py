@@ -80,7 +80,7 @@ class Scenario:
         machine = Machine(
             engine=engine,
             load=frozen(hardware.loads(program, self.streams)),
-            drain=frozen(np.minimum(program.work.astype(np.float32) * drain_share(program), 2e9), np.int32),
+            drain=frozen(np.minimum(program.work.astype(np.float32) * drain_share(program.fill), 2e9), np.int32),
             urgency=frozen(_urgency(program, graph) if self.urgent_first else [], np.int64),
             process=self.streams.process,
             launch=frozen(hardware.launch, np.int64),

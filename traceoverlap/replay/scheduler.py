@@ -29,7 +29,19 @@ from traceoverlap.graph.program import (
     Timing,
 )
 from traceoverlap.graph.rules import Graph
-from traceoverlap.replay.state import FULL, HEAPED, NEVER, NOW, RESIDENT, SLOTS, TOP, Machine, State, initial_state
+from traceoverlap.replay.state import (
+    FULL,
+    HEAPED,
+    LINK_BYTES,
+    NEVER,
+    NOW,
+    RESIDENT,
+    SLOTS,
+    TOP,
+    Machine,
+    State,
+    initial_state,
+)
 from traceoverlap.trace import Array
 
 _NODE_LATENCY_NS: Final = 200  # between two kernels of a graph
@@ -246,6 +258,11 @@ def _has_room(program: Program, machine: Machine, state: State, step: int) -> bo
 
 
 @inlined
+def _loads_the_link(program: Program, step: int) -> bool:
+    return bool(program.lane[step] <= DOWN and program.bytes[step] >= LINK_BYTES and not program.flags[step] & PAGEABLE)
+
+
+@inlined
 def _serve(program: Program, machine: Machine, timing: Timing, state: State, device: int) -> None:
     """Start what the device has room for, and work out when its next operation finishes."""
     for engine in range(device * ENGINES, (device + 1) * ENGINES):
@@ -259,16 +276,16 @@ def _serve(program: Program, machine: Machine, timing: Timing, state: State, dev
     if stop - first > 1:
         for slot in range(first, stop):
             step = state.running[slot]
-            if state.lane[step] <= DOWN and not program.flags[step] & PAGEABLE:
+            if _loads_the_link(program, step):
                 directions |= 1 << state.lane[step]
     soonest = float(NEVER)
     for slot in range(first, stop):
         step = state.running[slot]
         engine = machine.engine[step]
         speed = FULL / state.used[engine] if state.used[engine] > FULL else 1.0
-        if directions == (1 << UP | 1 << DOWN) and state.lane[step] <= DOWN:
+        if directions == (1 << UP | 1 << DOWN) and _loads_the_link(program, step):
             speed /= machine.duplex[2 * program.stream[step] + state.lane[step]]
-        if state.head[engine] >= 0 and state.lane[step] <= DOWN and not program.flags[step] & PAGEABLE:
+        if state.head[engine] >= 0 and _loads_the_link(program, step):
             speed /= machine.crowding[device]
         if step == state.paused[engine]:
             speed = 0.0

@@ -10,6 +10,7 @@ from traceoverlap.graph.program import ENGINES, Program
 from traceoverlap.trace import Array
 
 FULL: Final = 1024  # a load of 1; loads are integers so that they add up exactly
+LINK_BYTES: Final = 50_000  # a smaller copy is mostly overhead, and other copies do not slow it
 RESIDENT: Final = 128  # the kernels that a GPU holds at once
 SLOTS: Final = RESIDENT + 2 * ENGINES
 NEVER: Final = 2**62

@@ -37,7 +37,8 @@ def _prediction(answer: Prediction) -> Iterator[RenderableType]:
         yield text(f"With {fixes}: nothing to change, so the run stays at {format_time(answer.wall_ns)}.", "bold")
     else:
         yield text(
-            f"With {fixes}: {format_time(answer.wall_ns)} becomes {format_time(answer.predicted_ns)} "
+            f"With {fixes}: {'the replayed ' * (abs(answer.replay_ns / answer.wall_ns - 1) > 0.01)}"
+            f"{format_time(answer.replay_ns)} becomes {format_time(answer.predicted_ns)} "
             f"({_change(answer.replay_ns, answer.predicted_ns)}), limited by {LIMITS[answer.limit]}.",
             "bold",
         )

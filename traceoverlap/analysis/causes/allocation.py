@@ -37,7 +37,7 @@ CAUSE = Cause(
     {"hoist-alloc": "Allocate once, before the loop, and reuse the buffers."},
     {
         "hoist-alloc": {
-            "cuda": "for (auto &b : buffers) cudaMalloc(&b, bytes);  // before the loop; or cudaMallocAsync",
+            "cuda": "cudaMalloc(&device[s], bytes);  // before the loop; so too cudaMallocHost, cudaHostRegister",
             "numba": "buffers = [cuda.device_array(shape, dtype) for _ in streams]  # before the loop",
             "cupy": "buffers = [cupy.empty(shape, dtype) for _ in streams]  # and keep the memory pool on",
             "pytorch": "staging = torch.empty(shape, pin_memory=True)  # once; no empty_cache() in the loop",

@@ -44,4 +44,5 @@ CAUSE = Cause(
             "pytorch": "device.copy_(host, non_blocking=True)",
         }
     },
+    conditions={"async": "the host does not need each result"},
 )

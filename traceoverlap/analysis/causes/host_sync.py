@@ -6,7 +6,7 @@ default, and they are then recognised as host gaps that keep ending just after t
 
 **Fix (`no-sync`):** issue everything, and wait once at the end. Order streams among each other with events.
 
-**Take care:** the host must still wait before it reads a result or refills a buffer. A wait after a tiny read-back
+**Take care:** the host must still wait before it reads a result or refills a buffer. A wait after a small read-back
 between two kernels is taken to be such a decision, and is not counted; nor is the wait of a ring of buffers, of a
 thread that only copies, or of one or two phases for their results.
 """
@@ -32,12 +32,14 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
-    steps = np.flatnonzero(inner_syncs(program) & ~needed_syncs(program))
+    inner = inner_syncs(program)
+    spare = inner & ~needed_syncs(program)
+    steps = np.flatnonzero(spare if spare.any() else inner)
     took = format_time(host_ns(study, steps))
     if (study.recording.call[steps] < 0).all():
         text = (
             f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: "
-            "a polling loop that nsys did not record."
+            "probably a polling loop that nsys did not record."
         )
     else:
         verb = "ended polls that kept" if program.has(POLL)[steps].all() else "kept"
@@ -62,4 +64,5 @@ CAUSE = Cause(
             "tensorrt": "context->enqueueV3(stream);  // queue the next request before waiting for this one",
         }
     },
+    conditions={"no-sync": "the host does not need each result"},
 )

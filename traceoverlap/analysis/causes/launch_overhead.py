@@ -78,4 +78,5 @@ CAUSE = Cause(
         "chunk": {"cuda": "const int chunks = {n};", **dict.fromkeys(("numba", "cupy", "pytorch"), "chunks = {n}")},
     },
     least_share=0.03,
+    conditions={"chunk": "the chunks can be merged"},
 )

@@ -59,4 +59,5 @@ CAUSE = Cause(
         }
     },
     least_share=0.03,
+    conditions={"chunk": "the work can be cut into pieces"},
 )

@@ -16,10 +16,10 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns
 from traceoverlap.analysis.describe import stream_id
 from traceoverlap.analysis.study import Study
-from traceoverlap.graph.program import DOWN, UP
+from traceoverlap.graph.program import DOWN, RIGID, UP
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.chains import is_bulk, is_kernel, per_chain
-from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains
+from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, streams_in_use
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import counted, format_time
 
@@ -31,11 +31,12 @@ def _propose(scenario: Scenario) -> list[Fix]:
     program = scenario.program
     chain = pipeline_chains(program)
     firsts = np.flatnonzero(chain == np.arange(program.size))
-    used = np.bincount(scenario.streams.context[np.unique(program.stream[firsts])])
+    used = streams_in_use(scenario, chain)
     if len(firsts) < 2 or used[used > 0].min() >= DEFAULT_STREAMS:
         return []
     bulk = is_bulk(program)
     closed = (per_chain(chain, bulk & (program.lane == UP)) > 0) & (per_chain(chain, bulk & (program.lane == DOWN)) > 0)
+    closed &= per_chain(chain, program.has(RIGID)) == 0
     independent = (closed & (per_chain(chain, is_kernel(program)) <= FEW_KERNELS))[firsts].mean() >= 0.8
     return [Fix("streams" if independent else "copy-stream")]
 
@@ -47,7 +48,10 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     streams = len(np.unique(program.stream[steps]))
     where = f"stream {stream_id(study, steps[0])}" if streams == 1 else counted(streams, "stream")
     took = format_time(gpu_ns(study, steps))
-    text = f"{counted(len(steps), 'copy', 'copies')} took turns with the kernels in {where}, for {took}."
+    copies = counted(len(steps), "copy", "copies")
+    text = f"{copies} took turns with the kernels in {where}, for {took}."
+    if not inline.any():
+        text = f"Once the other fixes are made, {copies} ({took}) share their stream with the kernels."
     return Suspects(steps, timing.start[steps], timing.end[steps], text)
 
 
@@ -81,4 +85,5 @@ CAUSE = Cause(
             "cudaEventRecord(uploaded, side); cudaStreamWaitEvent(stream, uploaded);",
         },
     },
+    conditions={"streams": "the chunks are independent"},
 )

@@ -9,8 +9,10 @@ from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.replay.fixes.copies import staged_copies
 from traceoverlap.units import counted, format_bytes, format_time
 
+_STAGED_BYTES = 1 << 19  # larger pageable chunks are slow for being pageable
 _WORTH_IT = 0.85
 
 
@@ -18,6 +20,8 @@ def find(study: Study) -> Note | None:
     part = max(study.excerpts.parts, key=lambda one: one[1])[0]
     shape = shape_of(part.base)
     if shape is None or not (counts := fewer_counts(shape)):
+        return None
+    if shape.bytes > _STAGED_BYTES * shape.chunks and staged_copies(part.base.program).any():
         return None
     best = best_count(Excerpts(((part, 0),), True), [], counts)
     # Cutting anew also deals the chunks over streams; only what their size adds to that counts here.
@@ -30,8 +34,8 @@ def find(study: Study) -> Note | None:
         whole = shape_of(study.replayer.base) or shape
         now, best = whole.chunks, max(1, round(whole.bytes / size))
     text = (
-        f"The {now:,} chunks of {format_bytes(shape.bytes / shape.chunks)} are too small: their calls cost more than "
-        f"the overlap saves. {counted(best, 'chunk')} of {format_bytes(size)} would take {format_time(predicted_ns)}; "
-        "see 'whatif --sweep chunk'."
+        f"The {now:,} chunks of {format_bytes(shape.bytes / shape.chunks)} are too small: each has a fixed cost, which "
+        f"outweighs the overlap. With no other change, {counted(best, 'chunk')} of {format_bytes(size)} "
+        f"would take {format_time(predicted_ns)}; see 'whatif --sweep chunk'."
     )
     return Note("chunks-too-small", text, {"count": now, "best_count": best, "predicted_ns": predicted_ns})

@@ -1,4 +1,4 @@
-"""The host reads a few bytes back and waits for them before it launches the next kernel, as a solver does to test for
+"""The host reads a small result back and waits for it before it launches the next kernel, as a solver does to test for
 convergence. That is taken to be a decision which the host needs, so no fix in `possible` removes it. But the GPU stands
 idle from each read-back until the next launch.
 
@@ -35,7 +35,7 @@ def find(study: Study) -> Note | None:
     if len(reads) < 3 or idle_ns < _NOTICEABLE * study.wall_ns:
         return None
     text = (
-        f"After {counted(len(reads), 'tiny read-back')} the GPU stood idle for {format_time(idle_ns)} "
+        f"After {counted(len(reads), 'small read-back')} the GPU stood idle for {format_time(idle_ns)} "
         f"({idle_ns / study.wall_ns:.0%}) until the next launch. They look like decisions that the host needs, so no "
         "gain is counted; reading less often, or one iteration late, would recover some of it."
     )

@@ -14,7 +14,7 @@ from traceoverlap.graph.program import (
     SYNC,
     Program,
 )
-from traceoverlap.replay.fixes.chains import chains, is_bulk, is_kernel, per_chain
+from traceoverlap.replay.fixes.chains import chains, decisions, is_bulk, is_kernel, per_chain
 from traceoverlap.trace import Array
 
 WORTH_SPLITTING_BYTES = 1 << 20
@@ -34,11 +34,14 @@ def find_batches(program: Program, context: Array) -> Batches:
     ops, thread, steps = program.action == OP, program.thread, np.arange(program.size)
     chain = chains(program, thread)
     bulk = is_bulk(program)
+    decided = decisions(program)
     whole = (per_chain(chain, bulk) > 0) & (per_chain(chain, is_kernel(program)) > 0)
     whole &= per_chain(chain, program.has(RIGID) | (context != context[chain])) == 0
     tiny = whole & (per_chain(chain, program.bytes >= WORTH_SPLITTING_BYTES) == 0)
+    tiny &= per_chain(chain, decided) == 0  # the iterations of a solver cannot be merged
     before, after = previous(thread, ops), following(thread, ops)
     stops = ((program.action == HOST) & program.blocks) | (program.has(BLOCKING_COPY) & (program.lane == DOWN))
+    stops |= decided & program.blocks
     waited = previous(thread, stops) >= np.maximum(before, 0)
     goes_on = pick(whole, before, False) & (context == context[before]) & (~waited | (tiny & tiny[before]))
     batch = runs(np.where(whole, thread, -1), (chain == steps) & ~goes_on)

@@ -27,6 +27,7 @@ from traceoverlap.schema import OpKind, StreamKind
 from traceoverlap.trace import Array
 
 TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
+_SMALL_RESULT_BYTES = 1 << 18
 _MOST_READ_BACKS = 8
 
 
@@ -64,17 +65,24 @@ def per_chain(chain: Array, counted: Array) -> Array:
 
 
 def decisions(program: Program) -> Array:
-    """The steps from a tiny read-back up to the next kernel, with no new data between: the host needs that value."""
-    reads: Array = (program.lane == DOWN) & (program.bytes <= TINY_BYTES)
+    """The steps from a small read-back up to the next kernel, with no new data between: the host needs that value.
+
+    Over a few kB, it must also be slight beside the kernels, and they must go on in the same stream.
+    """
+    thread, size, kernel = program.thread, program.bytes, is_kernel(program)
+    reads: Array = (program.lane == DOWN) & (size <= _SMALL_RESULT_BYTES)
     if not reads.any():
         return reads
-    major = is_kernel(program) | is_bulk(program)
-    # Many tiny copies in a row are data in pieces.
-    stretch = runs(program.thread, major)
+    after = following(thread, kernel | (is_bulk(program) & (program.lane == UP)))
+    goes_on, larger = pick(kernel, after, False), np.flatnonzero(reads & (size > TINY_BYTES))
+    per_read = np.bincount(thread, program.work * kernel)[thread[larger]] / np.bincount(thread[reads])[thread[larger]]
+    same_stream = pick(program.stream, previous(thread, kernel)[larger]) == program.stream[after[larger]]
+    reads[larger] = same_stream & (program.work[larger] < per_read / 5)
+    major = kernel | (is_bulk(program) & ~reads)
+    # Many small copies in a row are data in pieces.
+    stretch = runs(thread, major)
     reads &= np.bincount(stretch[reads], minlength=program.size)[stretch] <= _MOST_READ_BACKS
-    last = previous(program.thread, reads | major)
-    goes_on = pick(is_kernel(program), following(program.thread, major & (program.lane != DOWN)), False)
-    return np.asarray((reads | pick(reads, last, False)) & ~major & goes_on)
+    return np.asarray((reads | pick(reads, previous(thread, reads | major), False)) & ~major & goes_on)
 
 
 def trailing(program: Program) -> Array:

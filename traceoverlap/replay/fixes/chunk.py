@@ -9,6 +9,7 @@ from traceoverlap.errors import TraceOverlapError
 from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
+    BLOCKING_LAUNCH,
     DOWN,
     HOST,
     LOADING,
@@ -17,6 +18,8 @@ from traceoverlap.graph.program import (
     QUEUE_FULL,
     SM,
     SYNC,
+    UNDER_WAY,
+    UNTIL_START,
     WAIT_DEVICE,
     WAIT_STREAM,
     Program,
@@ -25,13 +28,14 @@ from traceoverlap.replay.fixes.batches import WORTH_SPLITTING_BYTES, Batches, fi
 from traceoverlap.replay.fixes.chains import TINY_BYTES, add_streams, is_kernel
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
-from traceoverlap.replay.hardware import SATURATING_FILL
+from traceoverlap.replay.hardware import SATURATING_FILL, drain_share
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
 
 _KERNEL_OVERHEAD_NS = 1_500
 _STRIDING_BYTES = 20e6  # a chain with this much data per GPU-load of threads has kernels that loop over it
+_STAGING_BYTES = 1 << 20
 _MOST_STEPS = 20_000_000
 
 
@@ -58,53 +62,75 @@ def _find_slots(program: Program, found: Batches) -> _Slots:
     return _Slots(rows[first[order]], found.batch[first[order]], of_row)
 
 
-def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> dict[str, Array]:
-    """The columns of each slot's step in one of the new chains."""
-    program, habits = scenario.program, scenario.habits
-    rows, slot = found.rows[slots.of_row >= 0], slots.of_row[slots.of_row >= 0]
+class _Old(NamedTuple):
+    """Adding up the old steps of each slot."""
 
-    def total(values: Array) -> Array:
-        return np.bincount(slot, values)
+    program: Program
+    rows: Array
+    slot: Array
+    steps: Array
 
-    model, old = slots.model, np.bincount(slot)
-    lane, size = program.lane[model], total(program.bytes[rows])
-    parameters = size <= TINY_BYTES * old  # every chain needs its own
-    size = np.where(parameters, size / old, size / count)
+    def mean(self, name: str) -> Array:
+        means: Array = np.bincount(self.slot, getattr(self.program, name)[self.rows]) / self.steps
+        return means
+
+
+def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[str, Array]:
+    """The bytes, fill and work of each slot's step in one of the new chains."""
+    program, model = scenario.program, slots.model
+    lane, kernel = program.lane[model], program.kind[model] == OpKind.KERNEL
+    parameters = (old.mean("bytes") <= TINY_BYTES) & ~is_kernel(program)[model]  # every chain needs its own
+    share = np.where(parameters, 1, old.steps / count)
+    size, old_fill, old_work = old.mean("bytes") * share, old.mean("fill"), old.mean("work")
+    strides = np.bincount(slots.batch, old.mean("bytes"))[slots.batch] > _STRIDING_BYTES * old_fill
+    fill = np.where(strides, old_fill, old_fill * share)
     device = scenario.streams.device[np.maximum(program.stream[model], 0)]
     overhead = np.array([one.copy_overhead_ns for one in scenario.hardware.devices])[device]
-    overhead = np.minimum(np.where(lane < SM, overhead, _KERNEL_OVERHEAD_NS), total(program.work[rows]) / old)
-    # A kernel that is too small to keep the SMs busy takes as long as one that just does.
-    kernel, old_fill = program.kind[model] == OpKind.KERNEL, total(program.fill[rows]) / old
-    strides = np.bincount(slots.batch, size * count / old)[slots.batch] > _STRIDING_BYTES * old_fill
-    fill = np.where(strides, old_fill, old_fill * old / count)
+    overhead = np.minimum(np.where(lane < SM, overhead, _KERNEL_OVERHEAD_NS), old_work)
+    # A kernel that is too small to keep the SMs busy takes as long as one that just does. And each piece has a tail
+    # of its own, so that overlapping the tails gains nothing over the whole.
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
-    work = (total(program.work[rows]) - overhead * old) / count * np.where(kernel, starved, 1) + overhead
-    pinned = (lane <= DOWN) & ~program.has(PAGEABLE)[model]
-    small = pinned & (total(program.bytes[rows]) < WORTH_SPLITTING_BYTES * old)
+    tails = (1 - drain_share(old_fill)) / (1 - drain_share(fill))
+    tails = np.where(share > 1, np.minimum(tails, 1), tails)
+    work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
+    small = (lane <= DOWN) & ~program.has(PAGEABLE)[model] & ~parameters & (old.mean("bytes") < WORTH_SPLITTING_BYTES)
     work = np.where(small, scenario.hardware.pinned_ns(device, lane, size), work)
-    work = np.where(parameters & ~is_kernel(program)[model], total(program.work[rows]) / old, work)
+    return {"bytes": np.ceil(size), "fill": fill, "work": work}
 
+
+def _host_side(
+    scenario: Scenario, old: _Old, found: Batches, slots: _Slots, size: Array, count: int
+) -> dict[str, Array]:
+    """What each slot's call costs and waits for in one of the new chains, given its bytes."""
+    program, habits, model = scenario.program, scenario.habits, slots.model
     staged, waits = program.has(PAGEABLE)[model], program.action[model] == HOST
-    cost = np.where(lane < SM, habits.copy_ns, habits.launch_ns)
-    cost = np.where(staged | waits, total(program.cost[rows]) / old, cost)
+    holds = staged | program.has(BLOCKING_LAUNCH)[model]
+    # Staging leads or trails a copy by one buffer, and an upload holds the host for all of its bytes.
+    old_size = np.maximum(old.mean("bytes"), 1)
+    one_buffer = np.where(staged, np.minimum(size, _STAGING_BYTES) / np.minimum(old_size, _STAGING_BYTES), 1)
+    cost = np.where(program.lane[model] < SM, habits.copy_ns, habits.launch_ns)
+    staging = np.maximum(old.mean("cost") - habits.copy_ns, 0) * one_buffer
+    tail = old.mean("tail") * np.where(program.hold[model] == UNTIL_START, size / old_size, one_buffer)
     # The framework's time comes with every call. The rest is the host's own work, which is shared out.
     dispatch = np.minimum(program.gap[found.rows], habits.dispatch_ns)
     own = np.bincount(found.batch, program.gap[found.rows] - dispatch)
     leads = np.append(True, slots.batch[1:] != slots.batch[:-1])
-    gap = total(dispatch[slots.of_row >= 0]) / old + leads * own[slots.batch] / count
     return {
-        "bytes": np.ceil(size),
-        "work": work,
-        "fill": fill,
-        "cost": cost,
-        "gap": gap,
-        "tail": total(program.tail[rows]) / old * (staged | waits),
-        "hold": program.hold[model] * staged,
-        "wait": np.where(waits, np.maximum(program.wait[model], WAIT_STREAM), np.where(staged, program.wait[model], 0)),
-        "flags": program.flags[model] & ~(BLOCKING_COPY | LOADING | QUEUE_FULL),
-        "awaits": np.full(len(model), -1),
-        "needs": np.full(len(model), -1),
+        "gap": np.bincount(old.slot, dispatch[slots.of_row >= 0]) / old.steps + leads * own[slots.batch] / count,
+        "cost": np.where(waits, old.mean("cost"), cost + staging * staged),
+        "tail": tail * (holds | waits),
+        "hold": program.hold[model] * holds,
+        "wait": np.where(waits, np.maximum(program.wait[model], WAIT_STREAM), program.wait[model] * staged),
+        "flags": program.flags[model] & ~(BLOCKING_COPY | LOADING | QUEUE_FULL | UNDER_WAY),
+        **dict.fromkeys(("awaits", "needs"), np.full(len(model), -1)),
     }
+
+
+def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> dict[str, Array]:
+    slot = slots.of_row[slots.of_row >= 0]
+    old = _Old(scenario.program, found.rows[slots.of_row >= 0], slot, np.bincount(slot))
+    columns = _gpu_side(scenario, old, slots, count)
+    return columns | _host_side(scenario, old, found, slots, columns["bytes"], count)
 
 
 class _Layout(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
-from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
+from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SM, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
 from traceoverlap.replay.fixes.chains import (
     add_streams,
     chains,
@@ -20,28 +20,38 @@ from traceoverlap.schema import StreamKind
 from traceoverlap.trace import Array
 
 DEFAULT_STREAMS = 4
+_MOST_OF_THE_WORK = 0.9
 
 
 def pipeline_chains(program: Program) -> Array:
     """Per step, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
     chain = chains(program, program.stream)
-    fixed = per_chain(chain, program.has(RIGID)) > 0
-    return np.where(
-        (per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0) & ~fixed, chain, -1
-    )
+    return np.where((per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0), chain, -1)
+
+
+def streams_in_use(scenario: Scenario, chain: Array) -> Array:
+    """Per context, how many streams it takes to hold most of the chains' work. One that is hardly used is none."""
+    program, streams = scenario.program, scenario.streams
+    work = np.bincount(program.stream[chain >= 0], program.work[chain >= 0] + 1, streams.size)
+    order = np.lexsort((-work, streams.context))
+    context, work = streams.context[order], work[order]
+    total = np.bincount(context, work)
+    ahead = np.cumsum(work) - work - (np.cumsum(total) - total)[context]
+    return np.bincount(context, (work > 0) & (ahead < _MOST_OF_THE_WORK * total[context])).astype(np.int64)
 
 
 def spread(scenario: Scenario, count: int | None = None) -> Scenario:
     """Without a count, a context that already deals its chains over enough streams stays as it is."""
     program, streams = scenario.program, scenario.streams
     chain = pipeline_chains(program)
+    chain[per_chain(chain, program.has(RIGID)) > 0] = -1
     opens = chain == np.arange(program.size)
     firsts = np.flatnonzero(opens)
     context, contexts = streams.context[program.stream[firsts]], int(streams.context.max(initial=0)) + 1
     used = np.unique(program.stream[firsts])
-    now = np.bincount(streams.context[used], minlength=contexts)
+    now, at_all = streams_in_use(scenario, chain), np.bincount(streams.context[used], minlength=contexts)
     wanted = np.minimum(count or DEFAULT_STREAMS, np.bincount(context, minlength=contexts))
-    changes = now != wanted if count else now < wanted
+    changes = (now < wanted) | (bool(count) & (at_all > wanted))
     if not changes.any():
         return scenario
     like = np.zeros(contexts, np.int32)
@@ -105,5 +115,13 @@ def no_default_stream(scenario: Scenario) -> Scenario:
     rows = np.flatnonzero(ops & freed[program.stream] & ~program.has(RIGID))
     stream = program.stream.copy()
     stream[rows] = partner_stream(program, streams, rows, ops & ~freed[program.stream])
+    # Between a stream that only uploads and one that only downloads, the work stays in a stream of its own.
+    upload, download = previous(program.thread, program.lane == UP), following(program.thread, program.lane == DOWN)
+    apart = (program.lane[rows] >= SM) & (upload[rows] >= 0) & (download[rows] >= 0)
+    apart &= (program.stream[upload[rows]] != program.stream[download[rows]]) & (stream[rows] == stream[upload[rows]])
+    apart &= ~freed[program.stream[download[rows]]] & (upload[download[rows]] == upload[rows])
+    stay = rows[apart]
+    stream[stay] = program.stream[stay]
+    program = program.edit(stay, needs=upload[stay]).edit(download[stay], needs=stay)
     kind = np.where(freed[:-1], StreamKind.NON_BLOCKING, streams.kind)
     return replace(scenario, program=move(program, stream), streams=streams.replace(kind=kind))

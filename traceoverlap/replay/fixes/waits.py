@@ -26,6 +26,9 @@ from traceoverlap.replay.fixes.streams import inline_copies
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
+_OWN_WORK_NS = 500_000
+_NEARBY = 1_000
+_MOST_INPUTS = 4  # per result
 _LOOP = 3  # something that happens this often is in a loop
 
 
@@ -59,6 +62,10 @@ def needed_syncs(program: Program) -> Array:
     only_copies = np.bincount(thread[is_kernel(program)], minlength=threads) == 0
     after_download = pick(program.lane, previous(thread, program.action == OP)) == DOWN
     few = np.bincount(thread[inner], minlength=threads) < _LOOP
+    for step in np.flatnonzero(inner & few[thread] & after_download):  # without work after it, the host uses nothing
+        later = np.flatnonzero(thread[step + 1 : step + _NEARBY] == thread[step]) + step + 1
+        until = later[: int(np.append(program.action[later] == OP, True).argmax()) + 1]
+        after_download[step] = program.gap[until].sum() + program.cost[until[:-1]].sum() > _OWN_WORK_NS
     needed: Array = (
         decisions(program) | only_copies[thread] | (few[thread] & after_download) | _turn_a_ring(program, inner)
     )
@@ -72,7 +79,10 @@ def _keep_data_order(program: Program, gone: Array) -> Program:
     thread, stream, lane, kernel = program.thread, program.stream, program.lane, is_kernel(program)
     wait = previous(thread, gone)
     last_kernel, last_upload = previous(thread, kernel), previous(thread, lane == UP)
-    kernels = np.flatnonzero(kernel & (wait >= 0) & (previous(stream, kernel | (lane == UP)) < wait))
+    # A kernel with an input of its own is independent, unless its results stay on the GPU for the next one.
+    uploads, downloads = (np.bincount(thread[lane == one], minlength=thread.max() + 1) for one in (UP, DOWN))
+    delivers = (_MOST_INPUTS * downloads >= uploads)[thread]
+    kernels = np.flatnonzero(kernel & (wait >= 0) & (previous(stream, kernel | ((lane == UP) & delivers)) < wait))
     upload, earlier = last_upload[wait[kernels]], last_kernel[wait[kernels]]
     unread = (upload > pick(wait, earlier)) & (stream[upload] != stream[kernels])
     downloads = np.flatnonzero((lane == DOWN) & (wait >= 0) & (previous(stream, kernel | (lane == DOWN)) < wait))
