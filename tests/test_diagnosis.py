@@ -213,6 +213,17 @@ def test_a_joined_download_is_not(tmp_path, join):
     assert "unordered-download" not in notes(run.analyze())
 
 
+def test_a_fix_that_harms_until_another_is_made_is_still_found(tmp_path):
+    run = Run(tmp_path)
+    run.copy(UP, 0, 10, 2_010, 14, returns=2_010, host=PAGEABLE, bytes=10_000_000)
+    run.kernel(2_020, 2_030, 3_030, 14)
+    run.copy(DOWN, 2_040, 3_035, 4_035, 14, returns=4_040, host=PAGEABLE, bytes=10_000_000)
+    assert [(step.cause, step.needs) for step in run.analyze().plan] == [
+        ("pageable-memory", ()),
+        ("no-chunking", ("pin",)),
+    ]
+
+
 def test_a_slow_copy_call_is_split_into_waiting_and_transfer(tmp_path):
     run = Run(tmp_path)
     run.kernel(0, 7, 40_007, 14)

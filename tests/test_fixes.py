@@ -79,6 +79,13 @@ def test_removing_waits_keeps_a_chain_in_order_across_streams():
     assert times(w, "no-sync") == [50, 50]
 
 
+def test_removing_waits_keeps_the_order_of_kernels_whose_results_stay_on_the_gpu():
+    w = Writer()
+    for stream in (5, 6, 5, 6):
+        w.up(stream, MB), w.kernel(stream, 30 * MB, fill=0.01), w.device_sync()
+    assert times(w, "no-sync") == [4 * 31, 1 + 4 * 30]
+
+
 def test_a_wait_for_a_tiny_read_back_goes_only_when_asked_for():
     w = Writer()
     for _ in range(4):

@@ -121,7 +121,9 @@ def _to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         return pa.Array.from_buffers(kind, len(encoded), buffers)
     if pa.types.is_list(kind):
         items = _to_arrow([item for row in values for item in row], kind.value_type)
-        return pa.Array.from_buffers(kind, len(values), [None, _offsets([len(row) for row in values])], children=[items])
+        return pa.Array.from_buffers(
+            kind, len(values), [None, _offsets([len(row) for row in values])], children=[items]
+        )
     if pa.types.is_boolean(kind):
         data = np.packbits(np.asarray(values, np.bool_), bitorder="little")
     else:

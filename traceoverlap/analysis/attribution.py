@@ -1,5 +1,6 @@
 """Which causes a run has, how much each costs, and in which order to fix them. Every answer is a replay."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -64,6 +65,16 @@ def shapley(causes: Collection[str], length: Callable[[Collection[str]], int]) -
     return shares
 
 
+def _at_best(suspicion: Suspicion) -> Callable[[Collection[str]], int]:
+    """The length with those of some fixes that help. Nobody would cut pageable copies into chunks before pinning."""
+
+    @functools.cache
+    def best(causes: frozenset[str]) -> int:
+        return min([suspicion.length(causes), *(best(causes - {cause}) for cause in causes)])
+
+    return lambda causes: best(frozenset(causes))
+
+
 def _dispensable(suspicion: Suspicion) -> str | None:
     """A cause whose fix harms the rest, gains nothing, or only stands in for a fix that is at least as good alone."""
     base = suspicion.length(())
@@ -92,7 +103,7 @@ def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
     """The causes that cost time, and their Shapley values."""
     suspicion = _prune(_propose(lengths))
     while True:
-        shares = shapley(suspicion.fixes, suspicion.length)
+        shares = shapley(suspicion.fixes, _at_best(suspicion))
         slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * lengths.length()]
         if not slight:
             return suspicion, shares

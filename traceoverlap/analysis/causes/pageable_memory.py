@@ -12,7 +12,7 @@ Pinning is slow and takes memory from the system: do it once, not per copy. Uplo
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, host_ns, name_calls
 from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.copies import staged_copies
@@ -30,7 +30,10 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
         f"{size / max(gpu_ns(study, steps), 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
         f"and held the host for {format_time(host_ns(study, steps))}."
     )
-    return calls_as_suspects(study, steps, text)
+    # A call's wait for earlier work in its stream is not the copy's doing.
+    leave = study.seen.timing.leave[steps]
+    start = np.maximum(study.seen.timing.enter[steps], study.seen.end_of(study.seen.blockers.gpu[steps]))
+    return Suspects(steps, np.minimum(start, leave), leave, text)
 
 
 CAUSE = Cause(

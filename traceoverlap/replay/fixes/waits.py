@@ -85,6 +85,7 @@ def _keep_data_order(program: Program, gone: Array) -> Program:
     kernels = np.flatnonzero(kernel & (wait >= 0) & (previous(stream, kernel | ((lane == UP) & delivers)) < wait))
     upload, earlier = last_upload[wait[kernels]], last_kernel[wait[kernels]]
     unread = (upload > pick(wait, earlier)) & (stream[upload] != stream[kernels])
+    unread &= (upload > earlier) | (stream[earlier] != stream[upload])
     downloads = np.flatnonzero((lane == DOWN) & (wait >= 0) & (previous(stream, kernel | (lane == DOWN)) < wait))
     rows = np.concatenate([kernels, downloads])
     source = np.concatenate([np.where(unread, upload, earlier), last_kernel[wait[downloads]]])
