@@ -8,8 +8,8 @@ import pytest
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.cli import build_parser, main
+from traceoverlap.frameworks import FRAMEWORKS
 from traceoverlap.replay.catalogue import CATALOGUE
-from traceoverlap.replay.framework import FRAMEWORKS
 
 
 @pytest.mark.parametrize("cause", CAUSES.values(), ids=list(CAUSES))

@@ -5,6 +5,7 @@ from exports import NONE, Export
 
 import traceoverlap
 from traceoverlap.analysis.attribution import apportion, shapley
+from traceoverlap.nsys.scrub import scrub
 
 US = 1_000
 UP, DOWN, PAGEABLE, PINNED = 1, 2, 0, 1
@@ -274,3 +275,21 @@ def test_causes_that_mask_each_other_share_their_gain():
 
 def test_shares_are_rounded_so_that_they_add_up():
     assert apportion({"a": 1.0, "b": 1.0, "c": 1.0}, 100) == {"a": 33, "b": 34, "c": 33}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "framework", "shown"),
+    [
+        ("blur[abi:v1,cw51cXTLSUwv1sDUaKthrqNgqqmj]", "numba", "blur [numba]"),
+        ("vectorized_elementwise_kernel", "pytorch", "vectorized_elementwise_kernel"),
+        ("cupy_add__float32", "cupy", "cupy_add__float32"),
+        ("trt_ampere_h1688cudnn", "tensorrt", "trt_ampere_h1688cudnn"),
+        ("blur", "cuda", "blur"),
+    ],
+)
+def test_the_framework_is_recognised_even_after_renaming(tmp_path, kernel, framework, shown):
+    (run := Run(tmp_path)).kernel(0, 7, 107, 14, name=kernel)
+    result = run.analyze()
+    assert (result.framework, result.trace.ops["name"].to_pylist()) == (framework, [shown])
+    scrub(run.path, tmp_path / "renamed.sqlite", rename=True)
+    assert traceoverlap.analyze(tmp_path / "renamed.sqlite").framework == framework

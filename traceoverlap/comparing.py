@@ -57,10 +57,10 @@ class Comparison(plain.Comparison):
         return comparison_text(self)
 
     def _ipython_display_(self) -> None:
-        from traceoverlap.notebook import _show
+        from traceoverlap.notebook import show_parts
         from traceoverlap.report.comparison import changes_html, verdict_html
 
-        _show(str(self), verdict_html(self), self.timeline, changes_html(self))
+        show_parts(str(self), verdict_html(self), self.timeline, changes_html(self))
 
 
 def compare(before: _Run, after: _Run, **options: Unpack[Options]) -> Comparison:

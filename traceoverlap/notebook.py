@@ -24,7 +24,7 @@ def _publish(bundle: dict[str, Any]) -> None:
     _IPYTHON.display.display(bundle, raw=True)
 
 
-def _show(text: str, above: str, draw: Callable[[], Figure] | None, below: str) -> None:
+def show_parts(text: str, above: str, draw: Callable[[], Figure] | None, below: str) -> None:
     """A frontend shows one type of each output, so a picture between two pieces of HTML takes three outputs."""
     shell = _IPYTHON.get_ipython()
     if shell is None or "text/html" not in shell.display_formatter.active_types:
@@ -38,9 +38,9 @@ def _show(text: str, above: str, draw: Callable[[], Figure] | None, below: str) 
 
 
 def show_analysis(analysis: Analysis) -> None:
-    _show(str(analysis), verdict_html(analysis), analysis.timeline, findings_html(analysis))
+    show_parts(str(analysis), verdict_html(analysis), analysis.timeline, findings_html(analysis))
 
 
 def show_answer(answer: Prediction | Sweep | Explanation) -> None:
     draw = answer.figure if isinstance(answer, Sweep) else None
-    _show(str(answer), headline_html(answer), draw, details_html(answer))
+    show_parts(str(answer), headline_html(answer), draw, details_html(answer))

@@ -71,7 +71,7 @@ class StreamKind(IntEnum):
     LEGACY = 3
 
 
-_NAME = pa.dictionary(pa.int32(), pa.string())
+NAME = pa.dictionary(pa.int32(), pa.string())
 
 
 def _table(**columns: tuple[pa.DataType, str]) -> pa.Schema:
@@ -84,7 +84,7 @@ OPS = _table(
     start_ns=(pa.int64(), "when the operation began on the GPU; rows are sorted by it"),
     end_ns=(pa.int64(), "when it ended"),
     kind=(pa.int8(), "an OpKind"),
-    name=(_NAME, "the kernel's short name, or a word for the kind of operation"),
+    name=(NAME, "the kernel's short name, or a word for the kind of operation"),
     device=(pa.int32(), "the export's device id"),
     stream=(pa.int32(), "row in streams; -1 for a migration"),
     call=(pa.int32(), "row in calls of the call that issued it; the nodes of a graph share one"),
@@ -97,7 +97,7 @@ CALLS = _table(
     start_ns=(pa.int64(), "when the call was entered; rows are sorted by it"),
     end_ns=(pa.int64(), "when it returned"),
     kind=(pa.int8(), "a CallKind"),
-    name=(_NAME, "the function, without version or per-thread suffix"),
+    name=(NAME, "the function, without version or per-thread suffix"),
     thread=(pa.int32(), "row in threads"),
     correlation=(pa.uint32(), "the correlation id that Nsight Systems shows; counted per process"),
     failed=(pa.bool_(), "it returned an error or, for a query, 'not ready'"),
@@ -113,13 +113,13 @@ SYNCS = _table(
 RANGES = _table(
     start_ns=(pa.int64(), "when the NVTX range opened; rows are sorted by it, outer ranges first"),
     end_ns=(pa.int64(), "when it closed; the end of the capture if it never did"),
-    name=(_NAME, "its label"),
+    name=(NAME, "its label"),
     thread=(pa.int32(), "row in threads"),
 )
 OVERHEADS = _table(
     start_ns=(pa.int64(), "when the profiler or the driver began work of its own; rows are sorted by it"),
     end_ns=(pa.int64(), "when that ended"),
-    name=(_NAME, "what it was, such as a buffer flush or lazy function loading"),
+    name=(NAME, "what it was, such as a buffer flush or lazy function loading"),
     thread=(pa.int32(), "row in threads"),
 )
 THREADS = _table(
@@ -148,18 +148,18 @@ STACKS = _table(
 # Tables that an analysis derives.
 WAITS = _table(
     issued_ns=(pa.int64(), "when the operation's call was entered"),
-    engine=(_NAME, "upload, download, peer or compute"),
-    rule=(_NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
+    engine=(NAME, "upload, download, peer or compute"),
+    rule=(NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
     blocker=(pa.int32(), "row in ops of the operation that it waited for last"),
 )
 CRITICAL_PATH = _table(
     start_ns=(pa.int64(), "when the previous row let this one go on"),
     end_ns=(pa.int64(), "when this one let the next go on"),
-    where=(_NAME, "upload, download, peer, compute or host"),
-    name=(_NAME, "the operation; or the call, with the host's own work before it"),
+    where=(NAME, "upload, download, peer, compute or host"),
+    name=(NAME, "the operation; or the call, with the host's own work before it"),
     correlation=(pa.uint32(), "the correlation id that Nsight Systems shows"),
     stream=(pa.int64(), "the operation's stream id; -1 for the host"),
-    rule=(_NAME, "what ties it to the previous row"),
+    rule=(NAME, "what ties it to the previous row"),
 )
 
 TABLES = {

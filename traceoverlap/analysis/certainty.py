@@ -12,7 +12,7 @@ from traceoverlap.replay.catalogue import CATALOGUE, Fix
 from traceoverlap.replay.hardware import Constant
 from traceoverlap.units import counted, format_time
 
-_RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
+RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
 _ROUGH = {"prefetch": 0.5, "native-driver": 0.2, "mps": 0.2, "graph": 0.2}
 _LAUNCH_BOUND = 0.2
 _ROUNDS = 10
@@ -33,7 +33,7 @@ def predicted_range(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> tu
     if fixes:
         ends += [lengths.leaning(slow).length(fixes) / max(lengths.length(fixes), 1) for slow in (False, True)]
     short = bool(fixes) and _mean_op_ns(study, fixes, predicted_ns) < _SHORT_OP_NS
-    margin = max([_LAUNCH_BOUND if short else _RUN_TO_RUN, *(_ROUGH.get(fix.name, 0) for fix in fixes)])
+    margin = max([_LAUNCH_BOUND if short else RUN_TO_RUN, *(_ROUGH.get(fix.name, 0) for fix in fixes)])
     missed = study.wall_ns - study.replay_ns
     low = predicted_ns * min(ends) * (1 - margin) * min(study.wall_ns / max(study.replay_ns, 1), 1)
     return round(low), round(predicted_ns * max(ends) * (1 + margin) + max(missed, 0))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from traceoverlap.analysis.certainty import predicted_range
+from traceoverlap.analysis.certainty import RUN_TO_RUN, predicted_range
 from traceoverlap.analysis.diagnose import LIMITS, Diagnosis
 from traceoverlap.analysis.result import Document, Result
 from traceoverlap.analysis.timeline import length_without
@@ -12,7 +12,6 @@ from traceoverlap.analysis.totals import overlap_share
 from traceoverlap.analysis.work import differences
 from traceoverlap.units import format_time
 
-_RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
 _REMNANT = 0.1  # a cause went if no more than this share of its loss is left
 _SLIGHT = 0.05  # of the window; a larger remnant has stayed, however much it shrank
 
@@ -56,11 +55,13 @@ class Comparison(Document):
 def _causes(before: Result, after: Result) -> tuple[CauseChange, ...]:
     old, new = ({finding.cause: finding.lost_ns for finding in result.findings} for result in (before, after))
     changes = []
-    for cause, finding in {finding.cause: finding for finding in before.findings + after.findings}.items():
+    first = {finding.cause: finding for finding in before.findings}
+    for cause, finding in (first | {finding.cause: finding for finding in after.findings}).items():
         was_ns, is_ns = old.get(cause, 0), new.get(cause, 0)
         went = is_ns <= min(_REMNANT * was_ns, _SLIGHT * after.wall_ns)
         status = "appeared" if cause not in old else "went" if went else "stayed"
-        changes.append(CauseChange(cause, finding.title, status, finding.fix, was_ns, is_ns))
+        fix = (first[cause] if status == "went" else finding).fix
+        changes.append(CauseChange(cause, finding.title, status, fix, was_ns, is_ns))
     return tuple(sorted(changes, key=lambda change: ("went", "stayed", "appeared").index(change.status)))
 
 
@@ -70,7 +71,7 @@ def _verdict(before: Result, after: Result, outcome: str, same_work: bool) -> st
     said = {
         "faster": f"Faster: {times} ({ratio:.2f}x as fast)",
         "slower": f"Slower: {times} ({ratio:.2f}x as slow)",
-        "same": f"No clear change: {times}, within the {_RUN_TO_RUN:.0%} by which recordings differ",
+        "same": f"No clear change: {times}, within the {RUN_TO_RUN:.0%} by which recordings differ",
     }
     return said[outcome] + ("." if same_work else ", but the runs did different work.")
 
@@ -103,7 +104,7 @@ def _doubts(result: Result, when: str) -> Iterator[str]:
 def compare_diagnoses(first: Diagnosis, second: Diagnosis) -> Comparison:
     before, after = first.result, second.result
     change_ns = after.wall_ns - before.wall_ns
-    outcome = "same" if abs(change_ns) <= _RUN_TO_RUN * before.wall_ns else "faster" if change_ns < 0 else "slower"
+    outcome = "same" if abs(change_ns) <= RUN_TO_RUN * before.wall_ns else "faster" if change_ns < 0 else "slower"
     causes = _causes(before, after)
     predicted_ns = reach = None
     if went := [change.cause for change in causes if change.status == "went"]:

@@ -131,7 +131,6 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     suspicion, shares = find_causes(study.excerpts)
     if shares:
         progress("Replaying the run")
-        release_freed(study.seen.program.size)
         study.replayer.length()
     progress("Replaying the possible run")
     possible = _digest(study, lambda: replay_with(study, suspicion.fixes.values()))

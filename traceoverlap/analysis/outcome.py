@@ -85,7 +85,6 @@ class Outcome:
 
 def replay_with(study: Study, fixes: Iterable[Fix]) -> Outcome:
     scenario, done = study.replayer.apply(fixes)
-    release_freed(scenario.program.size)
     replay = scenario.replay()
     release_freed(scenario.program.size)
     study.replayer.note_length(done, replay.length)

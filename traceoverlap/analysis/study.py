@@ -6,6 +6,7 @@ from functools import cached_property
 
 from traceoverlap.analysis.result import Window
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.frameworks import FRAMEWORKS, PYTHON_FRAMEWORKS, recognise
 from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import OP
@@ -13,7 +14,6 @@ from traceoverlap.graph.steps import Recording
 from traceoverlap.replay.calibrate import Overrides, calibrate
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts, choose_excerpts
-from traceoverlap.replay.framework import FRAMEWORKS, PYTHON_FRAMEWORKS, recognise
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.trace import Trace
 

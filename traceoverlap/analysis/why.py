@@ -15,7 +15,7 @@ from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.rules import STREAM_ORDER
 from traceoverlap.schema import CRITICAL_PATH
 from traceoverlap.trace import Array, column, labels, make_table
-from traceoverlap.units import printable
+from traceoverlap.units import counted, printable
 
 BECAUSE = {
     "stream-order": "came after earlier work in its stream",
@@ -84,7 +84,7 @@ def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], boo
             begin = study.seen.timing.start[step[last]]
         else:
             what = f"the host, in {call_name(study, one)}" + (
-                f" and {count - 1:,} calls before it" if count > 1 else ""
+                f" and {counted(count - 1, 'call')} before it" if count > 1 else ""
             )
             begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
         links.append(

@@ -81,7 +81,8 @@ class Recording:
 
     def names(self) -> Array:
         """Per step, a code for its operation's name or, without one, for its function's."""
-        return pick(column(self.trace.ops, "name"), self.op, pick(column(self.trace.calls, "name"), self.call))
+        codes = pick(column(self.trace.ops, "name"), self.op, pick(column(self.trace.calls, "name"), self.call))
+        return codes.astype(np.min_scalar_type(-1 - int(codes.max(initial=0))))
 
 
 class _Calls(NamedTuple):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from traceoverlap.frameworks import readable_kernel_name
 from traceoverlap.nsys.devices import Gpus
 from traceoverlap.nsys.names import UNNAMED
 from traceoverlap.nsys.reading import NO_ID, Reading, correlations, is_time, within
@@ -133,7 +134,7 @@ def tidy_ops(reading: Reading, ops: Rows) -> tuple[list[str], list[tuple[int, ..
     """Name and sort the operations in place. Return what the codes in `name` and `place` now stand for."""
     ids = [string for (string,) in reading.string_ids.values]
     strings = reading.db.strings(ids)
-    texts = [strings.get(string) or UNNAMED for string in ids]
+    texts = [readable_kernel_name(strings.get(string) or UNNAMED) for string in ids]
     reading.tally.add("missing_names", translate(ops["name"], [t == UNNAMED for t in texts], np.bool_, False))
     words = [_WORDS.get(kind, kind.name.lower().replace("_", " ")) for kind in OpKind]
     ops["name"] = np.where(ops["name"] < 0, ops["kind"].astype(np.int32) + len(texts), ops["name"])

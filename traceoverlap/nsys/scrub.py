@@ -14,6 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from traceoverlap.frameworks import framework_of
 from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name, without_folders
 from traceoverlap.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.nsys.database import Database, as_integer, file_uri, opened_database
@@ -116,7 +117,10 @@ class _Copy:
             return name
         known = self.aliases.setdefault(kind, {})
         prefix = f"{_KEPT_PREFIX}_" if kind == "kernel" and name.startswith(_KEPT_PREFIX) else ""
-        return known.setdefault(name, f"{prefix}{kind}_{len(known) + 1}")
+        if name not in known:  # the analysis needs to know the framework
+            framework = framework_of(name) if kind != "function" else None
+            known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")
+        return known[name]
 
     def _looked_up(self, table: str, where: str, id_column: str, change: Callable[[str], str | int | None]) -> str:
         """SQL for what `change` makes of a row's name, which is in its `text` column or else behind an id."""

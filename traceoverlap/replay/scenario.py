@@ -10,6 +10,7 @@ import numpy as np
 from traceoverlap.compiled import frozen, loop
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
+from traceoverlap.memory import release_freed
 from traceoverlap.replay.hardware import Hardware, drain_share
 from traceoverlap.replay.scheduler import schedule
 from traceoverlap.replay.state import Machine
@@ -90,6 +91,7 @@ class Scenario:
             awake=frozen([device.awake_ns for device in hardware.devices], np.int64),
             switch=frozen([device.switch_ns for device in hardware.devices], np.int64),
         )
+        release_freed(program.size)
         timing = schedule(program, graph, machine)
         last_op = timing.end.max(initial=0, where=program.action == OP)
         return Replay(graph, engine, timing, int(timing.leave.max(initial=last_op, where=program.has(FINISH))))

@@ -44,6 +44,7 @@ from traceoverlap.replay.state import (
 )
 from traceoverlap.trace import Array
 
+_FEW_EDGES: Final = 4
 _NODE_LATENCY_NS: Final = 200  # between two kernels of a graph
 _ISSUED: Final = -2  # until a step starts, its `start` is this less the time of its issue
 
@@ -72,7 +73,8 @@ def _must_sleep(state: State, graph: Graph, end: Array, actor: int, first: int, 
     """Put the actor to sleep on the first of the edges whose source has not ended."""
     for edge in range(max(first, state.cursor[actor]), stop):
         if end[graph.source[edge]] < 0:
-            state.cursor[actor] = edge
+            if edge > first + _FEW_EDGES:  # most cursors stay untouched, and so take no memory
+                state.cursor[actor] = edge
             _sleep(state, actor, graph.source[edge])
             return True
     return False

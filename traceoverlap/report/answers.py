@@ -31,7 +31,7 @@ def _change(before_ns: int, after_ns: int) -> str:
     return f"{ratio:.3g}x as fast" if ratio > 1 else f"{1 / ratio:.3g}x as slow"
 
 
-def _prediction(answer: Prediction) -> Iterator[RenderableType]:
+def prediction_parts(answer: Prediction) -> Iterator[RenderableType]:
     fixes = ", ".join(answer.fixes)
     if len(answer.unchanged) == len(answer.fixes):
         yield text(f"With {fixes}: nothing to change, so the run stays at {format_time(answer.wall_ns)}.", "bold")
@@ -47,7 +47,7 @@ def _prediction(answer: Prediction) -> Iterator[RenderableType]:
     yield _footer(answer)
 
 
-def _sweep(answer: Sweep) -> Iterator[RenderableType]:
+def sweep_parts(answer: Sweep) -> Iterator[RenderableType]:
     best = next(point for point in answer.points if point.count == answer.best_count)
     yield text(
         f"Best: {counted(best.count, 'chunk')} of {format_bytes(best.chunk_bytes)}, {format_time(best.predicted_ns)} "
@@ -76,7 +76,7 @@ def _sweep(answer: Sweep) -> Iterator[RenderableType]:
     yield from ("", table, "", _footer(answer))
 
 
-def _explanation(answer: Explanation) -> Iterator[RenderableType]:
+def explanation_parts(answer: Explanation) -> Iterator[RenderableType]:
     where = f", in range '{answer.nvtx}'" if answer.nvtx else ""
     yield text(f"Op {answer.op}, {answer.what}, started {format_time(answer.waited_ns)} after its call{where}.", "bold")
     if answer.unexplained_ns:
@@ -92,9 +92,9 @@ def _explanation(answer: Explanation) -> Iterator[RenderableType]:
 
 def print_answer(answer: Prediction | Sweep | Explanation) -> None:
     if isinstance(answer, Prediction):
-        show(*_prediction(answer))
+        show(*prediction_parts(answer))
     else:
-        show(*(_sweep(answer) if isinstance(answer, Sweep) else _explanation(answer)))
+        show(*(sweep_parts(answer) if isinstance(answer, Sweep) else explanation_parts(answer)))
 
 
 def print_critical_path(path: pa.Table) -> None:

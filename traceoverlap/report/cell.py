@@ -13,18 +13,18 @@ from rich.console import Console, RenderableType
 
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.result import Explanation, Finding, Prediction, Result, Sweep
-from traceoverlap.report.answers import _explanation, _prediction, _sweep
+from traceoverlap.report.answers import explanation_parts, prediction_parts, sweep_parts
 from traceoverlap.report.terminal import format_range
-from traceoverlap.report.text import _overlap, _trust, locate, render_diagnosis
+from traceoverlap.report.text import describe_overlap, locate, render_diagnosis, trust_rows
 from traceoverlap.units import format_bytes, format_instant, format_time, printable
 
 Answer = Prediction | Sweep | Explanation
 
 _WIDTH = 100
-_GOOD, _POOR, _UNSURE, _PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
+GOOD, POOR, UNSURE, PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
 
 
-def _as_text(parts: Iterable[RenderableType]) -> str:
+def as_text(parts: Iterable[RenderableType]) -> str:
     """rich would otherwise send its own HTML to Jupyter, and a kernel sets FORCE_COLOR."""
     out = io.StringIO()
     console = Console(
@@ -37,28 +37,28 @@ def _as_text(parts: Iterable[RenderableType]) -> str:
 
 def _parts(answer: Answer) -> Iterable[RenderableType]:
     if isinstance(answer, Prediction):
-        return _prediction(answer)
-    return _sweep(answer) if isinstance(answer, Sweep) else _explanation(answer)
+        return prediction_parts(answer)
+    return sweep_parts(answer) if isinstance(answer, Sweep) else explanation_parts(answer)
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
-    return _as_text(render_diagnosis(diagnosis, _WIDTH, unicode=True, verbose=False))
+    return as_text(render_diagnosis(diagnosis, _WIDTH, unicode=True, verbose=False))
 
 
 def answer_text(answer: Answer) -> str:
-    return _as_text(_parts(answer))
+    return as_text(_parts(answer))
 
 
 def _words(text: object) -> str:
     return escape(printable(str(text)))
 
 
-def _block(*pieces: str) -> str:
+def html_block(*pieces: str) -> str:
     """The classes keep MathJax from typesetting a name that holds dollar signs."""
     return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:76em;line-height:1.45">{"".join(pieces)}</div>'
 
 
-def _banner(colour: str, headline: str, *lines: str) -> str:
+def html_banner(colour: str, headline: str, *lines: str) -> str:
     more = "".join(f"<br>{_words(line)}" for line in lines)
     return (
         f'<p style="border-left:5px solid {colour};padding:.3em .8em;margin:.4em 0">'
@@ -66,7 +66,7 @@ def _banner(colour: str, headline: str, *lines: str) -> str:
     )
 
 
-def _line(label: str, text: object) -> str:
+def html_line(label: str, text: object) -> str:
     return f'<p style="margin:.25em 0"><b>{_words(label)}:</b> {_words(text)}</p>'
 
 
@@ -82,7 +82,7 @@ def _assumptions(assumptions: Sequence[str]) -> str:
     return _folded(f"What the prediction assumes ({len(assumptions)})", f"<ul>{items}</ul>") if items else ""
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def html_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A header that starts with '>' has its column aligned right."""
     styles = ["text-align:right;white-space:nowrap" if one.startswith(">") else "text-align:left" for one in headers]
 
@@ -97,11 +97,11 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def verdict_html(result: Result) -> str:
     """What goes above the picture: enough to know what to look for in it."""
     doubtful = result.confidence == "low" or any(note.id == "unordered-download" for note in result.notes)
-    colour = _UNSURE if doubtful else _POOR if result.worth_fixing else _GOOD
+    colour = UNSURE if doubtful else POOR if result.worth_fixing else GOOD
     lines = [f"Main cause: {one.title}. {one.advice}" for one in result.findings[:1] if result.worth_fixing]
-    lines += [f"GPU {device.id}: {_overlap(device, result.worth_fixing)}" for device in result.devices]
-    notes = (_line("Note", note.text) for note in result.notes)
-    return _block(_banner(colour, result.verdict, *lines), *notes)
+    lines += [f"GPU {device.id}: {describe_overlap(device, result.worth_fixing)}" for device in result.devices]
+    notes = (html_line("Note", note.text) for note in result.notes)
+    return html_block(html_banner(colour, result.verdict, *lines), *notes)
 
 
 def _finding(rank: int, finding: Finding, result: Result) -> str:
@@ -111,10 +111,10 @@ def _finding(rank: int, finding: Finding, result: Result) -> str:
     )
     body = []
     for evidence in finding.evidence:
-        body.append(_line("Seen", evidence.text))
+        body.append(html_line("Seen", evidence.text))
         if evidence.worst:
-            body.append(_line("Worst", locate(evidence.worst)))
-    body.append(_line("Fix", f"{finding.advice} Alone: {format_time(finding.predicted_ns)}."))
+            body.append(html_line("Worst", locate(evidence.worst)))
+    body.append(html_line("Fix", f"{finding.advice} Alone: {format_time(finding.predicted_ns)}."))
     if finding.snippet:
         code = "\n".join(map(_words, finding.snippet.splitlines()))
         body.append(f'<pre style="margin:.4em 0;padding:.5em .8em;background:rgba(128,128,128,.12)">{code}</pre>')
@@ -134,19 +134,19 @@ def _plan(result: Result) -> str:
         )
         for number, step in enumerate(result.plan, 1)
     ]
-    return _table(("Plan", "fix", ">then", "range", ""), rows) if rows and result.worth_fixing else ""
+    return html_table(("Plan", "fix", ">then", "range", ""), rows) if rows and result.worth_fixing else ""
 
 
 def findings_html(result: Result) -> str:
     """What goes below the picture: the findings, the plan, and how far to trust them."""
     findings = (_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1))
-    trust = (_line(label, text) for label, text in _trust(result) if label != "Note")
-    return _block(*findings, _plan(result), *trust)
+    trust = (html_line(label, text) for label, text in trust_rows(result) if label != "Note")
+    return html_block(*findings, _plan(result), *trust)
 
 
 def headline_html(answer: Answer) -> str:
     """The sentences that the terminal prints first."""
-    return _block(_banner(_PLAIN, *map(str, takewhile(lambda part: part != "", _parts(answer)))))
+    return html_block(html_banner(PLAIN, *map(str, takewhile(lambda part: part != "", _parts(answer)))))
 
 
 def _chain(answer: Explanation) -> str:
@@ -155,7 +155,7 @@ def _chain(answer: Explanation) -> str:
         for one in answer.chain
     ]
     more = "" if answer.complete else "<p>The chain goes on: ask about the last operation that it names.</p>"
-    return _table(("at", ">took", "op", "what, going back in time", "why it did not start earlier"), rows) + more
+    return html_table(("at", ">took", "op", "what, going back in time", "why it did not start earlier"), rows) + more
 
 
 def _points(answer: Sweep) -> str:
@@ -169,16 +169,16 @@ def _points(answer: Sweep) -> str:
         )
         for point in answer.points
     ]
-    return _folded("The time for each count", _table((">chunks", ">size", ">time", "range", ""), rows))
+    return _folded("The time for each count", html_table((">chunks", ">size", ">time", "range", ""), rows))
 
 
 def details_html(answer: Answer) -> str:
     if isinstance(answer, Explanation):
-        return _block(_chain(answer))
+        return html_block(_chain(answer))
     replay = f"{format_time(answer.replay_ns)} for the recorded {format_time(answer.wall_ns)}"
-    return _block(
+    return html_block(
         _points(answer) if isinstance(answer, Sweep) else "",
         _assumptions(answer.assumptions),
-        *(_line("Warning", warning) for warning in answer.warnings),
-        _line("Replay", f"{replay}; confidence {answer.confidence}."),
+        *(html_line("Warning", warning) for warning in answer.warnings),
+        html_line("Replay", f"{replay}; confidence {answer.confidence}."),
     )

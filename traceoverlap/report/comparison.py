@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from traceoverlap.analysis.compare import Comparison
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.totals import lost_ns
-from traceoverlap.report.cell import _GOOD, _PLAIN, _POOR, _UNSURE, _as_text, _banner, _block, _line, _table
+from traceoverlap.report.cell import GOOD, PLAIN, POOR, UNSURE, as_text, html_banner, html_block, html_line, html_table
 from traceoverlap.report.ranks import Rows
 from traceoverlap.report.terminal import format_range, labelled, plain_table, show, text
 from traceoverlap.units import format_time
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _STYLES = {"faster": "green", "slower": "red", "same": "default", "went": "green", "appeared": "red"}
-_COLOURS = {"faster": _GOOD, "slower": _UNSURE, "same": _PLAIN}
+_COLOURS = {"faster": GOOD, "slower": UNSURE, "same": PLAIN}
 
 
 def _figures(result: Result, share: float | None) -> list[str]:
@@ -79,18 +79,20 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    return _as_text(_parts(comparison))
+    return as_text(_parts(comparison))
 
 
 def verdict_html(comparison: Comparison) -> str:
     """What goes above the picture."""
-    return _block(_banner(_COLOURS[comparison.outcome] if comparison.same_work else _POOR, comparison.verdict))
+    return html_block(html_banner(_COLOURS[comparison.outcome] if comparison.same_work else POOR, comparison.verdict))
 
 
 def changes_html(comparison: Comparison) -> str:
     """What goes below the picture."""
-    tables = (_table(headers, rows) for headers, rows in (comparison_rows(comparison), change_rows(comparison)) if rows)
-    return _block(*tables, *(_line(label, words) for label, words in remarks(comparison)))
+    tables = (
+        html_table(headers, rows) for headers, rows in (comparison_rows(comparison), change_rows(comparison)) if rows
+    )
+    return html_block(*tables, *(html_line(label, words) for label, words in remarks(comparison)))
 
 
 def comparison_page(comparison: Comparison, timelines: "Figure") -> str:

@@ -14,7 +14,7 @@ from traceoverlap.analysis.result import Finding, Result
 from traceoverlap.report import comparison as compared
 from traceoverlap.report import ranks as ranked
 from traceoverlap.report.terminal import console, format_range
-from traceoverlap.report.text import _trust, locate
+from traceoverlap.report.text import locate, trust_rows
 from traceoverlap.units import format_time, printable
 
 _ACTIVE = re.compile(
@@ -101,7 +101,7 @@ def _plan(result: Result) -> str:
 
 def result_markdown(result: Result) -> str:
     findings = (block for rank, one in enumerate(result.findings, 1) for block in _finding(rank, one, result))
-    remarks: list[tuple[str, object]] = [*_trust(result)]
+    remarks: list[tuple[str, object]] = [*trust_rows(result)]
     if result.window.nvtx:
         remarks.append(("Window", f"NVTX range '{result.window.nvtx}'"))
     if result.worth_fixing:

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from traceoverlap.analysis.ranks import Ranks
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.totals import communication_ns, lost_ns, overlap_share
-from traceoverlap.report.cell import _GOOD, _POOR, _as_text, _banner, _block, _line, _table
+from traceoverlap.report.cell import GOOD, POOR, as_text, html_banner, html_block, html_line, html_table
 from traceoverlap.report.terminal import labelled, plain_table, show, text
 from traceoverlap.units import format_time
 
@@ -110,13 +110,13 @@ def print_ranks(ranks: Ranks) -> None:
 
 
 def ranks_text(ranks: Ranks) -> str:
-    return _as_text(_parts(ranks))
+    return as_text(_parts(ranks))
 
 
 def ranks_html(ranks: Ranks) -> str:
-    tables = (_table(headers, rows) for headers, rows in (rank_rows(ranks), cause_rows(ranks)) if rows)
-    banner = _banner(_POOR if _worth_fixing(ranks) else _GOOD, ranks.verdict)
-    return _block(banner, *tables, *(_line(label, words) for label, words in remarks(ranks)))
+    tables = (html_table(headers, rows) for headers, rows in (rank_rows(ranks), cause_rows(ranks)) if rows)
+    banner = html_banner(POOR if _worth_fixing(ranks) else GOOD, ranks.verdict)
+    return html_block(banner, *tables, *(html_line(label, words) for label, words in remarks(ranks)))
 
 
 def ranks_frame(ranks: Ranks) -> "pd.DataFrame":

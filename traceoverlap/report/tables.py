@@ -13,18 +13,16 @@ from traceoverlap.analysis.result import Finding, PlanStep, Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import recorded_timeline
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.schema import Memory, OpKind
+from traceoverlap.schema import NAME, Memory, OpKind
 from traceoverlap.trace import Array, column, labels
 
-_NAME = pa.dictionary(pa.int32(), pa.string())
 
-
-def _schema(**columns: tuple[pa.DataType, str]) -> pa.Schema:
+def documented_schema(**columns: tuple[pa.DataType, str]) -> pa.Schema:
     """Unlike a trace's own tables, these have a null where there is nothing to say."""
     return pa.schema(pa.field(name, kind, metadata={"doc": meaning}) for name, (kind, meaning) in columns.items())
 
 
-FINDINGS = _schema(
+FINDINGS = documented_schema(
     cause=(pa.string(), "the cause's id, as `traceoverlap explain` takes it"),
     title=(pa.string(), "the cause in words"),
     lost_ns=(pa.int64(), "its share of the time between the replay and the possible run; rows are sorted by it"),
@@ -37,7 +35,7 @@ FINDINGS = _schema(
     family=(pa.string(), "pageable, copy-engine, serialized or other"),
     advice=(pa.string(), "what to change"),
 )
-PLAN = _schema(
+PLAN = documented_schema(
     fix=(pa.string(), "the fix; rows are in the order in which to make them"),
     cause=(pa.string(), "the cause that it removes"),
     predicted_ns=(pa.int64(), "the window with this fix and all before it"),
@@ -45,24 +43,24 @@ PLAN = _schema(
     high_ns=(pa.int64(), "its upper end"),
     needs=(pa.list_(pa.string()), "the fixes without which this one gains nothing"),
 )
-OPERATIONS = _schema(
+OPERATIONS = documented_schema(
     op=(pa.string(), "the id that `why` takes: the correlation id, as `PID:ID` if there are several processes"),
-    kind=(_NAME, ", ".join(kind.name.lower().replace("_", "-") for kind in OpKind)),
-    name=(_NAME, "the kernel's short name, or a word for the kind of operation"),
+    kind=(NAME, ", ".join(kind.name.lower().replace("_", "-") for kind in OpKind)),
+    name=(NAME, "the kernel's short name, or a word for the kind of operation"),
     device=(pa.int32(), "the export's device id"),
     stream=(pa.int64(), "the stream id that Nsight Systems shows; -1 for a migration"),
     bytes=(pa.int64(), "bytes moved or set; 0 for kernels"),
-    memory=(_NAME, "a copy's host side: pageable, pinned, managed or unknown; for a migration, faulted or prefetched"),
+    memory=(NAME, "a copy's host side: pageable, pinned, managed or unknown; for a migration, faulted or prefetched"),
     issued_ns=(pa.int64(), "when its call was entered"),
     start_ns=(pa.int64(), "when it began on the GPU; rows are sorted by it"),
     end_ns=(pa.int64(), "when it ended"),
     waited_ns=(pa.int64(), "from its call until its start"),
     duration_ns=(pa.int64(), "from its start until its end"),
-    rule=(_NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
+    rule=(NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
     blocker=(pa.string(), "the id of the operation that it waited for last"),
-    nvtx=(_NAME, "the innermost NVTX range around its call"),
+    nvtx=(NAME, "the innermost NVTX range around its call"),
 )
-STEPS = _schema(
+STEPS = documented_schema(
     nvtx=(pa.string(), "the label of the repeated range"),
     step=(pa.int64(), "which instance of it, from 0; the first thousand are listed"),
     start_ns=(pa.int64(), "when the range opened, or when the previous step's work ended if that is later"),
@@ -109,7 +107,7 @@ def steps_table(result: Result) -> pa.Table:
     return _from_rows(STEPS, rows)
 
 
-def _named(codes: Array, names: list[str]) -> pa.Array:
+def named_column(codes: Array, names: list[str]) -> pa.Array:
     """A negative code is a null. Only the names in use are kept, so that pandas counts no empty categories."""
     used = np.unique(codes[codes >= 0])
     indices = pa.array(np.searchsorted(used, codes), pa.int32(), mask=codes < 0)
@@ -126,11 +124,11 @@ def _op_ids(study: Study) -> pa.Array:
     return pc.binary_join_element_wise(pids, ids, ":")
 
 
-def _ranges(study: Study, issued: Array) -> pa.Array:
+def range_column(study: Study, issued: Array) -> pa.Array:
     trace, step = study.trace, study.recording.step_of_op
     known, row = step >= 0, np.full(len(step), -1, np.int32)
     row[known] = innermost_range(trace, issued[known], study.seen.program.thread[step[known]])
-    return _named(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
+    return named_column(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
 
 
 def operations_table(study: Study) -> pa.Table:
@@ -139,19 +137,19 @@ def operations_table(study: Study) -> pa.Table:
     memory, blocker, known = column(ops, "memory"), column(waits, "blocker"), study.recording.step_of_op >= 0
     columns = {
         "op": ids,
-        "kind": _named(column(ops, "kind"), [kind.name.lower().replace("_", "-") for kind in OpKind]),
-        "name": _named(column(ops, "name"), labels(ops)),
+        "kind": named_column(column(ops, "kind"), [kind.name.lower().replace("_", "-") for kind in OpKind]),
+        "name": named_column(column(ops, "name"), labels(ops)),
         "device": column(ops, "device"),
         "stream": pick(column(study.trace.streams, "id"), column(ops, "stream")),
         "bytes": column(ops, "bytes"),
-        "memory": _named(np.where(memory == Memory.NONE, -1, memory), [one.name.lower() for one in Memory]),
+        "memory": named_column(np.where(memory == Memory.NONE, -1, memory), [one.name.lower() for one in Memory]),
         "issued_ns": issued,
         "start_ns": start,
         "end_ns": end,
         "waited_ns": start - issued,
         "duration_ns": end - start,
-        "rule": _named(np.where(known, column(waits, "rule"), -1), labels(waits, "rule")),
+        "rule": named_column(np.where(known, column(waits, "rule"), -1), labels(waits, "rule")),
         "blocker": ids.take(pa.array(blocker, mask=blocker < 0)),
-        "nvtx": _ranges(study, issued),
+        "nvtx": range_column(study, issued),
     }
     return pa.table(columns, schema=OPERATIONS)

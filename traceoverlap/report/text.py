@@ -39,7 +39,7 @@ def _timelines(glance: Glance, result: Result, width: int, unicode: bool) -> Ren
     return Group(*lines)
 
 
-def _overlap(device: Device, worth_fixing: bool) -> str:
+def describe_overlap(device: Device, worth_fixing: bool) -> str:
     busy = f"kernels {format_time(device.kernel_busy_ns)}, copies {format_time(device.copy_busy_ns)}"
     if not (device.kernel_busy_ns and device.copy_busy_ns):
         return f"{busy}: nothing to overlap"
@@ -49,7 +49,9 @@ def _overlap(device: Device, worth_fixing: bool) -> str:
 
 
 def _gpus(result: Result) -> RenderableType:
-    rows = [(f"GPU {device.id}", _overlap(device, result.worth_fixing)) for device in result.devices[:_MOST_DEVICES]]
+    rows = [
+        (f"GPU {device.id}", describe_overlap(device, result.worth_fixing)) for device in result.devices[:_MOST_DEVICES]
+    ]
     if more := len(result.devices) - len(rows):
         rows.append(("", f"and {counted(more, 'more GPU')}; see --verbose"))
     return labelled(rows, "bold")
@@ -90,7 +92,7 @@ def _plan(result: Result) -> RenderableType:
     return table
 
 
-def _trust(result: Result) -> list[tuple[str, RenderableType]]:
+def trust_rows(result: Result) -> list[tuple[str, RenderableType]]:
     error = (result.replay_ns - result.wall_ns) / result.wall_ns
     rows: list[tuple[str, RenderableType]] = [("Note", note.text) for note in result.notes]
     rows += [
@@ -124,7 +126,7 @@ def render_diagnosis(diagnosis: Diagnosis, width: int, unicode: bool, verbose: b
     parts += [""] * bool(result.findings)
     if verbose:
         parts += [*details(result), ""]
-    parts.append(labelled(_trust(result)))
+    parts.append(labelled(trust_rows(result)))
     if result.plan and (result.worth_fixing or verbose):
         parts += ["", _plan(result)]
     return parts

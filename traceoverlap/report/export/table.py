@@ -10,31 +10,31 @@ import pyarrow as pa
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.report.tables import _NAME, _named, _ranges, _schema
-from traceoverlap.schema import Memory, OpKind
+from traceoverlap.report.tables import documented_schema, named_column, range_column
+from traceoverlap.schema import NAME, Memory, OpKind
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import printable
 
 # A stored format: columns may be added at the end, and nothing else may change.
-EXPORTED = _schema(
-    timeline=(_NAME, "recorded, or possible: the replay with every fix"),
+EXPORTED = documented_schema(
+    timeline=(NAME, "recorded, or possible: the replay with every fix"),
     row=(pa.int64(), "the operation's number within its timeline, from 0, in the order of their starts"),
-    kind=(_NAME, "kernel, graph, upload, download, peer, device-copy, memset, migration or other-copy"),
-    name=(_NAME, "the kernel's short name, or a word for the kind of operation"),
+    kind=(NAME, "kernel, graph, upload, download, peer, device-copy, memset, migration or other-copy"),
+    name=(NAME, "the kernel's short name, or a word for the kind of operation"),
     process=(pa.int32(), "the process id; empty for a migration"),
     device=(pa.int32(), "the export's device id"),
     stream=(pa.int64(), "the stream id; streams that a fix adds come after the trace's own; empty for a migration"),
     correlation=(pa.int64(), "the correlation id; a possible operation has that of the recorded one it comes from"),
     bytes=(pa.int64(), "bytes moved or set; 0 for kernels"),
-    memory=(_NAME, "a copy's host side: pageable, pinned, managed or unknown; for a migration, faulted or prefetched"),
+    memory=(NAME, "a copy's host side: pageable, pinned, managed or unknown; for a migration, faulted or prefetched"),
     issued_ns=(pa.int64(), "when its call was entered, on the trace's clock; both timelines begin at the same time"),
     start_ns=(pa.int64(), "when it began on the GPU"),
     end_ns=(pa.int64(), "when it ended"),
     waited_ns=(pa.int64(), "from its call until its start"),
     duration_ns=(pa.int64(), "from its start until its end"),
-    rule=(_NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine, issue or start"),
+    rule=(NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine, issue or start"),
     blocker_row=(pa.int64(), "the row, in the same timeline, of the operation that it waited for last"),
-    nvtx=(_NAME, "the innermost NVTX range around its call; empty in the possible timeline"),
+    nvtx=(NAME, "the innermost NVTX range around its call; empty in the possible timeline"),
 )
 KINDS = [kind.name.lower().replace("_", "-") for kind in OpKind]
 MEMORIES = [memory.name.lower() for memory in Memory]
@@ -49,22 +49,22 @@ def _rows(title: str, timeline: Timeline, ranges: pa.Array) -> pa.Table:
     issued, start, end = column(waits, "issued_ns"), column(ops, "start_ns"), column(ops, "end_ns")
     stream, memory = column(ops, "stream"), column(ops, "memory")
     columns = {
-        "timeline": _named(np.zeros(ops.num_rows, np.int8), [title]),
+        "timeline": named_column(np.zeros(ops.num_rows, np.int8), [title]),
         "row": np.arange(ops.num_rows),
-        "kind": _named(column(ops, "kind"), KINDS),
-        "name": _named(column(ops, "name"), labels(ops)),
+        "kind": named_column(column(ops, "kind"), KINDS),
+        "name": named_column(column(ops, "name"), labels(ops)),
         "process": _or_null(pick(column(streams, "pid"), stream)),
         "device": column(ops, "device"),
         "stream": _or_null(pick(column(streams, "id"), stream)),
         "correlation": column(ops, "correlation"),
         "bytes": column(ops, "bytes"),
-        "memory": _named(np.where(memory == Memory.NONE, -1, memory), MEMORIES),
+        "memory": named_column(np.where(memory == Memory.NONE, -1, memory), MEMORIES),
         "issued_ns": issued,
         "start_ns": start,
         "end_ns": end,
         "waited_ns": start - issued,
         "duration_ns": end - start,
-        "rule": _named(column(waits, "rule"), labels(waits, "rule")),
+        "rule": named_column(column(waits, "rule"), labels(waits, "rule")),
         "blocker_row": _or_null(column(waits, "blocker")),
         "nvtx": ranges,
     }
@@ -74,9 +74,9 @@ def _rows(title: str, timeline: Timeline, ranges: pa.Array) -> pa.Table:
 def _tables(diagnosis: Diagnosis) -> Iterator[pa.Table]:
     """One at a time, so that only one is in memory."""
     timeline = recorded_timeline(diagnosis.study)
-    yield _rows("recorded", timeline, _ranges(diagnosis.study, column(timeline.waits, "issued_ns")))
+    yield _rows("recorded", timeline, range_column(diagnosis.study, column(timeline.waits, "issued_ns")))
     timeline = possible_timeline(diagnosis)
-    yield _rows("possible", timeline, _named(np.full(timeline.trace.ops.num_rows, -1), []))
+    yield _rows("possible", timeline, named_column(np.full(timeline.trace.ops.num_rows, -1), []))
 
 
 def write_parquet(diagnosis: Diagnosis, file: BinaryIO) -> None:

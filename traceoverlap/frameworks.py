@@ -16,11 +16,20 @@ _SIGNS = (
 )
 
 
+def framework_of(names: str) -> str | None:
+    """The framework that some names, one per line, give away. A tag such as ``[numba]`` also does."""
+    signs = ((framework, rf"{pattern}| \[{framework}\]$") for framework, pattern in _SIGNS)
+    return next((framework for framework, pattern in signs if re.search(pattern, names, re.MULTILINE)), None)
+
+
+def readable_kernel_name(name: str) -> str:
+    """numba appends a long signature to each kernel's name."""
+    return re.sub(r"\[abi:v\d.*", " [numba]", name)
+
+
 def recognise(trace: Trace) -> str:
-    names = "\n".join([*labels(trace.ops), *labels(trace.ranges)[:10_000]])
-    for framework, pattern in _SIGNS:
-        if re.search(pattern, names, re.MULTILINE):
-            return framework
+    if framework := framework_of("\n".join([*labels(trace.ops), *labels(trace.ranges)[:10_000]])):
+        return framework
     # A CuPy program with only its own raw kernels launches through the driver and copies through the runtime.
     calls = set(labels(trace.calls))
     if "cuLaunchKernel" in calls and "cudaMemcpyAsync" in calls and not any(c.startswith("cudaLaunch") for c in calls):
