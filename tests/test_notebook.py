@@ -15,7 +15,7 @@ from traitlets.config import Config
 
 import traceoverlap
 from traceoverlap import TraceOverlapError, magic, samples
-from traceoverlap.report.cell import _UNSURE
+from traceoverlap.report.cell import UNSURE
 
 PLOTLY = "application/vnd.plotly.v1+json"
 HOSTILE = "</pre><img src=x onerror=alert(1)>$x$\x1b[2J"
@@ -79,7 +79,7 @@ def test_a_risk_of_stale_results_is_above_the_picture_and_not_marked_as_well(she
         for variant in ("faulty", "fixed")
     )
     assert "stale" in words([racing]) and "stale" not in words([joined])
-    assert _UNSURE in racing["text/html"] and _UNSURE not in joined["text/html"]
+    assert UNSURE in racing["text/html"] and UNSURE not in joined["text/html"]
 
 
 def test_a_terminal_gets_the_text_report_and_no_figure(shell, analysis):
