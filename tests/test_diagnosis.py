@@ -293,3 +293,18 @@ def test_the_framework_is_recognised_even_after_renaming(tmp_path, kernel, frame
     assert (result.framework, result.trace.ops["name"].to_pylist()) == (framework, [shown])
     scrub(run.path, tmp_path / "renamed.sqlite", rename=True)
     assert traceoverlap.analyze(tmp_path / "renamed.sqlite").framework == framework
+
+
+def test_a_window_in_mid_run_keeps_the_stream_waits_that_were_queued_before_it(tmp_path):
+    run = Run(tmp_path)
+    for number in range(8):
+        at, start = number * 30, 7 + number * 1_010
+        if number:
+            run.wait("cudaStreamWaitEvent", at - 4, at - 3, stream=14, event=2)
+        run.copy(UP, at, start, start + 500, 14)
+        run.export.record((at + 6) * US, event=1, stream=14)
+        run.wait("cudaStreamWaitEvent", at + 8, at + 9, stream=15, event=1)
+        run.kernel(at + 10, start + 505, start + 1_005, 15)
+        run.export.record((at + 16) * US, event=2, stream=15)
+    result = run.analyze(start="2200us", end="7300us")
+    assert (causes(result), result.confidence) == (["shallow-buffering"], "high")

@@ -11,7 +11,7 @@ from traceoverlap.nsys.database import Database, as_integer
 from traceoverlap.nsys.devices import Gpus
 from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS
 from traceoverlap.nsys.ops import OP_TABLES, scan_ops
-from traceoverlap.nsys.reading import NO_ID, Reading, Span
+from traceoverlap.nsys.reading import NO_ID, IdRanges, Reading, Span
 from traceoverlap.nsys.rows import Index, Rows, concat, keep, size
 from traceoverlap.nsys.syncs import LOOK_BACK, RECORDS, WAITS, SyncRows, scan_syncs
 from traceoverlap.trace import Array, Selection
@@ -111,27 +111,27 @@ def _scan_window(reading: Reading, gpus: Gpus, selection: Selection, asked: Span
     return ops, calls, Span(max(marked.start, asked.start), end), span
 
 
-def _add_backlog(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> Rows:
-    """Read the calls among those that queued work before the window: their stream waits still order that work."""
-    queued = reading.keys(ops)
-    queued = queued[(Index(reading.keys(calls)).find(queued) < 0) & ((queued & NO_ID) != 0)]
-    ids = {process: (max(low, high - LOOK_BACK), high) for process, (low, high) in reading.id_ranges(queued).items()}
-    if not ids:
-        return calls
-    where = f"{reading.around(CALLS, 'globalTid', ids)} AND NOT {reading.touching(CALLS, covered)}"
-    return concat([calls, scan_calls(reading, where)])
-
-
 def _add_earlier_calls(reading: Reading, ops: Rows, calls: Rows, covered: Span) -> tuple[Rows, SyncRows]:
     """Read the synchronisation of the calls, and the calls outside `covered` that operations and waits refer to."""
+
+    def lacking(wanted: Array) -> Array:
+        found: Array = wanted[(Index(keys).find(wanted) < 0) & ((wanted & NO_ID) != 0)] if len(wanted) else wanted
+        return found
+
+    def outside(ids: IdRanges) -> str:
+        return f"{reading.around(CALLS, 'globalTid', ids)} AND NOT {reading.touching(CALLS, covered)}"
+
     keys = reading.keys(calls)
+    if len(queued := lacking(reading.keys(ops))):
+        # Work that was queued before the window is still ordered by the stream waits among its calls.
+        ids = {
+            process: (max(low, high - LOOK_BACK), high) for process, (low, high) in reading.id_ranges(queued).items()
+        }
+        calls = concat([calls, scan_calls(reading, outside(ids))])
+        keys = reading.keys(calls)
     syncs = scan_syncs(reading, keys)
-    wanted = np.concatenate([reading.keys(ops), syncs.records["key"]])
-    wanted = wanted[(Index(keys).find(wanted) < 0) & ((wanted & NO_ID) != 0)]
-    if len(wanted):
-        nearby = reading.around(CALLS, "globalTid", reading.id_ranges(wanted))
-        where = f"{nearby} AND NOT {reading.touching(CALLS, covered)}"
-        calls = concat([calls, scan_calls(reading, where, wanted)])
+    if len(wanted := lacking(np.concatenate([queued, syncs.records["key"]]))):
+        calls = concat([calls, scan_calls(reading, outside(reading.id_ranges(wanted)), wanted)])
     return calls, syncs
 
 
@@ -149,8 +149,7 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     if scanned.whole:
         syncs = scan_syncs(reading, None)
     else:
-        covered = Span(scanned.start, span.end)
-        raw_calls, syncs = _add_earlier_calls(reading, ops, _add_backlog(reading, ops, raw_calls, covered), covered)
+        raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, Span(scanned.start, span.end))
     db.progress("Matching calls and operations")
     _drop_strays(reading, ops, raw_calls)
     if not size(ops):
