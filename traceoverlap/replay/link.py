@@ -13,6 +13,7 @@ from traceoverlap.replay.state import LINK_BYTES
 from traceoverlap.trace import Array
 
 _TINY_BYTES = 8_192  # such a copy's time is all overhead
+_TOLERANCE = 1.02  # a link can be this much faster than its kind usually is
 _TELLING_BYTES = 200_000  # such a copy's time is mostly the link's
 
 
@@ -22,6 +23,28 @@ def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
     return pinned
 
 
+def _crowded_share(seen: Observed, copies: Array) -> Array:
+    """For each copy of one direction, the share of its time in which another waited for the engine."""
+    start, end, ready = seen.timing.start[copies], seen.timing.end[copies], seen.ready(copies)
+    queued = seen.end_of(seen.blockers.engine[copies]) > ready
+    share: Array = union(ready[queued], start[queued]).within(start, end) / np.maximum(end - start, 1)
+    return share
+
+
+def _limit_crowding(seen: Observed, device: Device, rows: Array) -> Device:
+    """Crowded copies that ran at the link's full rate were not slowed, whatever is usual."""
+    for lane in (UP, DOWN):
+        mine = _pinned(seen, rows, lane)
+        size, took = seen.program.bytes[mine], seen.timing.end[mine] - seen.timing.start[mine] + 1
+        crowded, telling = _crowded_share(seen, mine) > 0.9, size >= _TELLING_BYTES
+        if (crowded & telling).any():
+            full = max(_TOLERANCE * device.rate[lane].value, (size / took)[~crowded & telling].max(initial=0))
+            most = max(full * took[crowded & telling].sum() / size[crowded & telling].sum(), 1.0)
+            if most < device.crowding.value:
+                device = replace(device, crowding=Constant(float(most), "measured"))
+    return device
+
+
 def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Array, Array, Array]:
     """A direction's pinned copies, their time on an uncrowded engine, and the part of it spent in duplex."""
     mine = _pinned(seen, rows, lane)
@@ -29,10 +52,7 @@ def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Arra
     if not len(mine):
         return mine, start, start
     took = fair_shares(start, end, np.ones(len(mine), np.float32))
-    ready = seen.ready(mine)
-    queued = seen.end_of(seen.blockers.engine[mine]) > ready
-    crowded = union(ready[queued], start[queued]).within(start, end) / np.maximum(end - start, 1)
-    took = took * (1 - crowded * (1 - 1 / device.crowding.value))
+    took = took * (1 - _crowded_share(seen, mine) * (1 - 1 / device.crowding.value))
     both = busy(seen, _pinned(seen, rows, DOWN - lane)).within(start, end)
     return mine, took, both * (took / np.maximum(end - start, 1))
 
@@ -63,7 +83,7 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
     lengths, sizes = timing.end[copies] - timing.start[copies], program.bytes[copies]
     if (sizes <= _TINY_BYTES).sum() >= 3:
         device = replace(device, copy_overhead_ns=int(np.median(lengths[sizes <= _TINY_BYTES])))
-    fits = []
+    device, fits = _limit_crowding(seen, device, copies), []
     for lane in (UP, DOWN):
         mine, took, both = _times(seen, device, rows, lane)
         telling = (program.bytes[mine] >= _TELLING_BYTES) & (took > 1.5 * device.copy_overhead_ns) & whole[mine]

@@ -73,7 +73,8 @@ def timeline_figure(
         recorded_timeline(diagnosis.study),
     )
     possible, spans = (possible_timeline(diagnosis), blame.evidence_spans(diagnosis)) if blamed else (None, {})
-    title = blame.recorded_title(result, labelled) + f". {literal(result.verdict, 0)}" * (labelled and not blamed)
+    headline = literal(result.verdict.partition(". ")[0].rstrip("."), 0)
+    title = blame.recorded_title(result, labelled) + f". {headline}." * (labelled and not blamed)
 
     def draw(view: View) -> list[Panel]:
         above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title, _HINT)
