@@ -10,11 +10,14 @@ from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, FAULTING, MARK, ON_EVENT, OP, POLL, UP
 from traceoverlap.replay.catalogue import CATALOGUE, Fix
 from traceoverlap.replay.hardware import Constant
+from traceoverlap.schema import OpKind
 from traceoverlap.units import counted, format_time
 
 RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
 _ROUGH = {"prefetch": 0.5, "native-driver": 0.2, "mps": 0.2, "graph": 0.2}
 _LAUNCH_BOUND = 0.2
+_FROM_SHORT_KERNELS = 0.3  # a short kernel says little about the time of another size
+_SAMPLE = 100_000
 _ROUNDS = 10
 _SHORT_OP_NS = 30_000
 
@@ -27,6 +30,12 @@ def _mean_op_ns(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> float:
     return predicted_ns / int((study.seen.program.action == OP).sum())
 
 
+def _kernels_are_short(study: Study) -> bool:
+    program = study.seen.program
+    work = program.work[:_SAMPLE][program.kind[:_SAMPLE] == OpKind.KERNEL]
+    return bool(len(work) and np.median(work) < _SHORT_OP_NS)
+
+
 def predicted_range(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> tuple[int, int]:
     """From replays with every assumed constant at its fast and its slow end, widened by noise and the replay's miss."""
     lengths, ends = study.excerpts, [1.0]
@@ -34,6 +43,8 @@ def predicted_range(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> tu
         ends += [lengths.leaning(slow).length(fixes) / max(lengths.length(fixes), 1) for slow in (False, True)]
     short = bool(fixes) and _mean_op_ns(study, fixes, predicted_ns) < _SHORT_OP_NS
     margin = max([_LAUNCH_BOUND if short else RUN_TO_RUN, *(_ROUGH.get(fix.name, 0) for fix in fixes)])
+    if any(fix.name == "chunk" for fix in fixes) and _kernels_are_short(study):
+        margin = max(margin, _FROM_SHORT_KERNELS)
     missed = study.wall_ns - study.replay_ns
     low = predicted_ns * min(ends) * (1 - margin) * min(study.wall_ns / max(study.replay_ns, 1), 1)
     return round(low), round(predicted_ns * max(ends) * (1 + margin) + max(missed, 0))

@@ -12,7 +12,7 @@ pitch, or `cudaMemcpyBatchAsync` (CUDA 12.8) for scattered pieces.
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls, typical
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, name_calls, typical
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import QUEUE_FULL
 from traceoverlap.replay.catalogue import Fix
@@ -25,16 +25,19 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
     run = copy_runs(program)
     steps = np.flatnonzero(run >= 0 if (run >= 0).any() else is_copy(program) & (program.bytes < SMALL_COPY_BYTES))
+    # The framework's time before each call is part of its price.
+    timing = study.seen.timing
+    start = timing.enter[steps] - np.minimum(program.gap[steps], study.replayer.base.habits.dispatch_ns)
     text = (
         f"{name_calls(study, steps)} of about {format_bytes(typical(program.bytes[steps]))} each took the host "
-        f"{format_time(host_ns(study, steps))} and reached "
+        f"{format_time((timing.leave[steps] - start).sum())} and reached "
         f"{program.bytes[steps].sum() / max(gpu_ns(study, steps), 1):.1f} GB/s"
     )
     if full := int(program.has(QUEUE_FULL)[steps].sum()):
         text += f"; {full:,} blocked with the queue backed up"
     if batches := int((run == np.arange(program.size)).sum()):
         text += f". They could be {batches:,}"
-    return calls_as_suspects(study, steps, text + ".")
+    return Suspects(steps, start, timing.leave[steps], text + ".")
 
 
 CAUSE = Cause(
