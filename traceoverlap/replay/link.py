@@ -51,8 +51,8 @@ def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Arra
     start, end = seen.timing.start[mine], seen.timing.end[mine]
     if not len(mine):
         return mine, start, start
-    took = fair_shares(start, end, np.ones(len(mine), np.float32))
-    took = took * (1 - _crowded_share(seen, mine) * (1 - 1 / device.crowding.value))
+    alone = fair_shares(start, end, np.ones(len(mine), np.float32))
+    took = alone * (1 - _crowded_share(seen, mine) * (1 - 1 / device.crowding.value))
     both = busy(seen, _pinned(seen, rows, DOWN - lane)).within(start, end)
     return mine, took, both * (took / np.maximum(end - start, 1))
 
