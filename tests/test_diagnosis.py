@@ -73,6 +73,14 @@ def test_an_upload_that_passes_the_waiting_download_is_healthy(tmp_path):
     assert run.analyze().verdict == "Nothing worth fixing: limited by compute."
 
 
+@pytest.mark.parametrize(("engines", "noted"), [(1, True), (2, False)])
+def test_a_single_engine_for_both_directions_is_pointed_out(tmp_path, engines, noted):
+    run = Run(tmp_path, engines)
+    run.copy(UP, 0, 7, 1_007, 14)
+    run.copy(DOWN, 6, 1_012, 2_012, 14)
+    assert ("one-engine" in notes(run.analyze())) == noted
+
+
 def test_a_delay_that_no_rule_explains_is_called_unexplained(tmp_path):
     run = Run(tmp_path)
     run.copy(UP, 0, 7, 107, 14)
@@ -250,14 +258,15 @@ def test_lost_time_goes_to_the_innermost_range_and_the_call_stack(tmp_path):
     run.export.range("epoch", 0, 9_000 * US)
     for stack, (name, at, end) in enumerate((("load", 0, 6_000), ("store", 6_000, 8_000)), 1):
         run.export.range(name, at * US, end * US)
-        issued = run.call("cudaMemcpyAsync", at, end, callchainId=stack)
-        run.export.copy((at + 50) * US, end * US, issued, host=PAGEABLE, bytes=1_000_000, stream=14)
+        issued = run.call("cudaMemcpyAsync_v3020", at + 1, end - 1)
+        run.call("cudaMemcpyAsync", at, end, correlation=issued, callchainId=stack)  # as --cudabacktrace records it
+        run.export.copy((at + 50) * US, (end - 1) * US, issued, host=PAGEABLE, bytes=1_000_000, stream=14)
         for depth, frame in enumerate(("cudaMemcpyAsync", f"{name}_batch", "main")):
             run.export.row("CUDA_CALLCHAINS", id=stack, stackDepth=depth, symbol=run.export.string(frame))
     finding = run.analyze().findings[0]
     assert [share.name for share in finding.by_range] == ["load", "store"]
     assert [share.name for share in finding.by_stack] == ["load_batch < main", "store_batch < main"]
-    assert finding.by_range[0].lost_ns == pytest.approx(0.75 * finding.lost_ns)
+    assert finding.by_range[0].lost_ns == pytest.approx(0.75 * finding.lost_ns, rel=0.01)
 
 
 def test_the_critical_path_tiles_the_window(tmp_path):

@@ -1,5 +1,7 @@
 """Each fix on a program whose times before and after are worked out on paper, in units of MB nanoseconds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from traceoverlap import TraceOverlapError
 from traceoverlap.graph import program as p
 from traceoverlap.replay.catalogue import CATALOGUE, parse_fixes
 from traceoverlap.replay.replayer import Replayer
+from traceoverlap.replay.scenario import Habits
 
 CHAIN = (10 * MB, 30 * MB, 10 * MB)
 SERIAL, PIPELINED = 4 * 50, 10 + 4 * 30 + 10
@@ -214,6 +217,14 @@ def test_a_graph_pays_for_one_launch():
     for _ in range(100):
         w.kernel(1, MB // 10, cost=MB)
     assert times(w, "graph") == pytest.approx([100.1, 10], rel=0.01)
+
+
+def test_a_graph_copes_with_calls_that_take_seconds():
+    w = Writer()
+    for _ in range(3):
+        w.kernel(1, 0, cost=5_000 * MB)
+    scenario = replace(w.scenario(), habits=Habits(launch_ns=5_000 * MB))
+    assert Replayer(scenario).length(parse_fixes(["graph"])) == pytest.approx(5_000 * MB, rel=1e-3)
 
 
 def test_other_hardware():

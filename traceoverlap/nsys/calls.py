@@ -124,6 +124,8 @@ class Calls:
         group = np.cumsum(np.append(False, ~same))
         order = np.lexsort((~self.each("driver")[rows], group))
         owner[rows] = rows[order[np.append(~same, True)]][group]
+        if "stack" in self.rows:  # nsys puts the call stack on the outer row
+            np.maximum.at(self.rows["stack"], owner[rows], self.rows["stack"][rows])
 
     def _merge_driver_calls(self, owner: Array) -> Array:
         """A driver call inside a runtime call is part of it. Return those of them that load a module."""

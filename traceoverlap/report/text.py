@@ -36,6 +36,8 @@ def _timelines(glance: Glance, result: Result, width: int, unicode: bool) -> Ren
                 (f"{'' if number else title:9}", "bold"), (f"{lane:9}", "dim"), "|", (bar, _COLOURS[lane])
             )
             lines.append(line.append("|" if number else f"| {format_time(length_ns)}"))
+    if len(result.devices) > 1:
+        lines.append(Text(f"{'':18} GPU {glance.device}, which copies most", "dim"))
     return Group(*lines)
 
 
@@ -107,7 +109,7 @@ def trust_rows(result: Result) -> list[tuple[str, RenderableType]]:
     ]
     rows += [("Warning", text(warning, "yellow")) for warning in result.warnings]
     if result.counters:
-        rows.append(("Rows", ", ".join(f"{counter.count:,} {counter.id}" for counter in result.counters)))
+        rows.append(("Rows", ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)))
     replay = f"{format_time(result.replay_ns)} for the recorded {format_time(result.wall_ns)} ({error:+.1%})"
     rows.append(("Replay", " ".join([f"{replay}; confidence {result.confidence}.", *result.confidence_reasons])))
     return rows

@@ -3,6 +3,7 @@
 from traceoverlap.analysis.notes import (
     chunks_too_small,
     communication,
+    one_engine,
     profiler_overhead,
     read_backs,
     unordered_download,
@@ -14,6 +15,7 @@ NOTES = {
     "wait-in-copy": wait_in_copy,
     "chunks-too-small": chunks_too_small,
     "read-backs": read_backs,
+    "one-engine": one_engine,
     "communication": communication,
     "profiler-overhead": profiler_overhead,
 }

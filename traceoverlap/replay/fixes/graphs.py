@@ -41,7 +41,7 @@ def graph(scenario: Scenario) -> Scenario:
         return scenario
     first = sequence == np.arange(program.size)
     later = nodes & ~first
-    cost = scenario.habits.launch_ns + _NODE_COST_NS * per_chain(sequence, nodes)[first]
+    cost = scenario.habits.launch_ns + _NODE_COST_NS * per_chain(sequence, nodes)[first].astype(np.int64)
     program = program.edit(first, cost=cost, awaits=-1, flags=program.flags[first] & ~QUEUE_FULL)
     program = program.edit(later, cost=0, gap=0, awaits=-1, flags=program.flags[later] & ~QUEUE_FULL | GRAPHED)
     # Events between the nodes become the graph's own edges, which cost the host nothing.
