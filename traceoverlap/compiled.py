@@ -24,7 +24,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Python runs loops of up to this many items, for up to this many seconds in all.
 _WITH_CACHE = (1_500, 1.0)
-_WITHOUT_CACHE = (6_000, 6.0)
+_WITHOUT_CACHE = (10_000, 6.0)
 
 _unregistered: list[Callable[..., Any]] = []
 _interpreted_s = 0.0
