@@ -1,11 +1,14 @@
-"""Recognising the framework that made the calls, from the names in a trace."""
+"""Recognising the framework that made the calls, and NCCL's kernels, from the names in a trace."""
 
 import re
 
-from traceoverlap.trace import Trace, labels
+import numpy as np
+
+from traceoverlap.trace import Array, Trace, column, labels
 
 FRAMEWORKS = {"cuda": "CUDA C++", "numba": "numba", "cupy": "CuPy", "pytorch": "PyTorch", "tensorrt": "TensorRT"}
 PYTHON_FRAMEWORKS = ("numba", "cupy", "pytorch")
+NCCL_PREFIX = "nccl"
 
 # The first that matches a kernel's or a range's name wins: TensorRT and CuPy are often used beside PyTorch.
 _SIGNS = (
@@ -35,3 +38,10 @@ def recognise(trace: Trace) -> str:
     if "cuLaunchKernel" in calls and "cudaMemcpyAsync" in calls and not any(c.startswith("cudaLaunch") for c in calls):
         return "cupy"
     return "cuda"
+
+
+def communicating(trace: Trace) -> Array:
+    """The operations that are NCCL's."""
+    named = np.array([name.lower().startswith(NCCL_PREFIX) for name in labels(trace.ops)])
+    found: Array = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
+    return found

@@ -25,6 +25,15 @@ class OpKind(IntEnum):
 
 KERNEL_KINDS = (OpKind.KERNEL, OpKind.GRAPH)
 LINK_KINDS = (OpKind.UPLOAD, OpKind.DOWNLOAD, OpKind.PEER)
+NOUNS = {  # what reports call the operations that move or set bytes
+    OpKind.UPLOAD: "upload",
+    OpKind.DOWNLOAD: "download",
+    OpKind.PEER: "peer copy",
+    OpKind.DEVICE_COPY: "same-device copy",
+    OpKind.MEMSET: "memset",
+    OpKind.MIGRATION: "migration",
+    OpKind.OTHER_COPY: "copy",
+}
 
 
 class Memory(IntEnum):

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from traceoverlap.analysis.overlap import communicating
+from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.study import Study
+from traceoverlap.frameworks import communicating
+from traceoverlap.graph.gaps import spread
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, FAULTING, MARK, ON_EVENT, OP, POLL, UP
 from traceoverlap.replay.catalogue import CATALOGUE, Fix
@@ -70,7 +72,7 @@ def assumptions(study: Study, fixes: Sequence[Fix]) -> tuple[str, ...]:
         found.append(f"Uploads and downloads slow each other by {_about(list(device.duplex), 'x', 2)}{hint}.")
     if fixes and communicating(study.trace).any():
         found.append("NCCL kernels keep their recorded durations, which include waiting for other ranks.")
-    if fixes and len(np.unique(study.seen.streams.process)) > 1:
+    if fixes and several_processes(study):
         found.append("Time in which a process waits for another on the host, as in MPI, stays as recorded.")
     return tuple(dict.fromkeys(found))
 
@@ -83,8 +85,7 @@ def _pace_ns(study: Study) -> int:
     if len(pauses) < _ROUNDS or program.gap[pauses].sum() < study.wall_ns / 5:
         return 0
     periods, gaps = np.diff(enter[pauses]), program.gap[pauses[1:]]
-    steady = np.median(np.abs(periods - np.median(periods))) < np.median(np.abs(gaps - np.median(gaps))) / 4
-    return int(np.median(periods)) if steady else 0
+    return int(np.median(periods)) if spread(periods) < spread(gaps) / 4 else 0
 
 
 def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
@@ -116,6 +117,6 @@ def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
         )
     if program.has(FAULTING).any():
         doubts.append("Kernels stall on managed memory, and the trace does not show how long they take without.")
-    if len(np.unique(study.seen.streams.process)) > 1:
+    if several_processes(study):
         doubts.append("The trace does not show where its processes wait for each other.")
     return "low" if error > 0.10 else "medium" if doubts else "high", tuple(doubts)

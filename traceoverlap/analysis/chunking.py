@@ -8,10 +8,10 @@ import numpy as np
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.excerpts import Excerpts
 from traceoverlap.replay.fixes.batches import find_batches
 from traceoverlap.replay.fixes.chains import is_bulk, is_kernel
 from traceoverlap.replay.fixes.order import depth_first
+from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
 
 NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
@@ -50,6 +50,6 @@ def fewer_counts(shape: Shape) -> list[int]:
     return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.chunks]
 
 
-def best_count(lengths: Excerpts, others: Sequence[Fix], counts: Sequence[int]) -> int:
-    times = [lengths.length([*others, Fix("chunk", count)]) for count in counts]
+def best_count(replayer: Replayer, others: Sequence[Fix], counts: Sequence[int]) -> int:
+    times = [replayer.length([*others, Fix("chunk", count)]) for count in counts]
     return next(count for count, time in zip(counts, times, strict=True) if time <= NEAR_BEST * min(times))

@@ -7,18 +7,9 @@ from traceoverlap.analysis.ranges import innermost_range
 from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
-from traceoverlap.schema import OpKind
+from traceoverlap.schema import NOUNS, OpKind
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import format_bytes, printable
-
-_NOUNS = {
-    OpKind.UPLOAD: "upload",
-    OpKind.DOWNLOAD: "download",
-    OpKind.PEER: "peer copy",
-    OpKind.DEVICE_COPY: "same-device copy",
-    OpKind.MEMSET: "memset",
-    OpKind.OTHER_COPY: "copy",
-}
 
 
 def _name(table: pa.Table, row: int) -> str:
@@ -56,10 +47,10 @@ def op_name(study: Study, step: int) -> str:
     kind = OpKind(program.kind[step])
     if kind == OpKind.KERNEL:
         return f"kernel '{_name(study.trace.ops, study.recording.op[step])}'"
-    if kind not in _NOUNS:
+    if kind in (OpKind.GRAPH, OpKind.MIGRATION):
         return "a graph launch" if kind == OpKind.GRAPH else "a prefetch"
     memory = "pageable " if program.flags[step] & PAGEABLE else ""
-    return f"the {format_bytes(program.bytes[step])} {memory}{_NOUNS[kind]}"
+    return f"the {format_bytes(program.bytes[step])} {memory}{NOUNS[kind]}"
 
 
 def op_in_stream(study: Study, step: int) -> str:

@@ -1,6 +1,6 @@
 """The diagnosis: overlap, causes, plan and verdict, with books that balance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from traceoverlap.analysis.certainty import confidence, predicted_range
 from traceoverlap.analysis.findings import public_fix, write_finding
 from traceoverlap.analysis.glance import Glance, binned
 from traceoverlap.analysis.notes import NOTES
-from traceoverlap.analysis.outcome import Outcome, replay_with
+from traceoverlap.analysis.outcome import replay_with
 from traceoverlap.analysis.overlap import Summary, activity, describe_device, recorded_spans, summarise
 from traceoverlap.analysis.repeats import Repeated, describe_repeats, find_repeated
 from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Repeats, Result
@@ -46,8 +46,8 @@ class _Possible(NamedTuple):
     devices: dict[int, tuple[Summary, dict[str, Array]]]
 
 
-def _digest(study: Study, replay: Callable[[], Outcome]) -> _Possible:
-    outcome = replay()
+def _digest(study: Study, fixes: Iterable[Fix]) -> _Possible:
+    outcome = replay_with(study, fixes)
     length, limit, repeated = outcome.replay.length, outcome.limit, find_repeated(study, outcome)
     release_freed(study.seen.program.size)
     spans, devices = outcome.spans(), {}
@@ -133,9 +133,9 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         progress("Replaying the run")
         study.replayer.length()
     progress("Replaying the possible run")
-    possible = _digest(study, lambda: replay_with(study, suspicion.fixes.values()))
+    possible = _digest(study, suspicion.fixes.values())
     if shares and possible.length >= study.replay_ns:  # the excerpts promised what the whole run does not keep
-        suspicion, shares, possible = suspicion.without(*shares), {}, _digest(study, lambda: replay_with(study, ()))
+        suspicion, shares, possible = suspicion.without(*shares), {}, _digest(study, ())
 
     progress("Collecting the evidence")
     devices, repeats, glance = _measure(study, possible)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.result import Bandwidth, Constant, Device, Direction
+from traceoverlap.frameworks import communicating
 from traceoverlap.intervals import Intervals, union
 from traceoverlap.replay import hardware
 from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS, Memory, OpKind
-from traceoverlap.trace import Array, Trace, column, labels
+from traceoverlap.trace import Array, Trace, column
 
 
 class Spans(NamedTuple):
@@ -93,13 +94,6 @@ def _constants(device: hardware.Device) -> tuple[Constant, ...]:
     if device.switch_ns >= 0:
         found.append(Constant("process-switch", device.switch_ns, "ns", "measured"))
     return tuple(found)
-
-
-def communicating(trace: Trace) -> Array:
-    """The operations that are NCCL's."""
-    named = np.array([name.lower().startswith("nccl") for name in labels(trace.ops)])
-    found: Array = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
-    return found
 
 
 def describe_device(trace: Trace, row: int, actual: Activity, possible: Summary, fitted: hardware.Device) -> Device:

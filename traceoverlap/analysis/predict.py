@@ -9,7 +9,6 @@ from traceoverlap.analysis.result import Prediction, Sweep, SweepPoint
 from traceoverlap.analysis.study import Study
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.replay.catalogue import CATALOGUE, Fix
-from traceoverlap.replay.excerpts import Excerpts
 
 _SWEEP_STEPS = 200_000  # the most that a count above the present one may give the program
 _SMALLEST_CHUNK_BYTES = 4_096
@@ -72,7 +71,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
             break
         count *= 2
     counts = sorted(times)
-    best = best_count(Excerpts(((study.replayer, 0),), True), others, counts)
+    best = best_count(study.replayer, others, counts)
     losing = next((one for one in counts if one > best and times[one] > times[1]), None)
     if losing:
         losing = _break_even(study, others, counts[counts.index(losing) - 1], losing)

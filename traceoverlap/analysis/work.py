@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.overlap import communicating, recorded_spans
+from traceoverlap.analysis.overlap import recorded_spans
+from traceoverlap.frameworks import communicating
 from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS, OpKind
 from traceoverlap.trace import Trace, column, labels
 from traceoverlap.units import counted, format_bytes, format_time, printable

@@ -47,7 +47,8 @@ def idle_since(program: Program, timing: Timing) -> Array:
     return np.maximum(pick(timing.leave, previous(program.thread), 0), pick(timing.leave, program.follows, 0))
 
 
-def _spread(values: Array) -> float:
+def spread(values: Array) -> float:
+    """The median distance from the median."""
     return float(np.median(np.abs(values - np.median(values))))
 
 
@@ -73,7 +74,7 @@ def _polled(recording: Recording) -> tuple[Array, Array]:
         hits = mine & prompt
         alike = mine & (gap >= np.median(gap[hits]) / 2)
         # Host work that merely lasts as long as the GPU's varies as much as its distance from the GPU's end does.
-        varies, wavers = _spread(gap[hits]), _spread(reaction[hits])
+        varies, wavers = spread(gap[hits]), spread(reaction[hits])
         at_once = (
             np.median(reaction[hits]) <= at_once_ns and wavers <= varies + 1_000 and hits.sum() >= 0.85 * alike.sum()
         )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.compiled import frozen
+from traceoverlap.frameworks import communicating
 from traceoverlap.graph.blocks import Blocks, group_ops
 from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.graph.program import (
@@ -212,11 +213,10 @@ def collect_steps(trace: Trace) -> Recording:
 
     call_kind, kind = pick(column(trace.calls, "kind"), call), pick(blocks.kind, block)
     link = (kind == OpKind.UPLOAD) | (kind == OpKind.DOWNLOAD)
-    communicates = np.array([name.lower().startswith("nccl") for name in labels(trace.ops)] + [False])
     flags = _FLAGS[call_kind]
     flags[~link] &= ~BLOCKING_COPY
     flags[link & (pick(column(trace.ops, "memory"), op) == Memory.PAGEABLE)] |= PAGEABLE
-    flags[is_op & ((call < 0) | communicates[pick(column(trace.ops, "name"), op)])] |= RIGID
+    flags[is_op & ((call < 0) | pick(communicating(trace), op, False))] |= RIGID
     flags[is_op & (timing.start == 0)] |= UNDER_WAY
     thread = pick(column(trace.calls, "thread"), call, trace.threads.num_rows)
     if finish:

@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from traceoverlap.frameworks import framework_of
+from traceoverlap.frameworks import NCCL_PREFIX, framework_of
 from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name, without_folders
 from traceoverlap.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.nsys.database import Database, as_integer, file_uri, opened_database
@@ -53,7 +53,6 @@ _PLATFORM_ROWS = {
 }
 _VERSIONS = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 _WRITE_ERRORS = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC")
-_KEPT_PREFIX = "nccl"  # marks a kernel as communication
 
 
 def scrub(source: Path, target: Path, *, rename: bool = False, force: bool = False) -> None:
@@ -116,7 +115,7 @@ class _Copy:
         if not self.rename or not name:
             return name
         known = self.aliases.setdefault(kind, {})
-        prefix = f"{_KEPT_PREFIX}_" if kind == "kernel" and name.startswith(_KEPT_PREFIX) else ""
+        prefix = f"{NCCL_PREFIX}_" if kind == "kernel" and name.startswith(NCCL_PREFIX) else ""
         if name not in known:  # the analysis needs to know the framework
             framework = framework_of(name) if kind != "function" else None
             known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")

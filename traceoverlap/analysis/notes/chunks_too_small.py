@@ -8,7 +8,6 @@ from traceoverlap.analysis.chunking import best_count, fewer_counts, shape_of
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.excerpts import Excerpts
 from traceoverlap.replay.fixes.copies import staged_copies
 from traceoverlap.units import counted, format_bytes, format_time
 
@@ -23,7 +22,7 @@ def find(study: Study) -> Note | None:
         return None
     if shape.bytes > _STAGED_BYTES * shape.chunks and staged_copies(part.base.program).any():
         return None
-    best = best_count(Excerpts(((part, 0),), True), [], counts)
+    best = best_count(part, [], counts)
     # Cutting anew also deals the chunks over streams; only what their size adds to that counts here.
     fewer_ns, as_many_ns = (part.length([Fix("chunk", count)]) for count in (best, shape.chunks))
     if fewer_ns > _WORTH_IT * min(as_many_ns, part.length()):

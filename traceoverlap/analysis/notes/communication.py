@@ -4,9 +4,10 @@ replay holds their durations fixed, although a faster rank would only wait longe
 **What to do:** analyse all ranks together, and fix the slowest first.
 """
 
-from traceoverlap.analysis.overlap import communicating, recorded_spans
+from traceoverlap.analysis.overlap import recorded_spans
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
+from traceoverlap.frameworks import communicating
 from traceoverlap.trace import column
 from traceoverlap.units import counted, format_time
 

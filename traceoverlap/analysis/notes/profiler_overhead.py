@@ -14,8 +14,8 @@ _NOTICEABLE = 0.1
 
 
 def find(study: Study) -> Note | None:
-    threads = max(len(set(study.recording.process[:-1])), 1)
-    if study.trace.calls.num_rows * _PER_CALL_NS / threads < _NOTICEABLE * study.wall_ns:
+    processes = max(len(set(study.recording.process[:-1])), 1)
+    if study.trace.calls.num_rows * _PER_CALL_NS / processes < _NOTICEABLE * study.wall_ns:
         return None
     if walk_back(study.seen, most_rows=0).totals[NO_LANE] < study.wall_ns / 2:
         return None

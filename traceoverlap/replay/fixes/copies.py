@@ -29,10 +29,15 @@ def _pinned_ns(scenario: Scenario, rows: Array, size: Array) -> Array:
     return scenario.hardware.pinned_ns(scenario.streams.device[program.stream[rows]], program.lane[rows], size)
 
 
+def _in_the_command_queue(program: Program) -> Array:
+    """The small uploads, which travel the same way whether their memory is pinned or not."""
+    small: Array = (program.lane == UP) & (program.bytes <= INLINE_BYTES)
+    return small
+
+
 def staged_copies(program: Program) -> Array:
-    """The pageable copies that pinning changes. A small upload travels in the command queue either way."""
-    inline = (program.lane == UP) & (program.bytes <= INLINE_BYTES)
-    staged: Array = program.has(PAGEABLE) & is_copy(program) & ~inline
+    """The pageable copies that pinning changes."""
+    staged: Array = program.has(PAGEABLE) & is_copy(program) & ~_in_the_command_queue(program)
     return staged
 
 
@@ -61,8 +66,7 @@ def make_async(scenario: Scenario) -> Scenario:
     if not len(rows):
         return scenario
     flags = program.flags[rows]
-    inline = (program.lane[rows] == UP) & (program.bytes[rows] <= INLINE_BYTES)
-    freed = rows[((flags & PAGEABLE == 0) | inline) & ~must_hold(program)[rows]]
+    freed = rows[((flags & PAGEABLE == 0) | _in_the_command_queue(program)[rows]) & ~must_hold(program)[rows]]
     legacy = rows[streams.kind[program.stream[rows]] == StreamKind.LEGACY]
     program = program.edit(legacy, stream=partner_stream(program, streams, legacy, is_kernel(program)))
     program = program.edit(rows, flags=flags & ~BLOCKING_COPY)

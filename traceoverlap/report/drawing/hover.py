@@ -7,19 +7,10 @@ from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.analysis.why import BECAUSE
 from traceoverlap.report.drawing.lanes import stream_names
 from traceoverlap.report.drawing.style import literal
-from traceoverlap.schema import KERNEL_KINDS, Memory, OpKind
+from traceoverlap.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
 from traceoverlap.trace import Array, Trace, column, labels
 from traceoverlap.units import format_bytes, format_time
 
-_NOUNS = {
-    OpKind.UPLOAD: "upload",
-    OpKind.DOWNLOAD: "download",
-    OpKind.PEER: "peer copy",
-    OpKind.DEVICE_COPY: "same-device copy",
-    OpKind.MEMSET: "memset",
-    OpKind.MIGRATION: "migration",
-    OpKind.OTHER_COPY: "copy",
-}
 _MEMORY: dict[Memory, str] = {one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)}
 
 
@@ -35,9 +26,7 @@ def names_of(table: pa.Table, rows: Array, longest: int = 80) -> list[str]:
 
 def _op_titles(trace: Trace, rows: Array) -> list[str]:
     return [
-        name
-        if kind in KERNEL_KINDS
-        else f"{format_bytes(size)} {_MEMORY.get(Memory(memory), '')}{_NOUNS[OpKind(kind)]}"
+        name if kind in KERNEL_KINDS else f"{format_bytes(size)} {_MEMORY.get(Memory(memory), '')}{NOUNS[OpKind(kind)]}"
         for name, (kind, size, memory) in zip(
             names_of(trace.ops, rows), _values(trace.ops, rows, "kind", "bytes", "memory"), strict=True
         )

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from traceoverlap.analysis.overlap import communicating
 from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.frameworks import communicating
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.report.drawing.style import Style
 from traceoverlap.schema import CallKind, Memory, OpKind, StreamKind
