@@ -19,7 +19,7 @@ def source(tmp_path):
     export = pipeline()
     export.string("TOKEN=SECRET")
     export.launch(3860, 3900, 4000, name="MINE_kernel", demangledName=export.string("SECRET::kernel<int>()"))
-    export.launch(3880, 4000, 4100, name="ncclKernel_MINE")
+    export.launch(3880, 4000, 4100, name="NcclKernel_MINE")
     export.call("cudaGetDevice", 3895, 3899, callchainId=1)
     symbol, module = export.string("MINE_main (/home/SECRET/a.cu:1)"), export.string("/home/SECRET/app")
     export.row("CUDA_CALLCHAINS", id=1, stackDepth=0, symbol=symbol, module=module)
@@ -80,7 +80,7 @@ def test_renaming_is_consistent_and_changes_only_names(source):
         ("download", "download"),
         ("work", "kernel_1"),
         ("MINE_kernel", "kernel_2"),
-        ("ncclKernel_MINE", "nccl_kernel_3"),
+        ("NcclKernel_MINE", "nccl_kernel_3"),
     }
     assert rows(after.stacks, "frames") == [["function_1"]]
     assert after.ops.drop_columns("name") == before.ops.drop_columns("name")

@@ -8,7 +8,6 @@ from traceoverlap.trace import Array, Trace, column, labels
 
 FRAMEWORKS = {"cuda": "CUDA C++", "numba": "numba", "cupy": "CuPy", "pytorch": "PyTorch", "tensorrt": "TensorRT"}
 PYTHON_FRAMEWORKS = ("numba", "cupy", "pytorch")
-NCCL_PREFIX = "nccl"
 
 # The first that matches a kernel's or a range's name wins: TensorRT and CuPy are often used beside PyTorch.
 _SIGNS = (
@@ -40,8 +39,12 @@ def recognise(trace: Trace) -> str:
     return "cuda"
 
 
+def is_nccl(kernel_name: str) -> bool:
+    return kernel_name.lower().startswith("nccl")
+
+
 def communicating(trace: Trace) -> Array:
     """The operations that are NCCL's."""
-    named = np.array([name.lower().startswith(NCCL_PREFIX) for name in labels(trace.ops)])
+    named = np.array([is_nccl(name) for name in labels(trace.ops)])
     found: Array = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
     return found

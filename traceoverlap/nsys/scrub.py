@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from traceoverlap.frameworks import NCCL_PREFIX, framework_of
+from traceoverlap.frameworks import framework_of, is_nccl
 from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name, without_folders
 from traceoverlap.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.nsys.database import Database, as_integer, file_uri, opened_database
@@ -115,7 +115,7 @@ class _Copy:
         if not self.rename or not name:
             return name
         known = self.aliases.setdefault(kind, {})
-        prefix = f"{NCCL_PREFIX}_" if kind == "kernel" and name.startswith(NCCL_PREFIX) else ""
+        prefix = "nccl_" if kind == "kernel" and is_nccl(name) else ""
         if name not in known:  # the analysis needs to know the framework
             framework = framework_of(name) if kind != "function" else None
             known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")
