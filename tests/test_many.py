@@ -112,10 +112,12 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_the_workers(job, tmp_path_fac
 
 def test_a_folder_gives_its_traces_once_each(tmp_path):
     names = ["a.nsys-rep", "a.sqlite", "b.nsys-rep", "c.sqlite.xz", "notes.txt", ".hidden.sqlite", "d.sqlite-wal"]
+    names += ["a.sqlite.gz", "b.qdstrm", "c.nsys-rep", "e.QDSTRM", "f.nsys-rep"]
     for name in names:
         (tmp_path / name).touch()
+    (tmp_path / "f.sqlite").mkdir()
     found = find_traces([tmp_path, tmp_path / "a.sqlite"])
-    assert short_names(found) == ["a.sqlite", "b.nsys-rep", "c.sqlite.xz"]
+    assert short_names(found) == ["a.sqlite", "b.nsys-rep", "c.sqlite.xz", "e.QDSTRM", "f.nsys-rep"]
 
 
 def test_patterns_expand_unless_a_file_has_that_name(tmp_path):

@@ -3,12 +3,14 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from traceoverlap.errors import TraceOverlapError
 
-_TRACE = re.compile(r"([^.].*)\.(?:(sqlite3?|db)|nsys-rep|qdrep)(?:\.(?:xz|gz|zst))?", re.IGNORECASE | re.DOTALL)
+_STEPS_TO_READ = {"sqlite": 0, "sqlite3": 0, "db": 0, "nsys-rep": 1, "qdrep": 1, "qdstrm": 2}
+_TRACE = re.compile(rf"([^.].*)\.({'|'.join(_STEPS_TO_READ)})(\.(?:xz|gz|zst))?", re.ASCII | re.IGNORECASE | re.DOTALL)
 
 
 def _is_pattern(path: Path) -> bool:
@@ -27,17 +29,19 @@ def _in_order(paths: Iterable[Path]) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Where a report lies beside its export, only the export counts."""
+    """Of the forms that one recording takes, such as a report and its export, only the readiest counts."""
+    forms: dict[str, dict[Path, tuple[int, bool]]] = defaultdict(dict)
     try:
-        found = {path: match for path in folder.iterdir() if (match := _TRACE.fullmatch(path.name))}
+        for path in folder.iterdir():
+            if (match := _TRACE.fullmatch(path.name)) and not path.is_dir():
+                forms[match[1]][path] = _STEPS_TO_READ[match[2].lower()], bool(match[3])
     except OSError as error:
         raise TraceOverlapError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
-    exported = {match[1] for match in found.values() if match[2]}
-    traces = [path for path, match in found.items() if (match[2] or match[1] not in exported) and not path.is_dir()]
+    traces = [path for work in forms.values() for path in work if work[path] == min(work.values())]
     if not traces:
         raise TraceOverlapError(
-            f"The folder {folder} holds no .sqlite, .db, .nsys-rep or .qdrep file, packed or not. Name the traces, "
-            "or use a pattern such as 'runs/*/rank*.sqlite'."
+            f"The folder {folder} holds no .sqlite, .db, .nsys-rep, .qdrep or .qdstrm file, packed or not. "
+            "Name the traces, or use a pattern such as 'runs/*/rank*.sqlite'."
         )
     return traces
 
