@@ -16,6 +16,9 @@ from traceoverlap.graph.neighbours import pick
 from traceoverlap.schema import NAME, Memory, OpKind
 from traceoverlap.trace import Array, column, labels
 
+KINDS = [kind.name.lower().replace("_", "-") for kind in OpKind]
+MEMORIES = [memory.name.lower() for memory in Memory]
+
 
 def documented_schema(**columns: tuple[pa.DataType, str]) -> pa.Schema:
     """Unlike a trace's own tables, these have a null where there is nothing to say."""
@@ -45,7 +48,7 @@ PLAN = documented_schema(
 )
 OPERATIONS = documented_schema(
     op=(pa.string(), "the id that `why` takes: the correlation id, as `PID:ID` if there are several processes"),
-    kind=(NAME, ", ".join(kind.name.lower().replace("_", "-") for kind in OpKind)),
+    kind=(NAME, ", ".join(KINDS)),
     name=(NAME, "the kernel's short name, or a word for the kind of operation"),
     device=(pa.int32(), "the export's device id"),
     stream=(pa.int64(), "the stream id that Nsight Systems shows; -1 for a migration"),
@@ -137,12 +140,12 @@ def operations_table(study: Study) -> pa.Table:
     memory, blocker, known = column(ops, "memory"), column(waits, "blocker"), study.recording.step_of_op >= 0
     columns = {
         "op": ids,
-        "kind": named_column(column(ops, "kind"), [kind.name.lower().replace("_", "-") for kind in OpKind]),
+        "kind": named_column(column(ops, "kind"), KINDS),
         "name": named_column(column(ops, "name"), labels(ops)),
         "device": column(ops, "device"),
         "stream": pick(column(study.trace.streams, "id"), column(ops, "stream")),
         "bytes": column(ops, "bytes"),
-        "memory": named_column(np.where(memory == Memory.NONE, -1, memory), [one.name.lower() for one in Memory]),
+        "memory": named_column(np.where(memory == Memory.NONE, -1, memory), MEMORIES),
         "issued_ns": issued,
         "start_ns": start,
         "end_ns": end,

@@ -15,8 +15,8 @@ import pyarrow as pa
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.report.export.table import KINDS, MEMORIES
 from traceoverlap.report.export.tracks import spread
+from traceoverlap.report.tables import KINDS, MEMORIES
 from traceoverlap.schema import StreamKind
 from traceoverlap.trace import Array, Trace, column, labels
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.report.tables import documented_schema, named_column, range_column
-from traceoverlap.schema import NAME, Memory, OpKind
+from traceoverlap.report.tables import KINDS, MEMORIES, documented_schema, named_column, range_column
+from traceoverlap.schema import NAME, Memory
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import printable
 
@@ -36,8 +36,6 @@ EXPORTED = documented_schema(
     blocker_row=(pa.int64(), "the row, in the same timeline, of the operation that it waited for last"),
     nvtx=(NAME, "the innermost NVTX range around its call; empty in the possible timeline"),
 )
-KINDS = [kind.name.lower().replace("_", "-") for kind in OpKind]
-MEMORIES = [memory.name.lower() for memory in Memory]
 
 
 def _or_null(values: Array) -> pa.Array:
