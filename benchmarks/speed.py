@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py --nvtx run --nsys /path/to/nsys long.sqlite longer.sqlite
 
-Each figure is a fresh process: the median of the runs, and the largest resident size. Needs Linux.
+Each figure is a fresh process: the median of the runs, and the largest resident size. The programs take turns, so that
+a machine whose speed drifts slows them alike. Needs Linux.
 """
 
 import argparse
@@ -71,6 +72,11 @@ def measure(command: list[str], runs: int, **environment: str) -> tuple[float, f
     return statistics.median(seconds), max(peaks)
 
 
+def measure_in_turns(commands: list[list[str]], runs: int) -> list[tuple[float, float]]:
+    rounds = [[measure(command, 1) for command in commands] for _ in range(runs)]
+    return [(statistics.median(s for s, _ in own), max(mb for _, mb in own)) for own in zip(*rounds, strict=True)]
+
+
 def analyze_command(trace: Path, *flags: str) -> list[str]:
     return [sys.executable, "-m", "traceoverlap", "analyze", str(trace), *flags]
 
@@ -79,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("traces", nargs="+", type=Path)
     parser.add_argument("--nvtx")
-    parser.add_argument("--nsys", help="also time this nsys, once per trace")
+    parser.add_argument("--nsys", help="also time this nsys")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--bare-read", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -90,12 +96,10 @@ def main() -> None:
     measure(analyze_command(args.traces[0], *window), 1)  # fills numba's cache
     print("| Trace | Rows | traceoverlap analyze | Bare read | nsys analyze |\n|---|---|---|---|---|")
     for trace in args.traces:
-        read_s, read_mb = measure([sys.executable, __file__, "--bare-read", str(trace)], args.runs)
-        own_s, own_mb = measure(analyze_command(trace, *window), args.runs)
-        peer = ""
-        if args.nsys:
-            peer_s, peer_mb = measure([args.nsys, "analyze", str(trace)], 1)
-            peer = f"{peer_s:.0f} s, {peer_mb:,.0f} MB ({peer_s / own_s:.1f}x ours)"
+        commands = [[sys.executable, __file__, "--bare-read", str(trace)], analyze_command(trace, *window)]
+        commands += [[args.nsys, "analyze", str(trace)]] if args.nsys else []
+        (read_s, read_mb), (own_s, own_mb), *peers = measure_in_turns(commands, args.runs)
+        peer = "".join(f"{seconds:.1f} s, {mb:,.0f} MB ({seconds / own_s:.1f}x ours)" for seconds, mb in peers)
         print(
             f"| {trace.stem} | {sum(count_rows(trace).values()) / 1e6:.1f} M | {own_s:.1f} s, {own_mb:,.0f} MB "
             f"| {read_s:.1f} s, {read_mb:,.0f} MB (ours is {own_s / read_s:.1f}x) | {peer} |",
