@@ -112,7 +112,7 @@ def _against(result: Result, baseline: Baseline, tolerance: float) -> Iterator[C
             "baseline",
             result.wall_ns <= baseline.wall_ns * (1 + tolerance),
             f"The run takes {format_time(result.wall_ns)} and the baseline {format_time(baseline.wall_ns)} "
-            f"({result.wall_ns / baseline.wall_ns - 1:+.1%}); the tolerance is {_percent(tolerance)}.",
+            f"({result.wall_ns / baseline.wall_ns - 1:+z.1%}); the tolerance is {_percent(tolerance)}.",
         )
     lost, stored = lost_ns(result), sum(baseline.lost_ns.values())
     passed = lost <= (stored + tolerance * baseline.wall_ns) * scale

@@ -181,5 +181,5 @@ def _compare(workloads: Sequence["Workload"], folder: Path) -> None:
             measured = analyses[change.after].wall_ns
             print(
                 f"  {change.before} --fix {change.fix}: predicted {format_time(predicted)}, "
-                f"measured {format_time(measured)} as {change.after} ({predicted / measured - 1:+.1%})"
+                f"measured {format_time(measured)} as {change.after} ({predicted / measured - 1:+z.1%})"
             )

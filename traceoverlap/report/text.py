@@ -110,7 +110,7 @@ def trust_rows(result: Result) -> list[tuple[str, RenderableType]]:
     rows += [("Warning", text(warning, "yellow")) for warning in result.warnings]
     if result.counters:
         rows.append(("Rows", ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)))
-    replay = f"{format_time(result.replay_ns)} for the recorded {format_time(result.wall_ns)} ({error:+.1%})"
+    replay = f"{format_time(result.replay_ns)} for the recorded {format_time(result.wall_ns)} ({error:+z.1%})"
     rows.append(("Replay", " ".join([f"{replay}; confidence {result.confidence}.", *result.confidence_reasons])))
     return rows
 

@@ -61,7 +61,7 @@ def verdict(result: Result) -> str:
     error = (result.replay_ns - result.wall_ns) / result.wall_ns
     trust = (
         f"Confidence <b>{result.confidence}</b>: the replay takes {format_time(result.replay_ns)} "
-        f"for the recorded {format_time(result.wall_ns)} ({error:+.1%})."
+        f"for the recorded {format_time(result.wall_ns)} ({error:+z.1%})."
     )
     doubts = "".join(f'<p class="warning">{escaped(one)}</p>' for one in result.confidence_reasons)
     return f'<h1>{escaped(result.verdict)}</h1><p class="muted">{window}{gpus}. {trust}</p>{doubts}'
