@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from traceoverlap.analysis.certainty import RUN_TO_RUN, predicted_range
 from traceoverlap.analysis.diagnose import LIMITS, Diagnosis
@@ -46,10 +45,6 @@ class Comparison(Document):
     warnings: tuple[str, ...]
     before: Result
     after: Result
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``--json`` prints. `before` and `after` are whole documents, as `analyze` prints them."""
-        return super().to_dict() | {"before": self.before.to_dict(), "after": self.after.to_dict()}
 
 
 def _causes(before: Result, after: Result) -> tuple[CauseChange, ...]:

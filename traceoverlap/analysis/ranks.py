@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_high, median_low
-from typing import Any
 
 from traceoverlap.analysis.result import Document, Finding, Result
 from traceoverlap.analysis.totals import communication_ns, lost_ns
@@ -59,13 +58,6 @@ class Ranks(Document):
     causes: tuple[SharedCause, ...]
     outliers: tuple[Outlier, ...]
     assumptions: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``--json`` prints. Each rank's `result` is a whole document, as `analyze` prints it."""
-        document = super().to_dict()
-        for row in document["ranks"]:
-            row["result"] = row["result"] and {"schema_version": document["schema_version"], **row["result"]}
-        return document
 
 
 def _causes(results: dict[str, Result]) -> tuple[SharedCause, ...]:

@@ -11,18 +11,20 @@ SCHEMA_VERSION = 1
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        return {one.name: _plain(getattr(value, one.name)) for one in fields(value) if not one.name.startswith("_")}
+        own = {one.name: _plain(getattr(value, one.name)) for one in fields(value) if not one.name.startswith("_")}
+        return {"schema_version": SCHEMA_VERSION, **own} if isinstance(value, Document) else own
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
 class Document:
-    """A result that the command line can print as JSON."""
+    """A result that the command line can print as JSON. One that is part of another stays a whole document."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as the dictionaries and lists that ``--json`` prints."""
-        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+        document: dict[str, Any] = _plain(self)
+        return document
 
 
 @dataclass(frozen=True)
