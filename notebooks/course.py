@@ -36,17 +36,13 @@ class _AsRecorded(ast.NodeTransformer):
         negates = isinstance(node.op, ast.Not)
         return ast.Constant(not node.operand.value) if negates and isinstance(node.operand, ast.Constant) else node
 
-    def visit_If(self, node: ast.If) -> ast.stmt | list[ast.stmt]:
+    def _taken_branch(self, node: ast.If | ast.IfExp) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
         if not isinstance(node.test, ast.Constant):
             return node
         return node.body if node.test.value else node.orelse
 
-    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        self.generic_visit(node)
-        if not isinstance(node.test, ast.Constant):
-            return node
-        return node.body if node.test.value else node.orelse
+    visit_If = visit_IfExp = _taken_branch
 
 
 def program(name: str) -> str:

@@ -35,6 +35,13 @@ class Options(TypedDict, total=False):
     progress: Callable[[str], None] | None
 
 
+def check_before_work(options: Options) -> None:
+    """Refuse a wrong option at once, for callers that do slow or repeated work before they analyse."""
+    check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
+    for time in filter(None, (options.get("start"), options.get("end"))):
+        parse_time(time)
+
+
 def read(
     path: _Path,
     *,

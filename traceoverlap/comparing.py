@@ -11,7 +11,7 @@ from traceoverlap.analysis import compare as plain
 from traceoverlap.analysis.timeline import recorded_timeline
 from traceoverlap.api import Options, analyze
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.output import atomic_output
+from traceoverlap.output import save_text
 from traceoverlap.results import Analysis
 
 if TYPE_CHECKING:
@@ -42,11 +42,8 @@ class Comparison(plain.Comparison):
         """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.report.comparison import comparison_page
 
-        target = Path(path)
-        if target.is_file() and not force:
-            raise TraceOverlapError(f"{target} exists. Choose another name, or pass force=True to replace it.")
-        with atomic_output(target, force=force, inputs=[self.before._path, self.after._path]) as partial:
-            partial.write_text(comparison_page(self, self.timeline()), encoding="utf-8")
+        inputs = [self.before._path, self.after._path]
+        save_text(Path(path), lambda: comparison_page(self, self.timeline()), force=force, inputs=inputs)
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"

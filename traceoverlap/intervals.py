@@ -31,6 +31,11 @@ class Intervals(NamedTuple):
         """How much of the set lies in each of the given intervals."""
         return self.before(end) - self.before(start)
 
+    def shares(self, edges: NDArray[Any]) -> NDArray[np.float64]:
+        """The share of each bin, between two neighbouring edges, that the set covers."""
+        share: NDArray[np.float64] = np.diff(self.before(edges)) / np.maximum(np.diff(edges), 1)
+        return share
+
     def intersect(self, other: Intervals) -> Intervals:
         if len(self.start) > len(other.start):
             return other.intersect(self)

@@ -16,14 +16,12 @@ import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
-from traceoverlap.analysis.study import check_options
-from traceoverlap.api import Analysis, analyze
-from traceoverlap.cli.options import add_trace_options, trace_options
+from traceoverlap.api import Analysis, analyze, check_before_work
+from traceoverlap.cli.options import add_nsys_options, add_trace_options, trace_options
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.nsys.gpu import find_driver
 from traceoverlap.nsys.record import INTERRUPTED, record
-from traceoverlap.replay.calibrate import Overrides
-from traceoverlap.units import parse_time, printable
+from traceoverlap.units import printable
 
 _FRESH = "A recorded cell runs in a fresh Python process"
 
@@ -51,14 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--as", dest="variable", metavar="NAME", help="also keep the analysis in this variable")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="keep the trace as this SQLite export")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    parser.add_argument("--nsys", metavar="PATH", type=Path, help="the nsys to use (default: search for one)")
-    parser.add_argument(
-        "--nsys-option",
-        metavar="OPTION",
-        action="append",
-        default=[],
-        help="pass an option to 'nsys profile', as in --nsys-option=--cuda-graph-trace=node; may be repeated",
-    )
+    add_nsys_options(parser, "--cuda-graph-trace=node")
     add_trace_options(parser)
     return parser
 
@@ -72,9 +63,7 @@ def _arguments(line: str) -> argparse.Namespace:
         parser.error(str(error))
     if args.variable is not None and (not args.variable.isidentifier() or keyword.iskeyword(args.variable)):
         raise TraceOverlapError(f"'{args.variable}' cannot name a variable. Write, for example, --as before.")
-    check_options(args.framework, Overrides(args.pinned_rate, args.duplex))  # before the slow work
-    for time in filter(None, (args.start, args.end)):
-        parse_time(time)
+    check_before_work(trace_options(args))
     return args
 
 

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -38,3 +38,11 @@ def atomic_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> It
         raise TraceOverlapError(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_text(path: Path, render: Callable[[], str], *, force: bool, inputs: Iterable[Path]) -> None:
+    """For the Python interface, whose advice is not a flag. The path is checked before the slow `render` runs."""
+    if path.is_file() and not force:
+        raise TraceOverlapError(f"{path} exists. Choose another name, or pass force=True to replace it.")
+    with atomic_output(path, force=force, inputs=inputs) as partial:
+        partial.write_text(render(), encoding="utf-8")

@@ -16,7 +16,7 @@ from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.predict import predict, sweep_chunks
 from traceoverlap.analysis.why import critical_path, explain_op
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.output import atomic_output
+from traceoverlap.output import save_text
 from traceoverlap.replay.catalogue import Fix, parse_fixes
 from traceoverlap.trace import Trace
 from traceoverlap.units import format_instant, format_time, parse_time
@@ -167,10 +167,10 @@ class Analysis(result.Result):
                 axis does. ``"1.5s"``, or nanoseconds from a table, are on the trace's clock.
             labelled: if false, draw only the recording, with no word of the diagnosis.
         """
+        from traceoverlap.report.drawing.lanes import check_view
         from traceoverlap.report.figures import timeline_figure
 
-        if view not in ("streams", "engines"):
-            raise TraceOverlapError(f"A timeline has no view {view!r}. Choose from: streams, engines.")
+        check_view(view)
         start_ns, end_ns = self._part(start, end)
         return timeline_figure(self._diagnosis, view=view, start_ns=start_ns, end_ns=end_ns, labelled=labelled)
 
@@ -190,11 +190,7 @@ class Analysis(result.Result):
         """Write the report as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.report.html import render_page
 
-        target = Path(path)
-        if target.is_file() and not force:
-            raise TraceOverlapError(f"{target} exists. Choose another name, or pass force=True to replace it.")
-        with atomic_output(target, force=force, inputs=[self._path]) as partial:
-            partial.write_text(render_page(self._diagnosis), encoding="utf-8")
+        save_text(Path(path), lambda: render_page(self._diagnosis), force=force, inputs=[self._path])
 
     def _part(self, start: str | int | None, end: str | int | None) -> tuple[int | None, int | None]:
         """The two times on the trace's clock, if some of the window lies between them."""

@@ -49,6 +49,11 @@ def calls_as_suspects(study: Study, steps: Array, text: str) -> Suspects:
     return Suspects(steps, study.seen.timing.enter[steps], study.seen.timing.leave[steps], text)
 
 
+def ops_as_suspects(study: Study, steps: Array, text: str) -> Suspects:
+    """Steps that show as time in their operations."""
+    return Suspects(steps, study.seen.timing.start[steps], study.seen.timing.end[steps], text)
+
+
 def host_ns(study: Study, steps: Array) -> int:
     return int((study.seen.timing.leave[steps] - study.seen.timing.enter[steps]).sum())
 

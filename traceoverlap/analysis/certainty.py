@@ -72,7 +72,7 @@ def assumptions(study: Study, fixes: Sequence[Fix]) -> tuple[str, ...]:
         found.append(f"Uploads and downloads slow each other by {_about(list(device.duplex), 'x', 2)}{hint}.")
     if fixes and communicating(study.trace).any():
         found.append("NCCL kernels keep their recorded durations, which include waiting for other ranks.")
-    if fixes and several_processes(study):
+    if fixes and several_processes(study.trace):
         found.append("Time in which a process waits for another on the host, as in MPI, stays as recorded.")
     return tuple(dict.fromkeys(found))
 
@@ -117,6 +117,6 @@ def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
         )
     if program.has(FAULTING).any():
         doubts.append("Kernels stall on managed memory, and the trace does not show how long they take without.")
-    if several_processes(study):
+    if several_processes(study.trace):
         doubts.append("The trace does not show where its processes wait for each other.")
     return "low" if error > 0.10 else "medium" if doubts else "high", tuple(doubts)

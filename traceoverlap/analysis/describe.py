@@ -8,7 +8,7 @@ from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
 from traceoverlap.schema import NOUNS, OpKind
-from traceoverlap.trace import Array, column, labels
+from traceoverlap.trace import Array, Trace, column, labels
 from traceoverlap.units import format_bytes, printable
 
 
@@ -16,8 +16,8 @@ def _name(table: pa.Table, row: int) -> str:
     return printable(str(table.column("name")[row].as_py()), 60)
 
 
-def several_processes(study: Study) -> bool:
-    return len(np.unique(column(study.trace.streams, "pid"))) > 1
+def several_processes(trace: Trace) -> bool:
+    return len(np.unique(column(trace.streams, "pid"))) > 1
 
 
 def op_label(study: Study, step: int) -> str | None:
@@ -26,7 +26,7 @@ def op_label(study: Study, step: int) -> str | None:
     if row < 0 or not (correlation := int(column(study.trace.ops, "correlation")[row])):
         return None
     pid = column(study.trace.streams, "pid")[study.seen.program.stream[step]]
-    return f"{pid}:{correlation}" if several_processes(study) else str(correlation)
+    return f"{pid}:{correlation}" if several_processes(study.trace) else str(correlation)
 
 
 def stream_id(study: Study, step: int) -> int | None:

@@ -65,7 +65,7 @@ def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tup
     for row, fitted in zip(np.argsort(ids), study.replayer.base.hardware.devices, strict=True):
         device = int(ids[row])
         actual, (summary, lanes) = activity(spans, device), possible.devices[device]
-        devices.append(describe_device(trace, row, actual, summary, fitted))
+        devices.append(describe_device(trace, spans, row, actual, summary, fitted))
         repeats |= {one.name: describe_repeats(one, actual) for one in possible.repeated if one.device == device}
         glances.append(Glance(device, axis_ns, binned(actual, trace.start_ns, axis_ns), lanes))
     busiest = max(range(len(devices)), key=lambda index: (devices[index].copy_busy_ns, devices[index].kernel_busy_ns))

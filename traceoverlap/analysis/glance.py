@@ -22,6 +22,4 @@ class Glance(NamedTuple):
 def binned(busy: Activity, start_ns: int, axis_ns: int) -> dict[str, Array]:
     edges = start_ns + np.linspace(0, axis_ns, BINS + 1).astype(np.int64)
     lanes = {"upload": busy.directions["upload"], "kernels": busy.kernels} | busy.directions
-    return {
-        name: np.diff(lane.before(edges)) / np.maximum(np.diff(edges), 1) for name, lane in lanes.items() if lane.length
-    }
+    return {name: lane.shares(edges) for name, lane in lanes.items() if lane.length}

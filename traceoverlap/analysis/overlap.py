@@ -96,10 +96,11 @@ def _constants(device: hardware.Device) -> tuple[Constant, ...]:
     return tuple(found)
 
 
-def describe_device(trace: Trace, row: int, actual: Activity, possible: Summary, fitted: hardware.Device) -> Device:
-    """`row` is the device's in the trace's table."""
+def describe_device(
+    trace: Trace, spans: Spans, row: int, actual: Activity, possible: Summary, fitted: hardware.Device
+) -> Device:
+    """`spans` are the recorded ones, and `row` is the device's in the trace's table."""
     device, name = (trace.devices.column(name)[row].as_py() for name in ("id", "name"))
-    spans = recorded_spans(trace)
     here = spans.device == device
     kernels = here & spans.of_kinds(KERNEL_KINDS)
     return Device(

@@ -48,12 +48,12 @@ def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:
         place += np.minimum(program.lane[ops], SM)
         for one in np.unique(place).tolist():
             (device, engine), mine = divmod(one, len(ENGINE_NAMES)), ops[place == one]
-            covered = union(replay.timing.start[mine], replay.timing.end[mine]).before(edges)
+            covered = union(replay.timing.start[mine], replay.timing.end[mine])
             key, took = (ids[device], ENGINE_NAMES[engine]), replay.timing.end[mine] - replay.timing.start[mine]
             if 2 * took[program.has(PAGEABLE)[mine]].sum() > took.sum():
                 pageable.add(key)
             shares = busy.setdefault(key, np.zeros(bins * len(excerpts.parts)))
-            shares[number * bins : (number + 1) * bins] = np.diff(covered) / np.maximum(np.diff(edges), 1)
+            shares[number * bins : (number + 1) * bins] = covered.shares(edges)
         widths += [
             max(span_ns, 1) * max(end - begin, 1) / max(part.length(), 1) for begin, end in pairwise(edges.tolist())
         ]

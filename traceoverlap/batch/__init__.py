@@ -6,14 +6,11 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Unpack
 
 from traceoverlap.analysis import ranks
-from traceoverlap.analysis.study import check_options
-from traceoverlap.api import Options
+from traceoverlap.api import Options, check_before_work
 from traceoverlap.batch.cluster import run_on_cluster
 from traceoverlap.batch.files import find_traces, short_names
 from traceoverlap.batch.local import run_locally
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.replay.calibrate import Overrides
-from traceoverlap.units import parse_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,9 +48,7 @@ def _check(options: Options) -> None:
     """A wrong option is one error, not one for each trace."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"analyze_many() got an unexpected keyword argument '{min(unknown)}'")
-    check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
-    for time in (options.get("start"), options.get("end")):
-        parse_time(time or 0)
+    check_before_work(options)
 
 
 def analyze_many(

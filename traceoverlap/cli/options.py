@@ -34,6 +34,21 @@ def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
 
 
+def add_nsys_path(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--nsys", metavar="PATH", type=Path, help="the nsys to use (default: search for one)")
+
+
+def add_nsys_options(parser: argparse.ArgumentParser, example: str) -> None:
+    add_nsys_path(parser)
+    parser.add_argument(
+        "--nsys-option",
+        metavar="OPTION",
+        action="append",
+        default=[],
+        help=f"pass an option to 'nsys profile', as in --nsys-option={example}; may be repeated",
+    )
+
+
 def add_json_flag(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -12,6 +12,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from traceoverlap.cli.options import add_nsys_options
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.units import format_bytes, printable
 
@@ -31,14 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nvtx", metavar="NAME", help="analyse only the NVTX ranges with this name")
     parser.add_argument("--no-analyze", action="store_true", help="only record")
     parser.add_argument("--call-stacks", action="store_true", help="record each CUDA call's stack; slows the host")
-    parser.add_argument("--nsys", metavar="PATH", type=Path, help="the nsys to use (default: search for one)")
-    parser.add_argument(
-        "--nsys-option",
-        metavar="OPTION",
-        action="append",
-        default=[],
-        help="pass an option to 'nsys profile', as in --nsys-option=--duration=10; may be repeated",
-    )
+    add_nsys_options(parser, "--duration=10")
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER, help="the program and its arguments")
 
 

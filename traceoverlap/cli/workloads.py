@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from traceoverlap.cli.options import add_nsys_path
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.units import format_time
 
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     runner.add_argument("--set", metavar="SIZE=N", action="append", default=[], help="change a size; may be repeated")
     runner.add_argument("--force", action="store_true", help="replace traces that FOLDER already holds")
-    runner.add_argument("--nsys", metavar="PATH", type=Path, help="the nsys to use (default: search for one)")
+    add_nsys_path(runner)
 
 
 def run(args: argparse.Namespace) -> int:

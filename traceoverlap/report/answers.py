@@ -13,6 +13,8 @@ from traceoverlap.report.terminal import format_range, labelled, plain_table, sh
 from traceoverlap.trace import column, labels
 from traceoverlap.units import counted, format_bytes, format_instant, format_time, printable
 
+Answer = Prediction | Sweep | Explanation
+
 _BAR = 30
 _MOST_ROWS = 15
 
@@ -31,7 +33,7 @@ def _change(before_ns: int, after_ns: int) -> str:
     return f"{ratio:.3g}x as fast" if ratio > 1 else f"{1 / ratio:.3g}x as slow"
 
 
-def prediction_parts(answer: Prediction) -> Iterator[RenderableType]:
+def _prediction_parts(answer: Prediction) -> Iterator[RenderableType]:
     fixes = ", ".join(answer.fixes)
     if len(answer.unchanged) == len(answer.fixes):
         yield text(f"With {fixes}: nothing to change, so the run stays at {format_time(answer.wall_ns)}.", "bold")
@@ -47,7 +49,7 @@ def prediction_parts(answer: Prediction) -> Iterator[RenderableType]:
     yield _footer(answer)
 
 
-def sweep_parts(answer: Sweep) -> Iterator[RenderableType]:
+def _sweep_parts(answer: Sweep) -> Iterator[RenderableType]:
     best = next(point for point in answer.points if point.count == answer.best_count)
     yield text(
         f"Best: {counted(best.count, 'chunk')} of {format_bytes(best.chunk_bytes)}, {format_time(best.predicted_ns)} "
@@ -76,7 +78,7 @@ def sweep_parts(answer: Sweep) -> Iterator[RenderableType]:
     yield from ("", table, "", _footer(answer))
 
 
-def explanation_parts(answer: Explanation) -> Iterator[RenderableType]:
+def _explanation_parts(answer: Explanation) -> Iterator[RenderableType]:
     where = f", in range '{answer.nvtx}'" if answer.nvtx else ""
     yield text(f"Op {answer.op}, {answer.what}, started {format_time(answer.waited_ns)} after its call{where}.", "bold")
     if answer.unexplained_ns:
@@ -90,11 +92,14 @@ def explanation_parts(answer: Explanation) -> Iterator[RenderableType]:
         yield text("The chain goes on: ask about the last operation that it names.", "dim")
 
 
-def print_answer(answer: Prediction | Sweep | Explanation) -> None:
+def answer_parts(answer: Answer) -> Iterator[RenderableType]:
     if isinstance(answer, Prediction):
-        show(*prediction_parts(answer))
-    else:
-        show(*(sweep_parts(answer) if isinstance(answer, Sweep) else explanation_parts(answer)))
+        return _prediction_parts(answer)
+    return _sweep_parts(answer) if isinstance(answer, Sweep) else _explanation_parts(answer)
+
+
+def print_answer(answer: Answer) -> None:
+    show(*answer_parts(answer))
 
 
 def print_critical_path(path: pa.Table) -> None:

@@ -12,13 +12,11 @@ from itertools import takewhile
 from rich.console import Console, RenderableType
 
 from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.result import Explanation, Finding, Prediction, Result, Sweep
-from traceoverlap.report.answers import explanation_parts, prediction_parts, sweep_parts
+from traceoverlap.analysis.result import Explanation, Finding, Result, Sweep
+from traceoverlap.report.answers import Answer, answer_parts
 from traceoverlap.report.terminal import format_range
 from traceoverlap.report.text import describe_overlap, locate, render_diagnosis, trust_rows
 from traceoverlap.units import format_bytes, format_instant, format_time, printable
-
-Answer = Prediction | Sweep | Explanation
 
 _WIDTH = 100
 GOOD, POOR, UNSURE, PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
@@ -35,18 +33,12 @@ def as_text(parts: Iterable[RenderableType]) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
-def _parts(answer: Answer) -> Iterable[RenderableType]:
-    if isinstance(answer, Prediction):
-        return prediction_parts(answer)
-    return sweep_parts(answer) if isinstance(answer, Sweep) else explanation_parts(answer)
-
-
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     return as_text(render_diagnosis(diagnosis, _WIDTH, unicode=True, verbose=False))
 
 
 def answer_text(answer: Answer) -> str:
-    return as_text(_parts(answer))
+    return as_text(answer_parts(answer))
 
 
 def _words(text: object) -> str:
@@ -146,7 +138,7 @@ def findings_html(result: Result) -> str:
 
 def headline_html(answer: Answer) -> str:
     """The sentences that the terminal prints first."""
-    return html_block(html_banner(PLAIN, *map(str, takewhile(lambda part: part != "", _parts(answer)))))
+    return html_block(html_banner(PLAIN, *map(str, takewhile(lambda part: part != "", answer_parts(answer)))))
 
 
 def _chain(answer: Explanation) -> str:

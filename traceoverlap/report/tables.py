@@ -11,7 +11,7 @@ from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.ranges import innermost_range
 from traceoverlap.analysis.result import Finding, PlanStep, Result
 from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.timeline import recorded_timeline
+from traceoverlap.analysis.timeline import Timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.schema import NAME, Memory, OpKind
 from traceoverlap.trace import Array, column, labels
@@ -121,7 +121,7 @@ def _op_ids(study: Study) -> pa.Array:
     ops = study.trace.ops
     correlation = column(ops, "correlation")
     ids = pa.array(correlation, mask=(correlation == 0) | (study.recording.step_of_op < 0)).cast(pa.string())
-    if not several_processes(study):
+    if not several_processes(study.trace):
         return ids
     pids = pa.array(pick(column(study.trace.streams, "pid"), column(ops, "stream"))).cast(pa.string())
     return pc.binary_join_element_wise(pids, ids, ":")
@@ -134,16 +134,15 @@ def range_column(study: Study, issued: Array) -> pa.Array:
     return named_column(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
 
 
-def operations_table(study: Study) -> pa.Table:
-    ops, waits, ids = study.trace.ops, recorded_timeline(study).waits, _op_ids(study)
-    issued, start, end = column(waits, "issued_ns"), column(ops, "start_ns"), column(ops, "end_ns")
-    memory, blocker, known = column(ops, "memory"), column(waits, "blocker"), study.recording.step_of_op >= 0
-    columns = {
-        "op": ids,
+def op_columns(timeline: Timeline) -> dict[str, Any]:
+    """The columns that a notebook's table of operations and an exported one have in common."""
+    ops = timeline.trace.ops
+    issued, start, end = column(timeline.waits, "issued_ns"), column(ops, "start_ns"), column(ops, "end_ns")
+    memory = column(ops, "memory")
+    return {
         "kind": named_column(column(ops, "kind"), KINDS),
         "name": named_column(column(ops, "name"), labels(ops)),
         "device": column(ops, "device"),
-        "stream": pick(column(study.trace.streams, "id"), column(ops, "stream")),
         "bytes": column(ops, "bytes"),
         "memory": named_column(np.where(memory == Memory.NONE, -1, memory), MEMORIES),
         "issued_ns": issued,
@@ -151,8 +150,18 @@ def operations_table(study: Study) -> pa.Table:
         "end_ns": end,
         "waited_ns": start - issued,
         "duration_ns": end - start,
+    }
+
+
+def operations_table(study: Study) -> pa.Table:
+    timeline, ids = recorded_timeline(study), _op_ids(study)
+    waits, known = timeline.waits, study.recording.step_of_op >= 0
+    blocker = column(waits, "blocker")
+    columns = op_columns(timeline) | {
+        "op": ids,
+        "stream": pick(column(study.trace.streams, "id"), column(study.trace.ops, "stream")),
         "rule": named_column(np.where(known, column(waits, "rule"), -1), labels(waits, "rule")),
         "blocker": ids.take(pa.array(blocker, mask=blocker < 0)),
-        "nvtx": range_column(study, issued),
+        "nvtx": range_column(study, column(waits, "issued_ns")),
     }
     return pa.table(columns, schema=OPERATIONS)

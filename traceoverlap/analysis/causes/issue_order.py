@@ -22,9 +22,8 @@ from traceoverlap.units import counted
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program, timing = study.seen.program, study.seen.timing
-    upload, ops = program.lane == UP, program.action == OP
-    steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == previous(program.stream, ops)))
-    steps = steps[previous(program.stream, ops)[steps] >= 0]
+    upload, before = program.lane == UP, previous(program.stream, program.action == OP)
+    steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == before) & (before >= 0))
     text = (
         f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel "
         "of each stream waited for all of that stream's uploads."

@@ -12,7 +12,7 @@ cannot be cut like that, and the trace does not show which kind yours is.
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns
+from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.chunking import shape_of
 from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
@@ -32,13 +32,13 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    program, timing = study.seen.program, study.seen.timing
+    program = study.seen.program
     steps = np.flatnonzero(is_bulk(program))
     text = (
         f"The data moved in pieces of up to {format_bytes(program.bytes[steps].max())}, so the kernels could not "
         f"start or go on during {format_time(gpu_ns(study, steps))} of copies."
     )
-    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+    return ops_as_suspects(study, steps, text)
 
 
 CAUSE = Cause(

@@ -11,7 +11,7 @@ Windows and WSL2 neither prefetch nor record migrations.
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import FAULTING
 from traceoverlap.replay.catalogue import Fix
@@ -21,13 +21,13 @@ from traceoverlap.units import counted, format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    timing, steps = study.seen.timing, np.flatnonzero(study.seen.program.has(FAULTING))
+    steps = np.flatnonzero(study.seen.program.has(FAULTING))
     faults = int((column(study.trace.ops, "memory") == Memory.FAULTED).sum())
     text = (
         f"{counted(len(steps), 'kernel')} ran for {format_time(gpu_ns(study, steps))} while pages faulted in; "
         f"the window has {counted(faults, 'migration')} that no prefetch asked for."
     )
-    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+    return ops_as_suspects(study, steps, text)
 
 
 CAUSE = Cause(

@@ -11,7 +11,7 @@ GPU scheduling on or off sometimes helps.
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns
+from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import SM
 from traceoverlap.replay.catalogue import Fix
@@ -19,12 +19,12 @@ from traceoverlap.units import counted, format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    timing, steps = study.seen.timing, np.flatnonzero(study.seen.program.lane < SM)
+    steps = np.flatnonzero(study.seen.program.lane < SM)
     text = (
         f"Under {'WSL2' if study.trace.platform == 'wsl' else 'WDDM'}, {counted(len(steps), 'copy', 'copies')} "
         f"({format_time(gpu_ns(study, steps))}) never ran beside a kernel, and ready work waited for its turn."
     )
-    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+    return ops_as_suspects(study, steps, text)
 
 
 CAUSE = Cause(

@@ -13,7 +13,7 @@ pinned and the host stops waiting after each chunk.
 
 import numpy as np
 
-from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns
+from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.describe import stream_id
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import DOWN, RIGID, UP
@@ -42,7 +42,7 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    program, timing = study.seen.program, study.seen.timing
+    program = study.seen.program
     inline = inline_copies(program)
     steps = np.flatnonzero(inline if inline.any() else is_bulk(program))
     streams = len(np.unique(program.stream[steps]))
@@ -52,7 +52,7 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     text = f"{copies} took turns with the kernels in {where}, for {took}."
     if not inline.any():
         text = f"Once the other fixes are made, {copies} ({took}) share their stream with the kernels."
-    return Suspects(steps, timing.start[steps], timing.end[steps], text)
+    return ops_as_suspects(study, steps, text)
 
 
 CAUSE = Cause(

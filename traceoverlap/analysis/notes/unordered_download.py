@@ -41,9 +41,10 @@ def _unordered(study: Study) -> tuple[Array, Array]:
     )
     # So may a host wait for the side stream, an event or the device, if it outlasted the kernel.
     process = study.recording.process[program.thread]
-    wait = previous(process, (program.action == HOST) & program.blocks)[download]
+    last_wait = previous(process, (program.action == HOST) & program.blocks)
+    wait = last_wait[download]
     own_stream_only = (program.wait[wait] == WAIT_STREAM) & (stream[wait] == stream[record])
-    own_stream_only &= previous(process, (program.action == HOST) & program.blocks)[wait] < kernel
+    own_stream_only &= last_wait[wait] < kernel
     found &= ~((wait > kernel) & ~own_stream_only & (timing.leave[wait] >= timing.end[kernel]))
     downloads, first = np.unique(download[found], return_index=True)
     return downloads, kernel[found][first]

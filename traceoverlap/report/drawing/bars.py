@@ -10,7 +10,7 @@ from traceoverlap.graph.neighbours import pick
 from traceoverlap.intervals import union
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
-from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band, shares
+from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band
 from traceoverlap.report.drawing.style import LETTERS_ACROSS, LOOKS, OVERLAP, Scale, Spec, Style, marker
 from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, column, labels
@@ -83,7 +83,7 @@ class Painter:
                 for one in np.flatnonzero(np.bincount(layer.style[here]))
             }
             busy = {style: union(layer.start[mine], layer.end[mine]) for style, mine in groups.items()}
-            parts = {style: shares(spans, edges) for style, spans in busy.items()}
+            parts = {style: spans.shares(edges) for style, spans in busy.items()}
             parts = {style: np.where(part > 0, np.maximum(part, _LEAST_SHARE), 0) for style, part in parts.items()}
             whole, below = np.maximum(sum(parts.values()), 1), np.zeros(len(edges) - 1)
             for style, part in parts.items():
@@ -102,7 +102,7 @@ class Painter:
             top, bottom = lanes.start - 0.5, lanes.stop - 0.5
             named = {"name": "overlap", "legendgroup": "overlap", "zorder": -1}
             if len(both.start) > most // _BARS_PER_BIN and len(rows) > most:
-                share = shares(both, edges := self.stretch.edges)
+                share = both.shares(edges := self.stretch.edges)
                 yield band(self.scale.at(edges), 0 * share + bottom, bottom - share * len(lanes), OVERLAP) | named
             elif both.length:
                 yield boxes(both, top, bottom, self.scale, OVERLAP) | named

@@ -11,7 +11,7 @@ from traceoverlap.analysis.timeline import where_it_shows
 from traceoverlap.intervals import Intervals
 from traceoverlap.report.drawing.bars import Stretch
 from traceoverlap.report.drawing.panels import Panel
-from traceoverlap.report.drawing.shapes import band, boxes, shares
+from traceoverlap.report.drawing.shapes import band, boxes
 from traceoverlap.report.drawing.style import GREY, LETTERS_ACROSS, MUTED, Scale, Spec, cause_colour, tint
 from traceoverlap.units import format_time
 
@@ -52,7 +52,7 @@ def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scal
         shown = spans[finding.cause].intersect(Intervals(np.array([stretch.start_ns]), np.array([stretch.end_ns])))
         text = f"<b>{finding.title}</b><br>shows here; {format_time(finding.lost_ns)} lost in all"
         if run.aggregated and len(shown.start) > _MOST_BOXES:
-            share = shares(shown, edges := stretch.edges)
+            share = shown.shares(edges := stretch.edges)
             share = np.where(share > 0, np.maximum(share, 0.1), 0)
             traces.append(band(scale.at(edges), 0 * share + lane + 0.25, lane + 0.25 - share / 2, colour, text))
         elif shown.length:

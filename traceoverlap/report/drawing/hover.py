@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.analysis.why import BECAUSE
 from traceoverlap.report.drawing.lanes import stream_names
@@ -36,7 +37,7 @@ def _op_titles(trace: Trace, rows: Array) -> list[str]:
 def _op_places(trace: Trace, rows: Array) -> list[str]:
     """The stream, and the id that ``why`` takes."""
     pids, places = column(trace.streams, "pid"), []
-    several = bool((pids != pids[:1]).any())
+    several = several_processes(trace)
     names = stream_names(trace, column(trace.ops, "stream")[rows])
     for name, (stream, correlation) in zip(names, _values(trace.ops, rows, "stream", "correlation"), strict=True):
         process = f"{pids[stream]}:" if several else ""

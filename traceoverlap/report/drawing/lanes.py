@@ -162,10 +162,14 @@ def _ops(trace: Trace, view: View, names: list[str]) -> tuple[Layer, dict[int, r
     return _layer(trace, "ops", lane, style), devices
 
 
+def check_view(view: str) -> None:
+    if view not in VIEWS:
+        raise TraceOverlapError(f"A timeline has no view {view!r}. Choose from: {', '.join(VIEWS)}.")
+
+
 def sort_into_lanes(timeline: Timeline, view: View) -> Lanes:
     """From the top: NVTX ranges, host threads, then each device's streams or engines."""
-    if view not in VIEWS:
-        raise TraceOverlapError(f"A timeline has no view '{view}'. Choose from: {', '.join(VIEWS)}.")
+    check_view(view)
     names: list[str] = []
     ranges, calls = _ranges(timeline.trace, names), _calls(timeline.trace, names)
     return Lanes(timeline, names, ranges, calls, *_ops(timeline.trace, view, names))

@@ -65,8 +65,3 @@ def busy_band(x: Array, lane: int, below: Array, share: Array, style: Style, tex
     floor, look = lane + HEIGHT / 2, LOOKS[style]
     spec = band(x, floor - HEIGHT * below, floor - HEIGHT * (below + share), look.fill, text)
     return spec | {"legendgroup": look.name} | ({"fillpattern": hatching(look)} if look.hatched else {})
-
-
-def shares(spans: Intervals, edges: Array) -> Array:
-    share: Array = np.diff(spans.before(edges)) / np.maximum(np.diff(edges), 1)
-    return share

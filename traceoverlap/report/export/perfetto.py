@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
@@ -44,7 +45,7 @@ def _quoted(table: pa.Table, name: str = "name") -> list[str]:
 def _stream_tracks(trace: Trace) -> tuple[Array, list[str]]:
     """Each operation's owner, and the owners' names: the streams by GPU, then each GPU's migrations."""
     streams, gpus = trace.streams.to_pylist(), np.sort(column(trace.devices, "id"))
-    several = len({one["pid"] for one in streams}) > 1
+    several = several_processes(trace)
     order = sorted(range(len(streams)), key=lambda row: [streams[row][key] for key in ("device", "pid", "id")])
     names = [
         f"Stream {one['id']} (GPU {one['device']}"

@@ -10,8 +10,8 @@ import pyarrow as pa
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.report.tables import KINDS, MEMORIES, documented_schema, named_column, range_column
-from traceoverlap.schema import NAME, Memory
+from traceoverlap.report.tables import documented_schema, named_column, op_columns, range_column
+from traceoverlap.schema import NAME
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import printable
 
@@ -44,24 +44,13 @@ def _or_null(values: Array) -> pa.Array:
 
 def _rows(title: str, timeline: Timeline, ranges: pa.Array) -> pa.Table:
     ops, waits, streams = timeline.trace.ops, timeline.waits, timeline.trace.streams
-    issued, start, end = column(waits, "issued_ns"), column(ops, "start_ns"), column(ops, "end_ns")
-    stream, memory = column(ops, "stream"), column(ops, "memory")
-    columns = {
+    stream = column(ops, "stream")
+    columns = op_columns(timeline) | {
         "timeline": named_column(np.zeros(ops.num_rows, np.int8), [title]),
         "row": np.arange(ops.num_rows),
-        "kind": named_column(column(ops, "kind"), KINDS),
-        "name": named_column(column(ops, "name"), labels(ops)),
         "process": _or_null(pick(column(streams, "pid"), stream)),
-        "device": column(ops, "device"),
         "stream": _or_null(pick(column(streams, "id"), stream)),
         "correlation": column(ops, "correlation"),
-        "bytes": column(ops, "bytes"),
-        "memory": named_column(np.where(memory == Memory.NONE, -1, memory), MEMORIES),
-        "issued_ns": issued,
-        "start_ns": start,
-        "end_ns": end,
-        "waited_ns": start - issued,
-        "duration_ns": end - start,
         "rule": named_column(column(waits, "rule"), labels(waits, "rule")),
         "blocker_row": _or_null(column(waits, "blocker")),
         "nvtx": ranges,
