@@ -317,3 +317,17 @@ def test_a_window_in_mid_run_keeps_the_stream_waits_that_were_queued_before_it(t
         run.export.record((at + 16) * US, event=2, stream=15)
     result = run.analyze(start="2200us", end="7300us")
     assert (causes(result), result.confidence) == (["shallow-buffering"], "high")
+
+
+@pytest.mark.parametrize(("downloads", "kept"), [(True, True), (False, False)])
+def test_the_waits_that_turn_a_ring_of_three_stages_are_needed(tmp_path, downloads, kept):
+    run = Run(tmp_path)
+    for at in range(0, 6 * 1_100, 1_100):
+        run.copy(UP, at, at + 7, at + 1_007, 14)
+        run.kernel(at + 10, at + 17, at + 417, 15)
+        if downloads:
+            run.copy(DOWN, at + 20, at + 27, at + 227, 16)
+        run.wait("cudaDeviceSynchronize", at + 30, at + 1_012)
+    result = run.analyze()
+    assert not result.whatif("no-sync").unchanged
+    assert bool(result.whatif("no-sync=keep-needed").unchanged) == kept
