@@ -33,9 +33,10 @@ def published():
 def describe_type(kind, definitions):
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
     if is_dataclass(kind):
-        define(kind, definitions)
+        if kind.__name__ not in definitions:  # a result holds results
+            define(kind, definitions)
         return {"$ref": f"#/$defs/{kind.__name__}"}
-    if origin is types.UnionType:
+    if origin in (types.UnionType, typing.Union):
         if all(part in PLAIN for part in parts):
             return {"type": [PLAIN[part] for part in parts]}
         return {"anyOf": [describe_type(part, definitions) for part in parts]}
@@ -49,10 +50,10 @@ def describe_type(kind, definitions):
 
 def define(record, definitions):
     """The class's docstring and the comments on its fields become descriptions."""
-    source, hints = inspect.getsource(record), typing.get_type_hints(record)
+    source, hints = "".join(map(inspect.getsource, filter(is_dataclass, record.__mro__))), typing.get_type_hints(record)
     comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", source, re.MULTILINE))
     properties = dict(VERSION) if issubclass(record, Document) else {}
-    about = {"description": " ".join(record.__doc__.split())} if '"""' in source else {}
+    about = {"description": " ".join(record.__doc__.split())} if '"""' in inspect.getsource(record) else {}
     definitions[record.__name__] = {**about, "type": "object", "properties": properties}
     for name in (field.name for field in fields(record) if not field.name.startswith("_")):
         properties[name] = describe_type(hints[name], definitions)

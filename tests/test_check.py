@@ -65,7 +65,7 @@ def test_unexplained_time_counts_as_lost_when_confidence_is_low(tmp_path, capsys
     assert "0.0% of the run is lost (0 ns) and 50.0% is unexplained" in out
     status, out, _ = run(capsys, "check", stalled, "--forbid", "host-sync")
     assert status == 0
-    assert "a cause may have gone unseen" in out
+    assert "A cause may have gone unseen" in out
 
 
 @pytest.mark.parametrize("copy_ns", [0, 1000])

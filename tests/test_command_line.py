@@ -40,8 +40,8 @@ def test_help_loads_no_heavy_package():
     ("typed", "offered"),
     [
         ("com", {"compare", "completion"}),
-        ("check --m", {"--max-lost", "--min-overlap"}),
-        ("check --forbid host-", {"host-sync"}),
+        ("check --m", {"--max-lost", "--max-idle", "--min-overlap"}),
+        ("check --forbid host-", {"host-sync", "host-stall"}),
         ("export --format p", {"perfetto", "parquet"}),
         ("explain pageable-", {"pageable-memory"}),
         ("demo one_stream-", {"one_stream-faulty", "one_stream-fixed"}),

@@ -22,7 +22,8 @@ def statuses(comparison):
 
 
 def test_a_fix_that_worked(pair):
-    comparison = traceoverlap.compare(*pair)
+    assert traceoverlap.compare(*pair).predicted_ns is None  # it does not guess what was changed
+    comparison = traceoverlap.compare(*pair, fix="streams")
     assert (comparison.outcome, comparison.same_work, comparison.warnings) == ("faster", True, ())
     assert comparison.wall_change_ns == -14 * MS
     assert comparison.speedup == pytest.approx(2.4, rel=0.001)
@@ -47,15 +48,16 @@ def test_a_run_against_itself_has_no_change_and_no_prediction(pair):
 def test_the_prediction_is_that_of_whatif_for_the_fix_that_was_made(tmp_path):
     runs = (chunked(chunks=40, streams=streams).write(tmp_path / f"{streams}.sqlite") for streams in (1, 4))
     before, after = (traceoverlap.analyze(one, duplex=1) for one in runs)  # made-up copies do not slow each other
-    comparison = traceoverlap.compare(before, after)
-    assert comparison.predicted_ns == before.whatif([change.fix for change in comparison.causes]).predicted_ns
+    comparison = traceoverlap.compare(before, after, fix="streams")
+    assert comparison.predicted_ns == before.whatif("streams").predicted_ns
     assert comparison.predicted_ns == pytest.approx(after.wall_ns, rel=0.1)
     assert comparison.before is before
     assert comparison.next_step.startswith("Nothing worth fixing is left")
 
 
-def test_only_the_causes_that_went_are_predicted(shared_trace):
-    comparison = traceoverlap.compare(*map(shared_trace, ("lab/pageable_and_sync", "lab/device_sync")), nvtx="run")
+def test_only_the_fix_that_was_made_is_predicted(shared_trace):
+    runs = map(shared_trace, ("lab/pageable_and_sync", "lab/device_sync"))
+    comparison = traceoverlap.compare(*runs, nvtx="run", fix="pin")
     assert statuses(comparison) == {"pageable-memory": "went", "host-sync": "stayed"}
     assert comparison.predicted_ns == pytest.approx(comparison.after.wall_ns, rel=0.05)
     assert comparison.predicted_ns > 2 * comparison.before.possible_ns
@@ -101,8 +103,8 @@ def test_no_lab_pair_is_taken_for_different_work(shared_trace):
 
 
 def test_an_unexplained_run_is_a_warning(pair, tmp_path):
-    comparison = traceoverlap.compare(pair[0], chunked(stall_ns=20 * MS).write(tmp_path / "stalled.sqlite"))
-    assert comparison.warnings[0].startswith("After: the replay misses the run by 45%")
+    comparison = traceoverlap.compare(pair[0], chunked(stall_ns=20 * MS).write(tmp_path / "stalled.sqlite"), nvtx="run")
+    assert comparison.warnings[0].startswith("After: The replay is 45% shorter")
 
 
 def test_options_that_would_be_ignored_are_refused(pair):
@@ -123,7 +125,7 @@ def test_the_command_prints_text_and_json(pair, capsys):
 
 def test_the_page_has_both_timelines_and_names_stay_text(pair, tmp_path, capsys):
     other, page = chunked(name=HOSTILE).write(tmp_path / "other.sqlite"), tmp_path / "change.html"
-    status, out, _ = run(capsys, "compare", pair[1], other, "--html", page)
+    status, out, _ = run(capsys, "compare", pair[1], other, "--nvtx", "run", "--html", page)
     text = page.read_text(encoding="utf-8")
     assert status == 0
     assert "Before: 10.0 ms" in text

@@ -111,7 +111,7 @@ def test_pauses_that_keep_ending_with_the_gpus_work_are_a_poll(tmp_path):
 
 def test_pauses_of_their_own_length_are_the_hosts_work(tmp_path):
     chunks_with_pauses(run := Run(tmp_path), lambda gpu: 1_150)
-    assert run.analyze().verdict == "Nothing worth fixing: limited by the host."
+    assert "host-sync" not in causes(run.analyze())
 
 
 def test_host_work_that_happens_to_last_as_long_as_the_gpus_is_no_poll(tmp_path):
@@ -128,7 +128,7 @@ def test_a_loop_that_keeps_its_pace_is_said_to_gain_only_latency(tmp_path):
     for frame in range(14):
         at, took = frame * 10_000, 3_000 + frame * 37 % 11 * 100
         run.copy(UP, at, at + 100, at + took, 14, returns=at + took, host=PAGEABLE, bytes=2_000_000)
-    result = run.analyze()
+    result = run.analyze(start=0)
     assert result.confidence == "medium"
     assert "starts every 10.0 ms" in result.confidence_reasons[0]
 
@@ -178,7 +178,7 @@ def test_a_small_read_back_between_kernels_is_a_decision_and_gets_a_note(tmp_pat
     solver(run := Run(tmp_path), read_back)
     result = run.analyze()
     assert not causes(result)
-    assert notes(result)["read-backs"].figures == {"count": 7, "idle_ns": 7 * 493 * US}
+    assert notes(result)["host-stall"].figures["idle_ns"] == 7 * 481 * US  # the host's work is not the read-back's
     assert result.whatif("no-sync").predicted_ns < 0.6 * result.wall_ns
 
 

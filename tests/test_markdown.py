@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from runs import HOSTILE, chunked, run
 
-from traceoverlap.report.markdown import inert
+from traceoverlap.report.document import Report, Table
+from traceoverlap.report.markdown import inert, report_markdown
 from traceoverlap.units import printable
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -43,8 +44,8 @@ def test_the_summary_has_the_verdict_the_findings_and_the_plan(tmp_path, capsys)
     assert status == 0
     assert page.startswith("<h3>")
     assert "<code>single-stream</code>" in page
-    assert ">1. streams" in page
-    assert page.count("<table>") == 2
+    assert ">streams</td>" in page
+    assert page.count("<table>") == 1
 
 
 @pytest.mark.parametrize("command", ["analyze", "many", "compare"])
@@ -61,5 +62,8 @@ def test_names_from_a_trace_or_a_file_stay_text(tmp_path, capsys, command):
     assert status == 0
     assert "`@octocat`" in out
     assert_inert(out.rpartition("_traceoverlap")[0])
-    if command == "analyze":
-        assert ">8.00 ms</td>" in PARSER.render(out)  # the bar in the GPU's name has not shifted the cells
+
+
+def test_a_bar_in_a_name_does_not_shift_the_cells():
+    page = PARSER.render(report_markdown(Report("", "plain", body=[Table(["name", ">time"], [[HOSTILE, "8 ms"]])])))
+    assert ">8 ms</td>" in page

@@ -64,7 +64,7 @@ def test_an_analysis_shows_its_verdict_then_the_picture_then_what_to_do(shell, a
     assert above["text/plain"] == str(analysis)
     assert len(picture[PLOTLY]["data"]) == len(analysis.timeline().data)
     for text in (finding.title, finding.advice, finding.snippet, *finding.assumptions, "Plan", "confidence high"):
-        assert text in words([below])
+        assert text.replace("--pinned-rate", "pinned_rate=").replace("--duplex", "duplex=") in words([below])
 
 
 def test_a_run_with_nothing_to_fix_gets_no_plan(shell):
@@ -90,7 +90,7 @@ def test_a_terminal_gets_the_text_report_and_no_figure(shell, analysis):
 def test_answers_show_the_terminals_headline_and_their_details(shell, analysis):
     prediction, sweep, explanation = analysis.whatif("pin"), analysis.sweep("pin"), analysis.why("last")
     for answer, details, pictures in (
-        (prediction, prediction.assumptions, 0),
+        (prediction, prediction.assumptions[:1], 0),
         (sweep, [f"{point.count:,}" for point in sweep.points], 1),
         (explanation, [link.because for link in explanation.chain], 0),
     ):

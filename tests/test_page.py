@@ -1,6 +1,7 @@
 """What the HTML report holds. test_page_browser.py uses it in Chromium."""
 
 import base64
+import html
 import json
 import random
 import re
@@ -27,7 +28,7 @@ def test_the_page_is_written_beside_the_json_and_replaces_nothing_unasked(tmp_pa
     trace, page = serial().write(tmp_path / "run.sqlite"), tmp_path / "run.html"
     command = ["analyze", str(trace), "--json", "--html", str(page)]
     assert main(command) == 0
-    assert json.loads(capsys.readouterr().out)["verdict"] in page.read_text(encoding="utf-8")
+    assert json.loads(capsys.readouterr().out)["steady"]["verdict"] in html.unescape(page.read_text(encoding="utf-8"))
     page.write_text("mine")
     assert main(command) == 2
     assert page.read_text() == "mine"
@@ -54,7 +55,7 @@ def test_the_same_trace_gives_the_same_page(tmp_path):
 
 
 def test_every_set_of_many_fixes_has_its_picture_and_the_plans_time(tmp_path):
-    diagnosis = diagnosed(tangled(), tmp_path)
+    diagnosis = diagnosed(tangled(), tmp_path).leading
     page, causes = render_page(diagnosis), [finding.cause for finding in diagnosis.result.findings]
     scenes, ticked = scenes_of(page), 0
     assert len(scenes["replays"]) == 2 ** len(causes) >= 64

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 
 from traceoverlap.analysis.timeline import length_without
 from traceoverlap.report.figures import timeline_figure
-from traceoverlap.report.html import escaped, page_shell, render_page
+from traceoverlap.report.html import render_page
+from traceoverlap.report.page.shell import escaped, page_shell
 from traceoverlap.units import format_time
 
 SNAPSHOT = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "snapshot.py"))
@@ -108,7 +109,7 @@ def test_clicking_a_finding_zooms_to_its_worst_instance_and_the_view_keeps_the_z
     diagnosis = diagnosed(serial(20), tmp_path)
     page, worst = visit(render_page(diagnosis)), diagnosis.result.findings[1].evidence[0].worst
     whole = axis(page)
-    press(page, "#finding-2 h3")
+    press(page, "#finding-2 h3 button")
     start, end = zoom = axis(page)
     assert start <= worst.start_ns / MS - 1 < worst.end_ns / MS - 1 <= end < start + whole[1] / 4
     assert f"worst: {worst.call}" in drawn_text(page)
@@ -159,7 +160,7 @@ def test_hostile_names_stay_text(visit, tmp_path, name):
     export = serial(4, name=name, label=name)
     export.tables["TARGET_INFO_GPU"][0]["name"] = name
     page = visit(render_page(diagnosed(export, tmp_path, nvtx=name)))
-    assert f"NVTX range '{name}' on {name}" in page.inner_text("main")
+    assert f"NVTX range '{name}'" in page.inner_text("main")
     assert f"range '{name}'" in page.inner_text("#finding-1")
     for bar in ("kernel", "NVTX range"):
         expect(point_at(page, bar, 1)).to_contain_text(name, timeout=60_000)

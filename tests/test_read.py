@@ -348,7 +348,9 @@ def test_only_diagnostics_that_matter_become_warnings_in_our_own_words(read):
     assert read(export).warnings == ()
     export.call("cudaMallocManaged_v6000", 0, 10)
     export.row("DIAGNOSTIC_EVENT", severity=2, text="Not all CUDA events might have been collected. See /home/me/log")
-    lost, managed = read(export).warnings
+    assert len(read(export).warnings) == 1  # nothing shows that an event is missing
+    export.call("cudaLaunchKernel_v7000", 1500, 1510)
+    lost, managed, *_ = read(export).warnings
     assert "lost CUDA events" in lost
     assert "managed memory" in managed
     assert "/" not in lost + managed

@@ -38,7 +38,7 @@ def printed(capsys, *words, status=0):
 
 def test_the_report_leads_with_the_verdict_fits_a_screen_and_ends_with_the_plan(trace, capsys):
     lines = printed(capsys, "analyze", trace).splitlines()
-    assert lines[0].startswith("48.7 ms could be ")
+    assert lines[0].startswith("8 steps of 6.09 ms could take ")
     assert "overlap 0 ns (0%), possible" in lines[1]
     assert [line.split()[0] for line in lines if "upload   |" in line] == ["actual", "possible"]
     assert any(line.startswith("1. Copies go through pageable memory") for line in lines)

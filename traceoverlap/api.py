@@ -7,13 +7,22 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypedDict
 
-from traceoverlap.analysis.diagnose import diagnose
 from traceoverlap.analysis.predict import predict, sweep_chunks
-from traceoverlap.analysis.study import Study, check_options, study_trace
+from traceoverlap.analysis.steady.phases import diagnose_run
+from traceoverlap.analysis.study import Study, check_options, steady_part, study_trace
 from traceoverlap.analysis.why import explain_op
 from traceoverlap.nsys.read import read_trace
 from traceoverlap.replay.calibrate import Overrides
-from traceoverlap.results import Analysis, Explanation, Prediction, Sweep, read_fixes
+from traceoverlap.results import (
+    Analysis,
+    Explanation,
+    Prediction,
+    Sweep,
+    as_analysis,
+    as_prediction,
+    as_sweep,
+    read_fixes,
+)
 from traceoverlap.trace import Selection, Trace
 from traceoverlap.units import parse_time
 
@@ -29,6 +38,7 @@ class Options(TypedDict, total=False):
     start: str | int | None
     end: str | int | None
     device: int | None
+    steady: bool
     framework: str | None
     pinned_rate: float | None
     duplex: float | None
@@ -49,11 +59,13 @@ def read(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     progress: Callable[[str], None] | None = None,
 ) -> Trace:
     """Read a window of a trace into Arrow tables, without analysing it. The arguments are those of `analyze`."""
     start_ns, end_ns = (None if time is None else parse_time(time) for time in (start, end))
-    return read_trace(path, Selection(nvtx, start_ns, end_ns, device), progress=progress)
+    trace = read_trace(path, Selection(nvtx, start_ns, end_ns, device), progress=progress)
+    return steady_part(trace) if steady else trace
 
 
 def _study(
@@ -62,6 +74,7 @@ def _study(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
@@ -72,7 +85,7 @@ def _study(
     trace = read(path, nvtx=nvtx, start=start, end=end, device=device, progress=progress)
     if progress:
         progress("Building the dependency graph")
-    return study_trace(trace, framework, overrides)
+    return study_trace(trace, framework, overrides, steady)
 
 
 def analyze(
@@ -82,6 +95,7 @@ def analyze(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
@@ -96,6 +110,7 @@ def analyze(
         nvtx: look only at the span of the NVTX ranges with this name.
         start, end: look only between these times on the trace's clock: ``"1.5s"``, ``"200ms"``, or nanoseconds.
         device: look only at this GPU.
+        steady: look only at the steps that repeat, without set-up and warm-up. Otherwise they are in ``.steady``.
         framework: ``cuda``, ``numba``, ``cupy``, ``pytorch`` or ``tensorrt``, if it is not the one recognised.
         pinned_rate: the link's pinned rate in GB/s, instead of the measured or assumed one.
         duplex: how many times slower a pinned copy is while the other direction is active.
@@ -104,9 +119,9 @@ def analyze(
     Raises:
         TraceOverlapError: the file or an argument is unusable; the message says why and what to do.
     """
-    study = _study(path, nvtx, start, end, device, framework, pinned_rate, duplex, progress)
-    diagnosis = diagnose(study, progress or (lambda stage: None))
-    return Analysis(**vars(diagnosis.result), _diagnosis=diagnosis, _path=Path(path).absolute())
+    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
+    diagnosis = diagnose_run(study, progress or (lambda stage: None))
+    return as_analysis(diagnosis, Path(path).absolute())
 
 
 def whatif(
@@ -117,6 +132,7 @@ def whatif(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
@@ -124,8 +140,8 @@ def whatif(
 ) -> Prediction:
     """Predict a trace's window under fixes such as ``"pin,streams=2"``. The options are those of `analyze`."""
     parsed = read_fixes(fixes)
-    study = _study(path, nvtx, start, end, device, framework, pinned_rate, duplex, progress)
-    return Prediction(**vars(predict(study, parsed)))
+    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
+    return as_prediction(predict(study, parsed))
 
 
 def sweep(
@@ -136,6 +152,7 @@ def sweep(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
@@ -143,8 +160,8 @@ def sweep(
 ) -> Sweep:
     """Predict a trace's window for each number of chunks. The options are those of `analyze`."""
     parsed = read_fixes(fixes, required=False)
-    study = _study(path, nvtx, start, end, device, framework, pinned_rate, duplex, progress)
-    return Sweep(**vars(sweep_chunks(study, parsed)))
+    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
+    return as_sweep(sweep_chunks(study, parsed))
 
 
 def why(
@@ -155,11 +172,12 @@ def why(
     start: str | int | None = None,
     end: str | int | None = None,
     device: int | None = None,
+    steady: bool = False,
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Explanation:
     """Give the chain of rules and operations that held an operation back. The options are those of `analyze`."""
-    study = _study(path, nvtx, start, end, device, framework, pinned_rate, duplex, progress)
+    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
     return Explanation(**vars(explain_op(study, str(op))))

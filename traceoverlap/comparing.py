@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -12,7 +13,9 @@ from traceoverlap.analysis.timeline import recorded_timeline
 from traceoverlap.api import Options, analyze
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import save_text
-from traceoverlap.results import Analysis
+from traceoverlap.report.document import for_python
+from traceoverlap.report.wording.comparison import comparison_report
+from traceoverlap.results import Analysis, read_fixes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -30,6 +33,7 @@ class Comparison(plain.Comparison):
 
     before: Analysis
     after: Analysis
+    steady: Comparison | None = field(default=None, kw_only=True)
 
     def timeline(self) -> Figure:
         """Draw both recorded runs on one time axis, as a plotly figure."""
@@ -40,36 +44,45 @@ class Comparison(plain.Comparison):
 
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
-        from traceoverlap.report.comparison import comparison_page
+        from traceoverlap.report.html import comparison_page
 
         inputs = [self.before._path, self.after._path]
-        save_text(Path(path), lambda: comparison_page(self, self.timeline()), force=force, inputs=inputs)
+        save_text(
+            Path(path), lambda: comparison_page(self, (self.steady or self).timeline()), force=force, inputs=inputs
+        )
 
     def __repr__(self) -> str:
-        return f"<Comparison: {self.verdict}>"
+        return f"<Comparison: {(self.steady or self).verdict}>"
 
     def __str__(self) -> str:
-        from traceoverlap.report.comparison import comparison_text
+        from traceoverlap.report.terminal import report_text
 
-        return comparison_text(self)
+        return report_text(for_python(comparison_report(self)))
 
     def _ipython_display_(self) -> None:
-        from traceoverlap.notebook import show_parts
-        from traceoverlap.report.comparison import changes_html, verdict_html
+        from traceoverlap.notebook import show_report
 
-        show_parts(str(self), verdict_html(self), self.timeline, changes_html(self))
+        show_report(for_python(comparison_report(self)), str(self), (self.steady or self).timeline)
 
 
-def compare(before: _Run, after: _Run, **options: Unpack[Options]) -> Comparison:
+def _as_comparison(found: plain.Comparison, before: Analysis, after: Analysis) -> Comparison:
+    steady = found.steady and _as_comparison(found.steady, before.steady or before, after.steady or after)
+    return Comparison(**vars(replace(found, before=before, after=after, steady=steady)))
+
+
+def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **options: Unpack[Options]) -> Comparison:
     """Say whether a fix worked: the change in time and overlap, the causes that went, and what to do next.
 
     Args:
         before, after: each a trace's path, or what `analyze` returned for it.
+        fix: what was changed, such as ``"pin,no-sync"``, to set its prediction beside the measured time.
         options: those of `analyze`, for each run that is given as a path. For two different windows, analyse first.
     """
-    chosen = [name for name, value in options.items() if value is not None and name != "progress"]
+    fixes = read_fixes(fix, required=False)
+    chosen = [
+        name for name, value in options.items() if value is not None and value is not False and name != "progress"
+    ]
     if chosen and isinstance(before, Analysis) and isinstance(after, Analysis):
         raise TraceOverlapError(f"Both runs are analysed already, so {chosen[0]} has no effect. Pass it to analyze.")
     first, second = (run if isinstance(run, Analysis) else analyze(run, **options) for run in (before, after))
-    found = plain.compare_diagnoses(first._diagnosis, second._diagnosis)
-    return Comparison(**vars(replace(found, before=first, after=second)))
+    return _as_comparison(plain.compare_diagnoses(first._diagnosis, second._diagnosis, fixes), first, second)

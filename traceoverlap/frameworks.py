@@ -16,6 +16,14 @@ _SIGNS = (
     ("cupy", r"^cupy_"),
     ("numba", r"\[abi:v\d|cudapy"),
 )
+_LIBRARY_RANGES = re.compile(
+    r"""^(aten|prims|autograd|torch|c10d|_c10d_functional|inductor|cub|thrust|cudf|raft|cuda|nvfuser|at)::
+    | ^(nccl|NCCL|cudnn|cuDNN|cublas|cuBLAS|cufft|cusparse|cusolver|nvjpeg|MPI_|ucp_|nvte_|myelin)
+    | ^\[(DALI|pl)\] | ^(TSL|XlaModule|Thunk|XlaPass)[:\#] | ^(ExecutionContext::|TensorRT)
+    | ,\ (op_id|seq)\ =\  | ^enumerate\(DataLoader\) | ^Optimizer\.\w+\# | ^DistributedDataParallel\.
+    | Backward\d+$ | ^record_param_comms$""",
+    re.VERBOSE,
+)
 
 
 def framework_of(names: str) -> str | None:
@@ -37,6 +45,11 @@ def recognise(trace: Trace) -> str:
     if "cuLaunchKernel" in calls and "cudaMemcpyAsync" in calls and not any(c.startswith("cudaLaunch") for c in calls):
         return "cupy"
     return "cuda"
+
+
+def is_library_range(label: str) -> bool:
+    """Whether a library opened this NVTX range, and not the user's own code."""
+    return bool(_LIBRARY_RANGES.search(label))
 
 
 def is_nccl(kernel_name: str) -> bool:

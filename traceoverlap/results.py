@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -18,6 +18,9 @@ from traceoverlap.analysis.why import critical_path, explain_op
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import save_text
 from traceoverlap.replay.catalogue import Fix, parse_fixes
+from traceoverlap.report.document import for_python
+from traceoverlap.report.wording.answers import answer_report
+from traceoverlap.report.wording.diagnosis import diagnosis_report
 from traceoverlap.trace import Trace
 from traceoverlap.units import format_instant, format_time, parse_time
 
@@ -38,14 +41,15 @@ class _Answer:
     """`print` gives the terminal's report of an answer, and a notebook shows the same as HTML."""
 
     def __str__(self: Any) -> str:
-        from traceoverlap.report.cell import answer_text
+        from traceoverlap.report.terminal import report_text
 
-        return answer_text(self)
+        return report_text(for_python(answer_report(self)))
 
     def _ipython_display_(self: Any) -> None:
-        from traceoverlap.notebook import show_answer
+        from traceoverlap.notebook import show_report
 
-        show_answer(self)
+        draw = (self.steady or self).figure if isinstance(self, Sweep) else None
+        show_report(for_python(answer_report(self)), str(self), draw)
 
 
 class Prediction(_Answer, result.Prediction):
@@ -58,6 +62,8 @@ class Explanation(_Answer, result.Explanation):
 
 class Sweep(_Answer, result.Sweep):
     """The window for each number of chunks. `predicted_ns` is that of the best."""
+
+    steady: Sweep | None
 
     def figure(self) -> Figure:
         """Draw the predicted time against the number of chunks."""
@@ -105,6 +111,13 @@ class Tables(Generic[_Table]):
 
         return self._convert(steps_table(self._result))
 
+    @property
+    def idle(self) -> _Table:
+        """A row for each reason and place of each GPU's idle time."""
+        from traceoverlap.report.tables import idle_table
+
+        return self._convert(idle_table(self._result))
+
     def __repr__(self) -> str:
         return f"<Tables: {', '.join(name for name in vars(Tables) if not name.startswith('_'))}>"
 
@@ -119,10 +132,11 @@ class Analysis(result.Result):
 
     _diagnosis: Diagnosis = field(compare=False)
     _path: Path = field(compare=False)
+    steady: Analysis | None = field(default=None, kw_only=True)
 
     @property
     def frames(self) -> Tables[pd.DataFrame]:
-        """The findings, plan, operations, critical path and steps as pandas frames, such as ``frames.findings``."""
+        """The findings, plan, operations and other tables as pandas frames, such as ``frames.findings``."""
         return Tables(self._diagnosis, lambda table: table.to_pandas())
 
     @property
@@ -137,11 +151,11 @@ class Analysis(result.Result):
 
     def whatif(self, fixes: str | Iterable[str]) -> Prediction:
         """Predict the window under fixes such as ``"pin,streams=2"``, or on other hardware, such as ``"link=25"``."""
-        return Prediction(**vars(predict(self._diagnosis.study, read_fixes(fixes))))
+        return as_prediction(predict(self._diagnosis.study, read_fixes(fixes)))
 
     def sweep(self, fixes: str | Iterable[str] = ()) -> Sweep:
         """Predict the window for each number of chunks, on top of any other fixes."""
-        return Sweep(**vars(sweep_chunks(self._diagnosis.study, read_fixes(fixes, required=False))))
+        return as_sweep(sweep_chunks(self._diagnosis.study, read_fixes(fixes, required=False)))
 
     def why(self, op: str | int) -> Explanation:
         """Explain when an operation started. Name it by its id, by a part of its name, or as ``"last"``."""
@@ -209,14 +223,27 @@ class Analysis(result.Result):
         return start_ns, end_ns
 
     def __repr__(self) -> str:
-        return f"<Analysis: {self.verdict}>"
+        return f"<Analysis: {(self.steady or self).verdict}>"
 
     def __str__(self) -> str:
-        from traceoverlap.report.cell import diagnosis_text
+        from traceoverlap.report.terminal import report_text
 
-        return diagnosis_text(self._diagnosis)
+        return report_text(for_python(diagnosis_report(self)), self._diagnosis.leading.glance)
 
     def _ipython_display_(self) -> None:
-        from traceoverlap.notebook import show_analysis
+        from traceoverlap.notebook import show_report
 
-        show_analysis(self)
+        show_report(for_python(diagnosis_report(self)), str(self), (self.steady or self).timeline)
+
+
+def as_analysis(diagnosis: Diagnosis, path: Path) -> Analysis:
+    steady = as_analysis(diagnosis.steady, path) if diagnosis.steady else None
+    return Analysis(**vars(replace(diagnosis.result, steady=steady)), _diagnosis=diagnosis, _path=path)
+
+
+def as_prediction(found: result.Prediction) -> Prediction:
+    return Prediction(**vars(replace(found, steady=found.steady and as_prediction(found.steady))))
+
+
+def as_sweep(found: result.Sweep) -> Sweep:
+    return Sweep(**vars(replace(found, steady=found.steady and as_sweep(found.steady))))

@@ -69,6 +69,7 @@ class CallKind(IntEnum):
     FREE = 15  # their counterparts
     MODULE_LOAD = 16  # loading a module or library
     HOST_FUNCTION = 17  # cudaLaunchHostFunc, cudaStreamAddCallback
+    VALUE_WAIT = 18  # cuStreamWaitValue32 and its like, which hold a stream until a word in memory changes
 
 
 class StreamKind(IntEnum):
@@ -165,7 +166,7 @@ CRITICAL_PATH = _table(
     start_ns=(pa.int64(), "when the previous row let this one go on"),
     end_ns=(pa.int64(), "when this one let the next go on"),
     where=(NAME, "upload, download, peer, compute or host"),
-    name=(NAME, "the operation; or the call, with the host's own work before it"),
+    name=(NAME, "the operation, the call, or 'host work' for the time between two calls"),
     correlation=(pa.uint32(), "the correlation id that Nsight Systems shows"),
     stream=(pa.int64(), "the operation's stream id; -1 for the host"),
     rule=(NAME, "what ties it to the previous row"),

@@ -28,6 +28,12 @@ class Selection:
     start_ns: int | None = None
     end_ns: int | None = None
     device: int | None = None
+    steady: bool = False  # the steady part of what the other fields select
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user has named a stretch of time."""
+        return (self.nvtx, self.start_ns, self.end_ns) != (None, None, None)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ class Trace:
     platform: Platform = "linux"
     counters: tuple[Counter, ...] = ()
     warnings: tuple[str, ...] = ()
+    ran_before: frozenset[str] = frozenset()  # the operations that are known to have run before the window
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

@@ -39,6 +39,12 @@ def format_time(ns: float) -> str:
     return _scaled(ns, ("ns", "us", "ms", "s"))
 
 
+def format_range(low_high: tuple[int, int]) -> str:
+    """Such as ``21.8 to 23.2 ms``."""
+    low, high = (format_time(ns) for ns in low_high)
+    return f"{low.split()[0] if low.split()[1] == high.split()[1] else low} to {high}"
+
+
 def format_instant(ns: int) -> str:
     """A point on the trace's clock, to the microsecond, in a form that ``--from`` accepts."""
     return f"{ns / 1e9:.6f}s"

@@ -22,6 +22,7 @@ class Baseline:
     lost_ns: Mapping[str, int]  # by cause
     gpus: tuple[str, ...]
     confidence: str
+    steady: bool
 
 
 def _typed(value: Any, kind: type[_T]) -> _T:
@@ -58,6 +59,7 @@ def read_baseline(path: Path) -> Baseline:
             lost_ns={_typed(one["cause"], str): _typed(one["lost_ns"], int) for one in stored["findings"]},
             gpus=tuple(_typed(one["name"], str) for one in stored["devices"]),
             confidence=_typed(stored["confidence"], str),
+            steady=_typed(stored["window"].get("steady", False), bool),
         )
         if baseline.wall_ns <= 0:
             raise TypeError(baseline.wall_ns)

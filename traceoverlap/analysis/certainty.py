@@ -11,6 +11,7 @@ from traceoverlap.graph.gaps import spread
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, FAULTING, MARK, ON_EVENT, OP, POLL, UP
 from traceoverlap.replay.catalogue import CATALOGUE, Fix
+from traceoverlap.replay.fixes.chains import is_kernel
 from traceoverlap.replay.hardware import Constant
 from traceoverlap.schema import OpKind
 from traceoverlap.units import counted, format_time
@@ -91,6 +92,9 @@ def _pace_ns(study: Study) -> int:
 def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
     program, missed = study.seen.program, study.wall_ns - study.replay_ns
     error, doubts = abs(missed) / study.wall_ns, []
+    died = not (is_kernel(program).any() or study.trace.selection.is_chosen)
+    if died:
+        doubts.append("The program may have ended, or the capture stopped, before its work began.")
     if error > 0.03:
         doubts.append(
             f"The replay is {error:.0%} {'shorter' if missed > 0 else 'longer'} than the recording, so "
@@ -119,4 +123,4 @@ def confidence(study: Study) -> tuple[str, tuple[str, ...]]:
         doubts.append("Kernels stall on managed memory, and the trace does not show how long they take without.")
     if several_processes(study.trace):
         doubts.append("The trace does not show where its processes wait for each other.")
-    return "low" if error > 0.10 else "medium" if doubts else "high", tuple(doubts)
+    return "low" if error > 0.10 or died else "medium" if doubts else "high", tuple(doubts)

@@ -1,7 +1,7 @@
 """The diagnosis: overlap, causes, plan and verdict, with books that balance."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +10,21 @@ from traceoverlap.analysis.attribution import Suspicion, apportion, find_causes,
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.certainty import confidence, predicted_range
 from traceoverlap.analysis.findings import public_fix, write_finding
-from traceoverlap.analysis.glance import Glance, binned
+from traceoverlap.analysis.glance import Glance, Run, binned
+from traceoverlap.analysis.idle.books import Books, Remaining, keep_books, remaining_idle
 from traceoverlap.analysis.notes import NOTES
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.outcome import replay_with
 from traceoverlap.analysis.overlap import Summary, activity, describe_device, recorded_spans, summarise
 from traceoverlap.analysis.repeats import Repeated, describe_repeats, find_repeated
 from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Repeats, Result
 from traceoverlap.analysis.study import Study
+from traceoverlap.analysis.totals import busiest
+from traceoverlap.analysis.verdict import with_verdict
 from traceoverlap.memory import release_freed
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.trace import Array, column
-from traceoverlap.units import format_time
 
-LIMITS = {"compute": "compute", "upload": "uploads", "download": "downloads", "host": "the host"}
 _MATTERS = 0.10  # of the window, for one cause
 _MATTER_TOGETHER = 0.15
 
@@ -35,6 +37,13 @@ class Diagnosis:
     study: Study
     fixes: Mapping[str, Fix]  # by cause
     glance: Glance
+    idle: Books  # of the GPU with the most kernel time
+    steady: "Diagnosis | None" = None
+
+    @property
+    def leading(self) -> "Diagnosis":
+        """What a report for people begins with."""
+        return self.steady or self
 
 
 class _Possible(NamedTuple):
@@ -44,18 +53,21 @@ class _Possible(NamedTuple):
     limit: str
     repeated: list[Repeated]
     devices: dict[int, tuple[Summary, dict[str, Array]]]
+    idle: dict[int, Remaining]
 
 
 def _digest(study: Study, fixes: Iterable[Fix]) -> _Possible:
     outcome = replay_with(study, fixes)
     length, limit, repeated = outcome.replay.length, outcome.limit, find_repeated(study, outcome)
     release_freed(study.seen.program.size)
-    spans, devices = outcome.spans(), {}
-    del outcome
-    for device in column(study.trace.devices, "id").tolist():
+    placed, ids = outcome.placed(), column(study.trace.devices, "id").tolist()
+    spans, devices = outcome.spans(placed), {}
+    idle = {device: remaining_idle(outcome, placed, spans.device == device) for device in ids}
+    del outcome, placed
+    for device in ids:
         busy = activity(spans, device)
         devices[device] = summarise(busy), binned(busy, study.trace.start_ns, max(study.wall_ns, length))
-    return _Possible(length, limit, repeated, devices)
+    return _Possible(length, limit, repeated, devices, idle)
 
 
 def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tuple[Repeats, ...], Glance]:
@@ -67,12 +79,16 @@ def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tup
         actual, (summary, lanes) = activity(spans, device), possible.devices[device]
         devices.append(describe_device(trace, spans, row, actual, summary, fitted))
         repeats |= {one.name: describe_repeats(one, actual) for one in possible.repeated if one.device == device}
-        glances.append(Glance(device, axis_ns, binned(actual, trace.start_ns, axis_ns), lanes))
-    busiest = max(range(len(devices)), key=lambda index: (devices[index].copy_busy_ns, devices[index].kernel_busy_ns))
+        runs = (
+            Run("actual", binned(actual, trace.start_ns, axis_ns), study.wall_ns),
+            Run("possible", lanes, possible.length),
+        )
+        glances.append(Glance(device if len(ids) > 1 else None, axis_ns, runs))
+    copying = max(range(len(devices)), key=lambda index: (devices[index].copy_busy_ns, devices[index].kernel_busy_ns))
     return (
         tuple(devices),
         tuple(repeats[one.name] for one in possible.repeated if one.name in repeats),
-        glances[busiest],
+        glances[copying],
     )
 
 
@@ -96,26 +112,6 @@ def _plan(study: Study, suspicion: Suspicion, shares: Mapping[str, float], possi
         names = [str(public_fix(suspicion.fixes[one])) for one in (cause, *needs)]
         steps.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:])))
     return tuple(steps)
-
-
-def _verdict(study: Study, possible: _Possible, findings: list[Finding], worth_fixing: bool, level: str) -> str:
-    limit = LIMITS[possible.limit]
-    if level == "low":
-        missed = abs(study.wall_ns - study.replay_ns) / study.wall_ns
-        found = findings[0].title[0].lower() + findings[0].title[1:] if worth_fixing else "nothing worth fixing"
-        return f"Uncertain: the replay misses this run by {missed:.0%}, which is unexplained. In the rest: {found}."
-    if not worth_fixing:
-        gain = (study.replay_ns - possible.length) / study.wall_ns
-        return f"Nothing worth fixing: limited by {limit}." + f" Small changes would gain {gain:.0%}." * bool(findings)
-    top, wall, then = findings[0], format_time(study.wall_ns), format_time(possible.length)
-    if top.cause == "lazy-loading":
-        return (
-            f"{format_time(top.lost_ns)} of these {wall} are one-time start-up. Warmed up and fixed, they could be "
-            f"{then}, limited by {limit}; better analyse a later window."
-        )
-    condition = CAUSES[top.cause].conditions.get(top.fix.partition("=")[0])
-    speed_up = f"{wall} could be {then} ({study.wall_ns / max(possible.length, 1):.1f}x as fast)"
-    return f"{speed_up}{f' if {condition}' if condition else ''}, then limited by {limit}."
 
 
 def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:
@@ -143,8 +139,12 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     lost = [finding.lost_ns / study.wall_ns for finding in findings]
     worth_fixing = max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
     level, doubts = confidence(study)
-    notes = tuple(note for module in NOTES.values() if (note := module.find(study)))
-    risk = " But a download may deliver stale data." * any(note.id == "unordered-download" for note in notes)
+    spans = recorded_spans(study.trace)
+    books = {one.id: keep_books(study, spans, one.id, possible.idle[one.id], findings) for one in devices}
+    devices = tuple(replace(one, idle_ns=int(books[one.id].pieces.length.sum())) for one in devices)
+    idle = books[busiest(devices).id]
+    clues = Clues(study, idle, tuple(suspicion.fixes.values()), possible.length)
+    notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))
     result = Result(
         window=study.window,
         wall_ns=study.wall_ns,
@@ -156,7 +156,7 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         confidence=level,
         confidence_reasons=doubts,
         worth_fixing=worth_fixing,
-        verdict=_verdict(study, possible, findings, worth_fixing, level) + risk,
+        verdict="",
         framework=study.framework,
         devices=devices,
         findings=tuple(findings),
@@ -165,5 +165,8 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         repeats=repeats,
         counters=tuple(Quality(one.id, one.count, one.meaning) for one in study.trace.counters),
         warnings=_warnings(study, findings),
+        idle=tuple(row for one in books.values() for row in one.rows),
+        **study.step_fields,
     )
-    return Diagnosis(result, study, suspicion.fixes, glance)
+    glance = glance if worth_fixing else glance._replace(runs=glance.runs[:1])
+    return Diagnosis(with_verdict(result), study, suspicion.fixes, glance, idle)

@@ -5,12 +5,12 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects
 from traceoverlap.analysis.certainty import assumptions, predicted_range
 from traceoverlap.analysis.describe import call_counts, instance
-from traceoverlap.analysis.ranges import innermost_range
+from traceoverlap.analysis.ranges import range_places
 from traceoverlap.analysis.result import Evidence, Finding, Share
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.trace import Array, column, labels
+from traceoverlap.trace import Array, column
 
 _MOST_SHARES = 10
 _FRAMES = 6
@@ -40,10 +40,8 @@ def _largest_groups(group: Array, weight: Array, lost_ns: int) -> list[tuple[int
 
 def _by_range(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:
     trace = study.trace
-    rows = innermost_range(trace, study.seen.timing.enter[steps] + trace.start_ns, study.seen.program.thread[steps])
-    groups = _largest_groups(pick(column(trace.ranges, "name"), rows), weight, lost_ns)
-    names = labels(trace.ranges) if groups else []
-    return tuple(Share(names[code], count, lost) for code, count, lost in groups)
+    code, names = range_places(trace, study.seen.timing.enter[steps] + trace.start_ns, study.seen.program.thread[steps])
+    return tuple(Share(names[one], count, lost) for one, count, lost in _largest_groups(code, weight, lost_ns))
 
 
 def _by_stack(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:

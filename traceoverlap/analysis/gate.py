@@ -25,6 +25,7 @@ class Limits:
     forbid: tuple[str, ...] = ()
     baseline: Baseline | None = None
     tolerance: float = 0.05
+    max_idle: float | None = None
 
     def __post_init__(self) -> None:
         known = {*CAUSES, *(cause.family for cause in CAUSES.values()), *NOTES}
@@ -36,7 +37,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Check:
-    """`limit` is `max-lost`, `min-overlap`, `forbid` or `baseline`; `status` is `passed`, `failed` or `skipped`."""
+    """`limit` is `max-lost`, `max-idle`, `min-overlap`, `forbid` or `baseline`. `status` is `passed`, `failed` or
+    `skipped`."""
 
     limit: str
     status: str
@@ -75,6 +77,16 @@ def _max_lost(result: Result, most: float) -> Check:
     if result.findings and not passed:
         reason += f" The largest cause is {result.findings[0].cause}: {result.findings[0].advice}"
     return _check("max-lost", passed, reason)
+
+
+def _max_idle(result: Result, most: float) -> Iterator[Check]:
+    for device in result.devices:
+        share = device.idle_ns / result.wall_ns
+        reason = f"GPU {device.id} idles {share:.1%} of the run; the limit is {_percent(most)}."
+        if share > most:
+            top = max((row for row in result.idle if row.device == device.id), key=lambda row: row.idle_ns)
+            reason += f" The largest part is {top.cause or top.reason}, {format_time(top.idle_ns)} {top.place}."
+        yield _check("max-idle", share <= most, reason)
 
 
 def _min_overlap(result: Result, least: float) -> Iterator[Check]:
@@ -128,10 +140,8 @@ def _against(result: Result, baseline: Baseline, tolerance: float) -> Iterator[C
 
 def _warnings(result: Result, limits: Limits) -> Iterator[str]:
     if result.confidence == "low":
-        yield (
-            f"The replay misses this run by {abs(result.unexplained_ns) / result.wall_ns:.0%}, so a cause may have "
-            "gone unseen. Wall time and overlap are measured, and hold."
-        )
+        doubt = result.confidence_reasons[0]
+        yield f"{doubt} A cause may have gone unseen. Wall time and overlap are measured, and hold."
     if limits.baseline and limits.baseline.confidence == "low":
         yield "The baseline has low confidence, so its lost time is uncertain. Record a new one."
     if limits.baseline and limits.baseline.nvtx != result.window.nvtx:
@@ -140,16 +150,32 @@ def _warnings(result: Result, limits: Limits) -> Iterator[str]:
     yield from result.warnings
 
 
-def apply_limits(result: Result, limits: Limits) -> Gate:
-    checks: list[Check] = []
+def _fixed_limits(result: Result, limits: Limits) -> Iterator[Check]:
     if limits.max_lost is not None:
-        checks.append(_max_lost(result, limits.max_lost))
+        yield _max_lost(result, limits.max_lost)
+    if limits.max_idle is not None:
+        yield from _max_idle(result, limits.max_idle)
     if limits.min_overlap is not None:
-        checks += _min_overlap(result, limits.min_overlap)
+        yield from _min_overlap(result, limits.min_overlap)
     for name in limits.forbid:
-        checks += _forbid(result, name)
+        yield from _forbid(result, name)
+
+
+def _steady_warnings(result: Result, limits: Limits, passed: bool) -> Iterator[str]:
+    """Set-up can dilute a loss until it passes, or idle so long that a sound program fails."""
+    if result.steady is None:
+        return
+    failed = [check for check in _fixed_limits(result.steady, limits) if check.status == "failed"]
+    if passed and failed:
+        yield f"The steady part would fail {failed[0].limit}: {failed[0].reason} Add --steady to check that part."
+    elif not failed and any(check.status == "failed" for check in _fixed_limits(result, limits)):
+        yield "The steady part would pass, so the cause lies in set-up or pauses. Add --steady to check only that part."
+
+
+def apply_limits(result: Result, limits: Limits) -> Gate:
+    checks = list(_fixed_limits(result, limits))
     if limits.baseline:
         checks += _against(result, limits.baseline, limits.tolerance)
     passed = all(check.status != "failed" for check in checks)
-    warnings = tuple(_warnings(result, limits))
+    warnings = (*_steady_warnings(result, limits, passed), *_warnings(result, limits))
     return Gate(passed, result.window, result.wall_ns, result.confidence, tuple(dict.fromkeys(checks)), warnings)

@@ -10,13 +10,20 @@ from traceoverlap.trace import Array
 BINS = 720
 
 
-class Glance(NamedTuple):
-    """For the device that copies most. Each lane has the busy share of BINS equal parts of the axis."""
+class Run(NamedTuple):
+    """Each lane has the busy share of BINS equal parts of the axis."""
 
-    device: int
+    title: str
+    lanes: dict[str, Array]
+    length_ns: int
+
+
+class Glance(NamedTuple):
+    """For the GPU that copies most."""
+
+    device: int | None  # its id, if there are several
     axis_ns: int
-    actual: dict[str, Array]
-    possible: dict[str, Array]
+    runs: tuple[Run, ...]
 
 
 def binned(busy: Activity, start_ns: int, axis_ns: int) -> dict[str, Array]:

@@ -9,14 +9,20 @@ import numpy as np
 
 from traceoverlap.analysis.overlap import Spans
 from traceoverlap.analysis.study import Study
+from traceoverlap.frameworks import communicating
 from traceoverlap.graph.blockers import find_blockers
 from traceoverlap.graph.critical import walk_back
+from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, GRAPH, NO_LANE, OP, PEER, SM, UP
+from traceoverlap.intervals import union
 from traceoverlap.memory import release_freed
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.scenario import Replay, Scenario
 from traceoverlap.trace import Array, column
+
+_LIMITS = {"compute": (SM, GRAPH), "upload": (UP, PEER), "download": (DOWN,), "host": (NO_LANE,)}
+_BUSY = 0.8  # of the run
 
 
 class Placed(NamedTuple):
@@ -42,15 +48,28 @@ class Outcome:
 
     @cached_property
     def limit(self) -> str:
-        """What takes the largest part of the critical path."""
+        """What takes the largest part of the critical path. But the host does not limit a GPU that is nearly always
+        busy: a gap on the path is then a wait for the GPU, in some way that is no CUDA call."""
         totals = walk_back(self.observed(), most_rows=0).totals
-        parts = {
-            "compute": totals[SM] + totals[GRAPH],
-            "upload": totals[UP] + totals[PEER],
-            "download": totals[DOWN],
-            "host": totals[NO_LANE],
-        }
-        return max(parts, key=lambda name: parts[name])
+        parts = {name: totals[list(lanes)].sum() for name, lanes in _LIMITS.items()}
+        limit = max(parts, key=lambda name: parts[name])
+        program = self.scenario.program
+        if limit == "host":
+            busy = {name: self._busy_ns(np.isin(program.lane, _LIMITS[name])) for name in parts if name != "host"}
+            limit = max(busy, key=lambda name: busy[name]) if max(busy.values()) > _BUSY * self.replay.length else limit
+        if limit == "compute" and (nccl := communicating(self.study.trace)).any():
+            talking = pick(nccl, self.study.recording.op, False)[program.origin]
+            computing = (program.lane >= SM) & (program.action == OP) & ~talking
+            if self._busy_ns(computing) < self._busy_ns(computing | talking) / 2:
+                return "communication"
+        return limit
+
+    def _busy_ns(self, steps: Array) -> int:
+        """On the GPU that these steps' operations keep busiest."""
+        rows, timing = np.flatnonzero(steps), self.replay.timing
+        device = self.scenario.streams.device[self.scenario.program.stream[rows]]
+        each = (rows[device == one] for one in range(len(self.scenario.hardware.devices)))
+        return max(union(timing.start[mine], timing.end[mine]).length for mine in each)
 
     def placed(self) -> Placed:
         """A block's members keep their places within it. Pages that faulted are part of their kernel's time."""
@@ -78,8 +97,8 @@ class Outcome:
 
         return Placed(steps, op, moved("start_ns"), moved("end_ns"))
 
-    def spans(self) -> Spans:
-        placed, ops = self.placed(), self.study.trace.ops
+    def spans(self, placed: Placed) -> Spans:
+        ops = self.study.trace.ops
         return Spans(placed.start, placed.end, column(ops, "kind")[placed.op], column(ops, "device")[placed.op])
 
 

@@ -38,6 +38,8 @@ def predict(study: Study, fixes: Sequence[Fix]) -> Prediction:
         unchanged=unchanged,
         assumptions=stated,
         warnings=(*doubts, *study.trace.warnings),
+        steady=predict(study.steady, fixes) if study.steady else None,
+        **study.step_fields,
     )
 
 
@@ -76,6 +78,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
     if losing:
         losing = _break_even(study, others, counts[counts.index(losing) - 1], losing)
     level, doubts = confidence(study)
+    steady = study.steady
     return Sweep(
         window=study.window,
         fixes=tuple(map(str, others)),
@@ -94,4 +97,6 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
         confidence=level,
         assumptions=assumptions(study, [*others, Fix("chunk", best)]),
         warnings=(*doubts, *study.trace.warnings),
+        steady=sweep_chunks(steady, others) if steady and shape_of(steady.replayer.apply(others)[0]) else None,
+        **study.step_fields,
     )

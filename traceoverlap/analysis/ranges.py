@@ -1,9 +1,41 @@
-"""Which NVTX range a call was made in."""
+"""The NVTX ranges that repeat, and which range a call was made in."""
+
+import re
 
 import numpy as np
 
 from traceoverlap.compiled import frozen, light_loop
-from traceoverlap.trace import Array, Trace, column
+from traceoverlap.frameworks import is_library_range
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.trace import Array, Trace, column, labels
+
+_AT_LEAST = 3
+_MOST_FAMILIES = 12
+_COUNTER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
+_OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
+
+
+def family_name(label: str) -> str:
+    """A label without the number that tells its instances apart, as in ``step 17`` or ``aten::to, op_id = 5``."""
+    plain = _OPERATOR_IDS.sub("", label)
+    return plain if plain != label else _COUNTER.sub("", label) or label
+
+
+def range_families(trace: Trace) -> list[tuple[str, Array]]:
+    """The user's repeated ranges that take the most time, each with its rows from one thread and not nested."""
+    own = [None if is_library_range(label) else family_name(label) for label in labels(trace.ranges)]
+    names = {name: code for code, name in enumerate(dict.fromkeys([None, *own]))}
+    start, end, thread = (column(trace.ranges, name) for name in ("start_ns", "end_ns", "thread"))
+    family = np.array([names[name] for name in own], np.int32)[column(trace.ranges, "name")]
+    totals = np.where(np.bincount(family) >= _AT_LEAST, np.bincount(family, end - start), 0)
+    found = []
+    for one in np.argsort(-totals, kind="stable")[:_MOST_FAMILIES]:
+        rows = np.flatnonzero((family == one) & (thread >= 0) & (totals[one] > 0))
+        rows = rows[thread[rows] == np.bincount(thread[rows], minlength=1).argmax()]
+        rows = rows[start[rows] >= np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]]
+        if (name := list(names)[one]) and len(rows) >= _AT_LEAST:
+            found.append((name, rows))
+    return found
 
 
 @light_loop
@@ -30,13 +62,14 @@ def _sweep(
         top[asker[row]] = found[row] = inner
 
 
-def innermost_range(trace: Trace, instant: Array, thread: Array) -> Array:
+def innermost_range(trace: Trace, instant: Array, thread: Array, among: Array | None = None) -> Array:
     """For calls at these instants on the trace's clock, the row in ranges, or -1. A thread without a range of its own,
-    such as autograd's, gets its process's."""
+    such as autograd's, gets its process's. `among` holds the only rows that count."""
     found = np.full(len(instant), -1, np.int32)
-    if not trace.ranges.num_rows or not len(instant):
+    among = np.arange(trace.ranges.num_rows, dtype=np.int32) if among is None else among
+    if not len(among) or not len(instant):
         return found
-    start, end, owner = (column(trace.ranges, name) for name in ("start_ns", "end_ns", "thread"))
+    start, end, owner = (column(trace.ranges, name)[among] for name in ("start_ns", "end_ns", "thread"))
     order, threads = np.argsort(instant, kind="stable"), trace.threads.num_rows
     process = np.append(np.unique(column(trace.threads, "pid"), return_inverse=True)[1], threads)
     for group in (np.arange(threads + 1), process):
@@ -46,4 +79,28 @@ def innermost_range(trace: Trace, instant: Array, thread: Array) -> Array:
         state = np.full(threads + 1, -1, np.int32), np.empty(len(start), np.int32)
         _sweep(max(len(rows), len(start)), *inputs, frozen(group[thread[rows]], np.int32), *state, inner)
         found[rows] = inner
-    return found
+    return pick(among, found)
+
+
+def _own_ranges(trace: Trace) -> Array:
+    own = np.array([not is_library_range(label) for label in labels(trace.ranges)], np.bool_)
+    return np.flatnonzero(own[column(trace.ranges, "name")]).astype(np.int32)
+
+
+def range_edges(trace: Trace) -> Array:
+    """The instants at which a range opens or closes."""
+    return np.concatenate([column(trace.ranges, "start_ns"), column(trace.ranges, "end_ns")])
+
+
+def range_places(trace: Trace, instant: Array, thread: Array) -> tuple[Array, list[str]]:
+    """Where threads were at some instants: in which of the user's ranges or, outside those, in which of a library's.
+    Returns a code for each, or -1, and the names that the codes stand for, without their running numbers."""
+    row = innermost_range(trace, instant, thread, _own_ranges(trace))
+    outside = np.flatnonzero(row < 0)
+    row[outside] = innermost_range(trace, instant[outside], thread[outside])
+    label, texts = pick(column(trace.ranges, "name"), row), labels(trace.ranges)
+    names: dict[str, int] = {}
+    code = np.full(len(texts) + 1, -1, np.int32)
+    for one in np.flatnonzero(np.bincount(label + 1)[1:]):
+        code[one] = names.setdefault(family_name(texts[one]), len(names))
+    return code[label], list(names)

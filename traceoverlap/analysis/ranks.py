@@ -1,12 +1,13 @@
 """Many traces of one job: a result for each, the causes over all of them, and the ones that stand out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from statistics import median_high, median_low
 
 from traceoverlap.analysis.result import Document, Finding, Result
 from traceoverlap.analysis.totals import communication_ns, lost_ns
+from traceoverlap.analysis.verdict import is_sound
 from traceoverlap.units import counted, format_time
 
 _STANDS_OUT = 0.10  # of the typical window
@@ -21,6 +22,11 @@ class Rank:
     file: str
     result: Result | None
     error: str | None
+
+    @property
+    def leading(self) -> Result | None:
+        """The steady part, or else the whole result."""
+        return self.result and (self.result.steady or self.result)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class Ranks(Document):
     causes: tuple[SharedCause, ...]
     outliers: tuple[Outlier, ...]
     assumptions: tuple[str, ...]
+    _: KW_ONLY
+    steady: "Ranks | None" = None  # the same for each trace's steady part; null if none has one
 
 
 def _causes(results: dict[str, Result]) -> tuple[SharedCause, ...]:
@@ -77,6 +85,17 @@ def _causes(results: dict[str, Result]) -> tuple[SharedCause, ...]:
     return tuple(sorted(causes, key=lambda cause: -cause.lost_ns))
 
 
+def all_in_steps(results: Iterable[Result]) -> bool:
+    """Steady parts hold different numbers of steps, so they are compared by the step."""
+    results = list(results)
+    return all(result.step_count for result in results) and any(result.window.steady for result in results)
+
+
+def _times(results: dict[str, Result], measure: Callable[[Result], int]) -> dict[str, int]:
+    by_step = all_in_steps(results.values())
+    return {name: one.per_step(measure(one)) if by_step else measure(one) for name, one in results.items()}
+
+
 def _far(values: dict[str, int], middle: int, least_ns: float) -> dict[str, int]:
     spread = median_low(abs(value - middle) for value in values.values())
     farthest = sorted(values.items(), key=lambda item: -abs(item[1] - middle))
@@ -85,14 +104,14 @@ def _far(values: dict[str, int], middle: int, least_ns: float) -> dict[str, int]
 
 def _outliers(results: dict[str, Result]) -> Iterator[Outlier]:
     """Of two ranks, the better one is taken as the median."""
-    walls = {name: result.wall_ns for name, result in results.items()}
+    walls = _times(results, lambda result: result.wall_ns)
     middle = median_low(walls.values())
     least_ns = _STANDS_OUT * middle
     for name, value in _far(walls, middle, least_ns).items():
         text = f"takes {format_time(value)}; the median is {format_time(middle)}."
         yield Outlier(name, "wall", value, middle, text)
 
-    lost = {name: lost_ns(result) for name, result in results.items()}
+    lost = _times(results, lost_ns)
     middle = median_low(lost.values())
     for name, value in _far(lost, middle, least_ns).items():
         if value > middle and results[name].worth_fixing:
@@ -100,7 +119,7 @@ def _outliers(results: dict[str, Result]) -> Iterator[Outlier]:
             text = f"loses {format_time(value)}, most of all to {cause}; the median is {format_time(middle)}."
             yield Outlier(name, "lost", value, middle, text)
 
-    talking = {name: ns for name, result in results.items() if (ns := communication_ns(result))}
+    talking = {name: ns for name, ns in _times(results, communication_ns).items() if ns}
     if talking:
         middle = median_high(talking.values())
         for name, value in _far(talking, middle, least_ns).items():
@@ -114,12 +133,16 @@ def _verdict(results: dict[str, Result], total: int) -> str:
     if not results:
         return f"{read}."
     worth = sum(result.worth_fixing for result in results.values())
-    longest = format_time(max(result.wall_ns for result in results.values()))
+    longest = format_time(max(_times(results, lambda result: result.wall_ns).values())) + " a step" * all_in_steps(
+        results.values()
+    )
     doubtful = sum(result.confidence == "low" for result in results.values())
     doubt = f" Confidence is low for {doubtful:,}." if doubtful else ""
+    if not worth and (idling := sum(not is_sound(result) for result in results.values())):
+        return f"{read}: in {idling:,}, the GPU waits for the host. The longest takes {longest}.{doubt}"
     if not worth:
         return f"{read}: nothing worth fixing. The longest takes {longest}.{doubt}"
-    possible = format_time(max(result.possible_ns for result in results.values()))
+    possible = format_time(max(_times(results, lambda result: result.possible_ns).values()))
     return f"{read}: {worth:,} worth fixing. The longest takes {longest}; with every fix, {possible}.{doubt}"
 
 
@@ -129,4 +152,7 @@ def summarise(ranks: Sequence[Rank]) -> Ranks:
     if any(map(communication_ns, results.values())):
         assumptions.append("NCCL kernels are communication. Predictions hold their durations fixed.")
     outliers = tuple(_outliers(results)) if results else ()
-    return Ranks(_verdict(results, len(ranks)), tuple(ranks), _causes(results), outliers, tuple(assumptions))
+    has_steady = any(result.steady for result in results.values())
+    steady = summarise([replace(rank, result=rank.leading) for rank in ranks]) if has_steady else None
+    verdict = _verdict(results, len(ranks))
+    return Ranks(verdict, tuple(ranks), _causes(results), outliers, tuple(assumptions), steady=steady)

@@ -1,39 +1,22 @@
 """Figures per step, for NVTX ranges that repeat."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.analysis.outcome import Outcome
 from traceoverlap.analysis.overlap import Activity
+from traceoverlap.analysis.ranges import range_families
 from traceoverlap.analysis.result import Repeats, Step
+from traceoverlap.analysis.steady.loops import SLOWER
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import LOADING, OP, Program, Timing
-from traceoverlap.trace import Array, Trace, column, labels
+from traceoverlap.trace import Array, column
 
 _AT_LEAST = 3
 _MOST_NAMES = 3
 _LISTED = 1_000
-_SLOWER = 1.25  # a leading step that takes this many times the usual is warm-up
-_COUNTER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
-
-
-def _repeated(trace: Trace) -> list[tuple[str, Array]]:
-    """The ranges that take the most time, by name without a trailing number, from one thread and not nested."""
-    names, family = np.unique([_COUNTER.sub("", name) or name for name in labels(trace.ranges)], return_inverse=True)
-    start, end, thread = (column(trace.ranges, name) for name in ("start_ns", "end_ns", "thread"))
-    family = family[column(trace.ranges, "name")]
-    totals = np.where(np.bincount(family) >= _AT_LEAST, np.bincount(family, end - start), 0)
-    found = []
-    for one in np.argsort(-totals, kind="stable")[: 2 * _MOST_NAMES]:
-        rows = np.flatnonzero((family == one) & (thread >= 0) & (totals[one] > 0))
-        rows = rows[thread[rows] == np.bincount(thread[rows], minlength=1).argmax()]
-        rows = rows[start[rows] >= np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]]
-        if len(rows) >= _AT_LEAST:
-            found.append((str(names[one]), rows))
-    return found
 
 
 def _extents(program: Program, timing: Timing, instance: Array, count: int) -> tuple[Array, Array, Array]:
@@ -98,7 +81,7 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
     else:
         new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0), new_earlier)
         after = new_end - new_begin
-    unusual = (end - begin > _SLOWER * np.median((end - begin)[len(end) // 2 :])) | holds(program.has(LOADING))[works]
+    unusual = (end - begin > SLOWER * np.median((end - begin)[len(end) // 2 :])) | holds(program.has(LOADING))[works]
     warm_up = min(int(np.append(unusual, False).argmin()), len(end) // 2)
     device = column(trace.streams, "device")[program.stream[((program.action == OP) & (instance >= 0)).argmax()]]
     return Repeated(name, int(device), begin + trace.start_ns, end + trace.start_ns, after, warm_up)
@@ -106,7 +89,7 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
 
 def find_repeated(study: Study, possible: Outcome) -> list[Repeated]:
     found: list[Repeated] = []
-    for name, rows in _repeated(study.trace) if study.trace.ranges.num_rows >= _AT_LEAST else ():
+    for name, rows in range_families(study.trace)[: 2 * _MOST_NAMES]:
         if len(found) < _MOST_NAMES and (measured := _measure(study, possible, name, rows)):
             found.append(measured)
     return found

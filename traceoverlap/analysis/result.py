@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass
 from typing import Any
 
 SCHEMA_VERSION = 1
@@ -35,6 +35,7 @@ class Window:
     end_ns: int
     nvtx: str | None = None
     device: int | None = None
+    steady: bool = False  # it is the steady part of the window that the other fields name
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Device:
     directions: tuple[Direction, ...]
     bandwidth: tuple[Bandwidth, ...]
     constants: tuple[Constant, ...]
+    idle_ns: int = 0  # the time with no operation of any kind
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,52 @@ class Note:
     text: str
     figures: Mapping[str, float] = field(default_factory=dict)
     instance: Instance | None = None
+    advice: str | None = None
+    fix: str | None = None  # the what-if that `figures.predicted_ns` is for
+
+
+@dataclass(frozen=True)
+class Idle:
+    """A part of one GPU's idle time. The parts of a GPU add up to its `idle_ns`."""
+
+    device: int
+    reason: str  # finding, input, host-work, read-back, launch-gaps, set-up, tear-down, other-gpu or unexplained
+    place: str
+    idle_ns: int
+    count: int
+    nvtx: str | None = None
+    cause: str | None = None  # the finding's
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One kind of time in a run: `set-up`, `steps`, `work` that does not repeat, a `pause` or `tear-down`."""
+
+    kind: str
+    start_ns: int  # of its first stretch
+    end_ns: int  # of its last
+    wall_ns: int  # of its stretches together; the phases add up to the window
+    stretch_count: int
+    name: str | None = None  # the user's NVTX range for its steps
+    step_count: int | None = None
+    step_ns: int | None = None
+    result: Result | None = None  # for its longest stretch; the largest phase has its own in `steady`
+
+
+@dataclass(frozen=True, repr=False)
+class Stepwise(Document):
+    """A result that may be made of repeated steps."""
+
+    _: KW_ONLY
+    step_count: int | None = None  # null if the user chose the window, or if it is not all steps
+    step_ns: int | None = None  # their mean time
+    step_name: str | None = None  # the user's NVTX range that matches them
+    rest: str | None = None  # for a steady part: what the run does outside it
+
+    def per_step(self: Any, time_ns: float) -> int:
+        """A time that counts over the window, for one step. Without steps it stays as it is."""
+        share: float = self.step_ns / self.wall_ns if self.step_ns else 1
+        return round(time_ns * share)
 
 
 @dataclass(frozen=True)
@@ -195,7 +243,7 @@ class Quality:
 
 
 @dataclass(frozen=True, repr=False)
-class Result(Document):
+class Result(Stepwise):
     """The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``."""
 
     window: Window
@@ -217,10 +265,14 @@ class Result(Document):
     repeats: tuple[Repeats, ...]
     counters: tuple[Quality, ...]
     warnings: tuple[str, ...]
+    _: KW_ONLY
+    idle: tuple[Idle, ...] = ()
+    phases: tuple[Phase, ...] = ()  # empty without a steady part
+    steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
 
 
 @dataclass(frozen=True)
-class Prediction(Document):
+class Prediction(Stepwise):
     """The window under some fixes. `unchanged` lists those that found nothing to change, each with the reason."""
 
     window: Window
@@ -234,6 +286,8 @@ class Prediction(Document):
     unchanged: Mapping[str, str]
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
+    _: KW_ONLY
+    steady: Prediction | None = None
 
 
 @dataclass(frozen=True)
@@ -245,7 +299,7 @@ class SweepPoint:
 
 
 @dataclass(frozen=True)
-class Sweep(Document):
+class Sweep(Stepwise):
     """The window for each number of chunks. `predicted_ns` is that of the best."""
 
     window: Window
@@ -260,6 +314,8 @@ class Sweep(Document):
     confidence: str
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
+    _: KW_ONLY
+    steady: Sweep | None = None
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,31 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypedDict
 
 from traceoverlap.analysis.result import Window
+from traceoverlap.analysis.steady.layout import Layout, Part, find_layout
+from traceoverlap.analysis.steady.rest import describe_rest
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.frameworks import FRAMEWORKS, PYTHON_FRAMEWORKS, recognise
 from traceoverlap.graph.build import rebuild
+from traceoverlap.graph.critical import walk_back
 from traceoverlap.graph.observed import Observed
-from traceoverlap.graph.program import OP
+from traceoverlap.graph.program import NO_LANE, OP
 from traceoverlap.graph.steps import Recording
+from traceoverlap.narrowing import narrow
 from traceoverlap.replay.calibrate import Overrides, calibrate
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts, choose_excerpts
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.trace import Trace
+
+
+class StepFields(TypedDict, total=False):
+    step_count: int
+    step_ns: int
+    step_name: str | None
+    rest: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +36,10 @@ class Study:
     seen: Observed  # the recording, as the model sees it
     replayer: Replayer
     framework: str
+    overrides: Overrides
+    layout: Layout | None = None  # of a window that the user did not choose
+    rest: str | None = None  # for a steady part, what the run does outside it
+    steps: Part | None = None  # if the window is all steps
 
     @property
     def trace(self) -> Trace:
@@ -39,7 +55,36 @@ class Study:
 
     @property
     def window(self) -> Window:
-        return Window(self.trace.start_ns, self.trace.end_ns, self.trace.selection.nvtx, self.trace.selection.device)
+        chosen = self.trace.selection
+        return Window(self.trace.start_ns, self.trace.end_ns, chosen.nvtx, chosen.device, chosen.steady)
+
+    @property
+    def step_fields(self) -> StepFields:
+        fields: StepFields = {"rest": self.rest}
+        if self.steps:
+            fields |= {"step_count": self.steps.count, "step_ns": self.per_step(self.wall_ns)}
+            fields["step_name"] = self.steps.name
+        return fields
+
+    def per_step(self, time_ns: float) -> int:
+        """A time that counts over the window, for one step."""
+        if not self.steps:
+            return round(time_ns)
+        return round(time_ns / self.wall_ns * (self.steps.end_ns - self.steps.start_ns) / self.steps.count)
+
+    @cached_property
+    def steady(self) -> "Study | None":
+        if self.layout is None or self.layout.steady_is_all:
+            return None
+        return replace(self.of_part(self.layout.main), rest=describe_rest(self.layout) or None)
+
+    def of_part(self, part: Part) -> "Study":
+        return _study_part(self.trace, part, self.framework, self.overrides)
+
+    @cached_property
+    def host_share(self) -> float:
+        """How much of the recording's critical path runs through the host."""
+        return float(walk_back(self.seen, most_rows=0).totals[NO_LANE] / self.wall_ns)
 
     @cached_property
     def excerpts(self) -> Excerpts:
@@ -59,12 +104,38 @@ def check_options(framework: str | None, overrides: Overrides) -> None:
         raise TraceOverlapError("The duplex factor is a slowdown, from 1 (none) to 10. About 1.25 is usual.")
 
 
-def study_trace(trace: Trace, framework: str | None = None, overrides: Overrides | None = None) -> Study:
-    framework = framework or recognise(trace)
+def _model(trace: Trace, framework: str, overrides: Overrides) -> Study:
     recording = rebuild(trace)
     if not (recording.program.action == OP).any():
         raise TraceOverlapError(
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )
-    scenario, seen = calibrate(recording, overrides or Overrides(), framework in PYTHON_FRAMEWORKS)
-    return Study(replace(recording, program=scenario.program), seen, Replayer(scenario), framework)
+    scenario, seen = calibrate(recording, overrides, framework in PYTHON_FRAMEWORKS)
+    return Study(replace(recording, program=scenario.program), seen, Replayer(scenario), framework, overrides)
+
+
+def _cut_out(trace: Trace, part: Part) -> Trace:
+    selection = replace(trace.selection, start_ns=part.start_ns, end_ns=part.end_ns, steady=True)
+    return narrow(trace, selection, part.start_ns, part.end_ns)
+
+
+def _study_part(trace: Trace, part: Part, framework: str, overrides: Overrides) -> Study:
+    return replace(_model(_cut_out(trace, part), framework, overrides), steps=part if part.step_count else None)
+
+
+def steady_part(trace: Trace) -> Trace:
+    layout = find_layout(trace)
+    return _cut_out(trace, layout.main) if layout and not layout.steady_is_all else trace
+
+
+def study_trace(
+    trace: Trace, framework: str | None = None, overrides: Overrides | None = None, steady: bool = False
+) -> Study:
+    """With `steady`, only the steady part of the trace's window is studied."""
+    framework, overrides = framework or recognise(trace), overrides or Overrides()
+    layout = find_layout(trace) if steady or not trace.selection.is_chosen else None
+    if steady and layout and not layout.steady_is_all:
+        return replace(_study_part(trace, layout.main, framework, overrides), rest=describe_rest(layout) or None)
+    steps = layout.main if layout and layout.steady_is_all and layout.main.step_count else None
+    trace = replace(trace, selection=replace(trace.selection, steady=steady))
+    return replace(_model(trace, framework, overrides), layout=layout, steps=steps)

@@ -1,5 +1,7 @@
 """A result's figures over all of its GPUs and causes, for setting one run beside another."""
 
+from collections.abc import Iterable
+
 from traceoverlap.analysis.result import Device, Result
 
 
@@ -21,3 +23,8 @@ def overlap_share(result: Result) -> float | None:
 def communication_ns(result: Result) -> int:
     """The time in NCCL kernels, on the GPU that has the most."""
     return max(device.communication_ns for device in result.devices)
+
+
+def busiest(devices: Iterable[Device]) -> Device:
+    """The GPU with the most kernel time, which the verdict and the notes speak of."""
+    return max(devices, key=lambda device: (device.kernel_busy_ns, device.copy_busy_ns))

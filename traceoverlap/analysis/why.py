@@ -86,6 +86,8 @@ def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], boo
             what = f"the host, in {call_name(study, one)}" + (
                 f" and {counted(count - 1, 'call')} before it" if count > 1 else ""
             )
+            if 2 * program.gap[step[first : last + 1]].sum() > ends[first] - path.begin[last]:
+                what = what.replace("the host, in", "the host's own work, up to")
             begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
         links.append(
             Link(what, op_label(study, one), count, origin + int(begin), origin + int(ends[first]), rule, BECAUSE[rule])
@@ -112,12 +114,24 @@ def explain_op(study: Study, wanted: str) -> Explanation:
     )
 
 
+def _with_host_work(study: Study, path: Path) -> tuple[Array, Array, Array]:
+    """In the order of time: each row of the path, twice if the host worked before its call; the start of each; and
+    whether it is that work."""
+    begin, end = path.begin[::-1], np.append(path.begin[-2::-1], path.begin[-1] + path.totals.sum())
+    entered = np.minimum(study.seen.timing.enter[path.step[::-1]], end)
+    worked = ~path.on_gpu[::-1] & (path.link[::-1] >= HOST_ORDER) & (entered > begin)
+    row = np.repeat(np.arange(len(begin)), 1 + worked)
+    own_work = np.append(row[1:] == row[:-1], False)
+    return len(begin) - 1 - row, np.where(worked[row] & ~own_work, entered[row], begin[row]), own_work
+
+
 def critical_path(study: Study) -> pa.Table:
     """The rows tile the window, in the order of time."""
     trace, recording, path = study.trace, study.recording, walk_back(study.seen)
-    step, on_gpu, begin = path.step[::-1], path.on_gpu[::-1], path.begin[::-1] + trace.start_ns
+    row, begin, own_work = _with_host_work(study, path)
+    step, on_gpu, begin = path.step[row], path.on_gpu[row], begin + trace.start_ns
     op_names, call_names = labels(trace.ops), labels(trace.calls)
-    op, call = recording.op[step], recording.call[step]
+    op, call = recording.op[step], np.where(own_work, -1, recording.call[step])
     called = pick(column(trace.calls, "name"), call, len(call_names)) + len(op_names)
     names, code = np.unique([*op_names, *call_names, "host work"], return_inverse=True)
     return make_table(
@@ -134,6 +148,6 @@ def critical_path(study: Study) -> pa.Table:
                 on_gpu, column(trace.ops, "correlation")[op], pick(column(trace.calls, "correlation"), call, 0)
             ),
             "stream": np.where(on_gpu, column(trace.streams, "id")[study.seen.program.stream[step]], -1),
-            "rule": (path.link[::-1], LINKS),
+            "rule": (np.where(np.roll(own_work, 1), HOST_ORDER, path.link[row]), LINKS),
         },
     )

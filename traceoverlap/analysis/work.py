@@ -12,7 +12,8 @@ from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS, OpKind
 from traceoverlap.trace import Trace, column, labels
 from traceoverlap.units import counted, format_bytes, format_time, printable
 
-_BYTES_DIFFER = 0.02  # of all the bytes copied
+_BYTES_DIFFER = 0.1  # of all the bytes copied; the edges of a steady part can cut off a step's
+_FEW_BYTES = 4_096  # a read-back more or less is no other work
 _TIME_DIFFERS = 1.2  # a ratio; clocks and contention move kernel times by less
 _KERNEL_MATTERS = 0.05  # of all kernel time
 _RAMP_NS = 10_000  # what one more launch can add to the kernel time by starting up and draining
@@ -29,18 +30,20 @@ class _Work(NamedTuple):
     migrations: bool  # some kernel time may be page faults
 
 
-def _measure(trace: Trace) -> _Work:
+def _measure(trace: Trace, share: float) -> _Work:
+    """The work in a share of the window."""
     spans = recorded_spans(trace)
-    took, size = spans.end - spans.start, column(trace.ops, "bytes")
+    took, size = (spans.end - spans.start) * share, column(trace.ops, "bytes") * share
     kernels = spans.of_kinds(KERNEL_KINDS) & ~communicating(trace)  # NCCL's time is mostly a wait for other ranks
     by_name = np.bincount(column(trace.ops, "name")[kernels], took[kernels])
+    busy_ns = sum(spans.busy(kernels & (spans.device == one)).length for one in column(trace.devices, "id"))
     return _Work(
         gpus=trace.devices.column("name").to_pylist(),
         moved={kind: int(size[spans.kind == kind].sum()) for kind in LINK_KINDS},
         kernel_ns={name: int(ns) for name, ns in zip(labels(trace.ops), by_name, strict=False) if ns},
-        kernel_count=int(kernels.sum()),
+        kernel_count=round(kernels.sum() * share),
         summed_ns=int(took[kernels].sum()),
-        busy_ns=sum(spans.busy(kernels & (spans.device == one)).length for one in column(trace.devices, "id")),
+        busy_ns=round(busy_ns * share),
         graphs=bool((spans.kind == OpKind.GRAPH).any()),
         migrations=bool((spans.kind == OpKind.MIGRATION).any()),
     )
@@ -60,7 +63,7 @@ def other_gpus(before: list[str], after: list[str]) -> bool:
 def _copies(before: _Work, after: _Work) -> Iterator[str]:
     whole = max(sum(before.moved.values()), sum(after.moved.values()))
     for kind in LINK_KINDS:
-        if abs(before.moved[kind] - after.moved[kind]) > _BYTES_DIFFER * whole:
+        if abs(before.moved[kind] - after.moved[kind]) > max(_BYTES_DIFFER * whole, _FEW_BYTES):
             what = "peer copies" if kind == OpKind.PEER else f"{kind.name.lower()}s"
             yield f"{what} moved {format_bytes(before.moved[kind])} before and {format_bytes(after.moved[kind])} after"
 
@@ -93,9 +96,9 @@ def _kernels(before: _Work, after: _Work) -> Iterator[str]:
         )
 
 
-def differences(before: Trace, after: Trace) -> tuple[str, ...]:
-    """A clause for each way in which the work or the GPUs differ."""
-    old, new = _measure(before), _measure(after)
+def differences(before: Trace, after: Trace, shares: tuple[float, float] = (1, 1)) -> tuple[str, ...]:
+    """A clause for each way in which the work or the GPUs differ, in these shares of the two windows."""
+    old, new = _measure(before, shares[0]), _measure(after, shares[1])
     found = []
     if other_gpus(old.gpus, new.gpus):
         found.append(f"the GPU was {name_gpus(old.gpus)} before and {name_gpus(new.gpus)} after")

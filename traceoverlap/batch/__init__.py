@@ -11,6 +11,9 @@ from traceoverlap.batch.cluster import run_on_cluster
 from traceoverlap.batch.files import find_traces, short_names
 from traceoverlap.batch.local import run_locally
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.report.cell import html_above, html_below
+from traceoverlap.report.document import for_python
+from traceoverlap.report.wording.ranks import ranks_report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,22 +29,21 @@ class Ranks(ranks.Ranks):
     @property
     def frame(self) -> "pd.DataFrame":
         """A row for each trace, as a pandas frame. Times are nanoseconds."""
-        from traceoverlap.report.ranks import ranks_frame
+        from traceoverlap.report.tables import ranks_frame
 
         return ranks_frame(self)
 
     def __repr__(self) -> str:
-        return f"<Ranks: {self.verdict}>"
+        return f"<Ranks: {(self.steady or self).verdict}>"
 
     def __str__(self) -> str:
-        from traceoverlap.report.ranks import ranks_text
+        from traceoverlap.report.terminal import report_text
 
-        return ranks_text(self)
+        return report_text(for_python(ranks_report(self)))
 
     def _repr_html_(self) -> str:
-        from traceoverlap.report.ranks import ranks_html
-
-        return ranks_html(self)
+        report = for_python(ranks_report(self))
+        return html_above(report) + html_below(report)
 
 
 def _check(options: Options) -> None:

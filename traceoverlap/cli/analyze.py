@@ -14,7 +14,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from traceoverlap.cli.options import add_json_flag, add_trace_options, print_json, reading
+from traceoverlap.cli.options import add_json_flag, add_trace_options, print_analysis, print_result, reading
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import check_output
 
@@ -45,36 +45,19 @@ def _one(args: argparse.Namespace) -> None:
         analysis = analyze(args.files[0], **options)
         if args.html:
             analysis.save_html(args.html, force=args.force)
-    if args.json:
-        print_json(analysis.to_dict())
-    elif args.markdown:
-        from traceoverlap.report.markdown import print_markdown, result_markdown
-
-        print_markdown(result_markdown(analysis))
-    else:
-        from traceoverlap.report.text import print_diagnosis
-
-        print_diagnosis(analysis._diagnosis, verbose=args.verbose)
+    print_analysis(args, analysis)
 
 
 def _many(args: argparse.Namespace) -> None:
     from traceoverlap.batch import analyze_many
+    from traceoverlap.report.wording.ranks import ranks_report
 
     if args.html or args.verbose:
         flag = "--html" if args.html else "--verbose"
         raise TraceOverlapError(f"{flag} is for one trace. Name one file, or use --json for every trace's details.")
     with reading(args) as options:
         ranks = analyze_many(args.files, jobs=args.jobs, scheduler=args.scheduler, **options)
-    if args.json:
-        print_json(ranks.to_dict())
-    elif args.markdown:
-        from traceoverlap.report.markdown import print_markdown, ranks_markdown
-
-        print_markdown(ranks_markdown(ranks))
-    else:
-        from traceoverlap.report.ranks import print_ranks
-
-        print_ranks(ranks)
+    print_result(args, ranks, ranks_report(ranks))
     if errors := [rank.error for rank in ranks.ranks if rank.error]:
         sys.stdout.flush()
         raise TraceOverlapError(f"{len(errors):,} of {len(ranks.ranks):,} traces failed. The first: {errors[0]}")

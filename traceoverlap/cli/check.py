@@ -4,7 +4,7 @@ Exits with 0 if every limit holds, with 1 and the reason if one is broken, and
 with 2 if the trace, the baseline or the usage is wrong.
 
 example:
-  traceoverlap check report.sqlite --nvtx step --max-lost 10% --forbid pageable-memory
+  traceoverlap check report.sqlite --steady --max-lost 10% --max-idle 20% --forbid pageable-memory
   traceoverlap check report.sqlite --baseline baseline.json --tolerance 8%
 """
 
@@ -26,6 +26,7 @@ def _share(text: str) -> float:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     limits = parser.add_argument_group("limits (at least one)")
     limits.add_argument("--max-lost", type=_share, metavar="SHARE", help="the most of the window to lose, as in 10%%")
+    limits.add_argument("--max-idle", type=_share, metavar="SHARE", help="the most that each GPU may idle, as in 20%%")
     limits.add_argument("--min-overlap", type=_share, metavar="SHARE", help="the least overlap on each GPU, as in 80%%")
     limits.add_argument(
         "--forbid", action="append", default=[], metavar="CAUSE", help="causes, families or notes that must be absent"
@@ -43,8 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.tolerance is not None and not args.baseline:
         raise TraceOverlapError("--tolerance applies to a baseline. Add --baseline RESULT.json, or leave it out.")
-    if args.max_lost is None and args.min_overlap is None and not args.forbid and not args.baseline:
-        raise TraceOverlapError("Give a limit: --max-lost 10%, --min-overlap 80%, --forbid CAUSE or --baseline FILE.")
+    if (args.max_lost, args.max_idle, args.min_overlap, args.baseline) == (None,) * 4 and not args.forbid:
+        raise TraceOverlapError(
+            "Give a limit: --max-lost 10%, --max-idle 20%, --min-overlap 80%, --forbid CAUSE or --baseline FILE."
+        )
 
     from traceoverlap.analysis.baseline import read_baseline
     from traceoverlap.analysis.gate import Limits, apply_limits
@@ -53,9 +56,10 @@ def run(args: argparse.Namespace) -> int:
     baseline = read_baseline(args.baseline) if args.baseline else None
     forbid = tuple(name.strip() for names in args.forbid for name in names.split(","))
     tolerance = Limits.tolerance if args.tolerance is None else args.tolerance
-    limits = Limits(args.max_lost, args.min_overlap, forbid, baseline, tolerance)
+    limits = Limits(args.max_lost, args.min_overlap, forbid, baseline, tolerance, args.max_idle)
     if baseline and (args.nvtx, args.start, args.end, args.device) == (None, None, None, None):
         args.nvtx, args.device = baseline.nvtx, baseline.device
+        args.steady |= baseline.steady
     with reading(args) as options:
         gate = apply_limits(analyze(args.file, **options), limits)
     if args.json:

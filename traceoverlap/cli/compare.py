@@ -1,24 +1,28 @@
 """Did my fix work? Compare the traces from before and after a change.
 
-Gives the change in wall time and overlap, the causes that went, stayed or
-appeared, what had been predicted, and what to do next. Warns if the two runs
-did different work. The window and model options apply to both.
+Gives the change in the time of a steady step, with set-up apart; the causes that
+went, stayed or appeared; and what to do next. With --fix, also what had been
+predicted. Warns if the two runs did different work, or ran at other speeds. The
+window and model options apply to both.
 
 example:
-  traceoverlap compare before.sqlite after.sqlite --nvtx step
+  traceoverlap compare before.sqlite after.sqlite --fix pin,no-sync
   traceoverlap compare before.sqlite after.sqlite --html change.html
 """
 
 import argparse
 from pathlib import Path
 
-from traceoverlap.cli.options import add_json_flag, add_trace_options, print_json, reading
+from traceoverlap.cli.options import add_json_flag, add_trace_options, print_result, reading
 from traceoverlap.output import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", type=Path, metavar="BEFORE", help="the trace from before the change")
     parser.add_argument("after", type=Path, metavar="AFTER", help="the trace from after it")
+    parser.add_argument(
+        "--fix", action="append", default=[], metavar="A,B", help="what was changed, as whatif names it"
+    )
     add_trace_options(parser)
     output = parser.add_argument_group("output")
     form = output.add_mutually_exclusive_group()
@@ -33,19 +37,11 @@ def run(args: argparse.Namespace) -> int:
         check_output(args.html, force=args.force, inputs=[args.before, args.after])
 
     from traceoverlap.comparing import compare
+    from traceoverlap.report.wording.comparison import comparison_report
 
     with reading(args) as options:
-        comparison = compare(args.before, args.after, **options)
+        comparison = compare(args.before, args.after, fix=args.fix, **options)
         if args.html:
             comparison.save_html(args.html, force=args.force)
-    if args.json:
-        print_json(comparison.to_dict())
-    elif args.markdown:
-        from traceoverlap.report.markdown import comparison_markdown, print_markdown
-
-        print_markdown(comparison_markdown(comparison))
-    else:
-        from traceoverlap.report.comparison import print_comparison
-
-        print_comparison(comparison)
+    print_result(args, comparison, comparison_report(comparison))
     return 0

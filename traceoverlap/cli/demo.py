@@ -9,6 +9,8 @@ example:
 
 import argparse
 
+from traceoverlap.cli.options import print_analysis
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -35,18 +37,17 @@ def run(args: argparse.Namespace) -> int:
     elif args.source:
         print(samples.source(args.name), end="")
     else:
-        _show(args.name)
+        _show(args)
     return 0
 
 
-def _show(name: str) -> None:
+def _show(args: argparse.Namespace) -> None:
     from traceoverlap import samples
     from traceoverlap.api import analyze
-    from traceoverlap.report.text import print_diagnosis
 
-    sample = samples.describe(name)
+    sample = samples.describe(args.name)
     print(f"Sample {sample.name}: {sample.about}.\n", flush=True)
-    print_diagnosis(analyze(samples.path(name), nvtx="run")._diagnosis)
+    print_analysis(args, analyze(samples.path(args.name), nvtx="run"))
     print()
     if sample.variant != "fixed":
         print(f"The same program, recorded with the fix: traceoverlap demo {sample.workload}-fixed")

@@ -57,7 +57,7 @@ def _report(output: Path, for_perfetto: bool, diagnosis: "Diagnosis") -> None:
             "For them, choose a shorter one with --nvtx, or with --from and --to."
         )
     if diagnosis.result.confidence == "low":
-        lines.append("Warning: the replay misses this run by more than 10%, so the possible timeline is uncertain.")
+        lines.append("Warning: the possible timeline is uncertain. " + diagnosis.result.confidence_reasons[0])
     for line in (*lines, *(f"Warning: {warning}" for warning in diagnosis.study.trace.warnings)):
         console().print(text(line), soft_wrap=True)
 

@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from traceoverlap.api import Options
+    from traceoverlap.analysis.glance import Glance
+    from traceoverlap.analysis.result import Document
+    from traceoverlap.api import Analysis, Options
+    from traceoverlap.report.document import Report
 
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +22,7 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     window.add_argument("--nvtx", metavar="NAME", help="the span of the NVTX ranges with this name")
     window.add_argument("--from", dest="start", metavar="TIME", help="from this time in the trace, such as 1.5s")
     window.add_argument("--to", dest="end", metavar="TIME", help="up to this time in the trace, such as 1700ms")
+    window.add_argument("--steady", action="store_true", help="only the steps that repeat, without set-up or warm-up")
     window.add_argument("--device", type=int, metavar="ID", help="only this GPU")
     model = parser.add_argument_group("model (default: from the trace)")
     model.add_argument(
@@ -59,6 +63,7 @@ def trace_options(args: argparse.Namespace) -> Options:
         "start": args.start,
         "end": args.end,
         "device": args.device,
+        "steady": args.steady,
         "framework": args.framework,
         "pinned_rate": args.pinned_rate,
         "duplex": args.duplex,
@@ -94,3 +99,23 @@ def reading(args: argparse.Namespace) -> Iterator[Options]:
 
 def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_result(args: argparse.Namespace, result: Document, report: Report, glance: Glance | None = None) -> None:
+    """Print a result in the form that the command's flags ask for."""
+    if getattr(args, "json", False):
+        print_json(result.to_dict())
+    elif getattr(args, "markdown", False):
+        from traceoverlap.report.markdown import print_markdown
+
+        print_markdown(report)
+    else:
+        from traceoverlap.report.terminal import print_report
+
+        print_report(report, glance, verbose=getattr(args, "verbose", False))
+
+
+def print_analysis(args: argparse.Namespace, analysis: Analysis) -> None:
+    from traceoverlap.report.wording.diagnosis import diagnosis_report
+
+    print_result(args, analysis, diagnosis_report(analysis), analysis._diagnosis.leading.glance)

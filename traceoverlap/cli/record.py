@@ -1,8 +1,8 @@
 """Run a program under nsys, save its trace and analyse it.
 
 The program keeps its input and output, and its exit status becomes ours.
-Ctrl-C ends the program and keeps the trace so far. Mark the part that matters
-with an NVTX range, after a warm-up, and name it with --nvtx.
+Ctrl-C ends the program and keeps the trace so far. The report leads with the
+steps that repeat; --nvtx names another part.
 
 example:
   traceoverlap record -o train.sqlite --nvtx step -- python train.py --steps 20
@@ -12,7 +12,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from traceoverlap.cli.options import add_nsys_options
+from traceoverlap.cli.options import add_nsys_options, print_analysis
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.units import format_bytes, printable
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--nvtx", metavar="NAME", help="analyse only the NVTX ranges with this name")
+    parser.add_argument("--steady", action="store_true", help="analyse only the steps that repeat")
     parser.add_argument("--no-analyze", action="store_true", help="only record")
     parser.add_argument("--call-stacks", action="store_true", help="record each CUDA call's stack; slows the host")
     add_nsys_options(parser, "--duration=10")
@@ -54,21 +55,20 @@ def run(args: argparse.Namespace) -> int:
         return status
     print(f"Wrote {saved}.", flush=True)
     if not args.no_analyze:
-        _analyze(args.output, args.nvtx)
+        _analyze(args)
     return 0
 
 
-def _analyze(trace: Path, nvtx: str | None) -> None:
+def _analyze(args: argparse.Namespace) -> None:
     from traceoverlap.api import analyze
     from traceoverlap.nsys.gpu import find_driver
-    from traceoverlap.report.text import print_diagnosis
 
     try:
-        analysis = analyze(trace, nvtx=nvtx)
+        analysis = analyze(args.output, nvtx=args.nvtx, steady=args.steady)
     except TraceOverlapError as error:
         try:
             find_driver()
         except TraceOverlapError as reason:
-            raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
+            raise TraceOverlapError(f"There is nothing to analyse in {args.output}. {reason}") from error
         raise
-    print_diagnosis(analysis._diagnosis)
+    print_analysis(args, analysis)

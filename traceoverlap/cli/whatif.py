@@ -2,7 +2,7 @@
 
 fixes: pin, async, streams[=N], copy-stream, no-default-stream, no-sync, hoist-alloc,
 no-launch-blocking, reorder, batch-copies, chunk=N, buffers=N, graph, prefetch, warm-up,
-mps, native-driver, link=GB/s, kernels=X, engines=N
+input[=X], host=X, resident, mps, native-driver, link=GB/s, kernels=X, engines=N
 
 example:
   traceoverlap whatif report.sqlite --fix pin,streams
@@ -11,7 +11,7 @@ example:
 
 import argparse
 
-from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
+from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_result, reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,13 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from traceoverlap.api import sweep, whatif
+    from traceoverlap.report.wording.answers import answer_report
 
     with reading(args) as options:
         answer = sweep(args.file, args.fix, **options) if args.sweep else whatif(args.file, args.fix, **options)
-    if args.json:
-        print_json(answer.to_dict())
-    else:
-        from traceoverlap.report.answers import print_answer
-
-        print_answer(answer)
+    print_result(args, answer, answer_report(answer))
     return 0

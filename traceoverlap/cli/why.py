@@ -10,7 +10,7 @@ example:
 
 import argparse
 
-from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
+from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, print_result, reading
 from traceoverlap.errors import TraceOverlapError
 
 
@@ -26,20 +26,19 @@ def run(args: argparse.Namespace) -> int:
         raise TraceOverlapError("Name either an operation (an id, a name or 'last') or --critical-path.")
     from traceoverlap.analysis.result import SCHEMA_VERSION
     from traceoverlap.api import analyze, why
-    from traceoverlap.report.answers import print_answer, print_critical_path
+    from traceoverlap.report.terminal import print_report
+    from traceoverlap.report.wording.answers import answer_report, critical_path_report
 
     if args.critical_path:
         with reading(args) as options:
-            path = analyze(args.file, **options).critical_path()
+            analysis = analyze(args.file, **options)
         if args.json:
-            print_json({"schema_version": SCHEMA_VERSION, "critical_path": path.to_pylist()})
+            print_json({"schema_version": SCHEMA_VERSION, "critical_path": analysis.critical_path().to_pylist()})
         else:
-            print_critical_path(path)
+            leading = analysis.steady or analysis
+            print_report(critical_path_report(leading, leading.critical_path()))
         return 0
     with reading(args) as options:
         answer = why(args.file, args.op, **options)
-    if args.json:
-        print_json(answer.to_dict())
-    else:
-        print_answer(answer)
+    print_result(args, answer, answer_report(answer))
     return 0

@@ -141,7 +141,8 @@ def _issue_keys(trace: Trace, blocks: Blocks) -> Array:
 
 def _finish(trace: Trace, blocks: Blocks) -> tuple[int, int] | None:
     """The thread and the instant at which the host, and not the GPU, may end the window."""
-    if trace.selection.nvtx in (names := labels(trace.ranges)):
+    cut_from_range = trace.selection.steady and trace.selection.end_ns == trace.end_ns
+    if trace.selection.nvtx in (names := labels(trace.ranges)) and not cut_from_range:
         named = np.flatnonzero(column(trace.ranges, "name") == names.index(trace.selection.nvtx or ""))
         if len(named):
             last = named[column(trace.ranges, "end_ns")[named].argmax()]

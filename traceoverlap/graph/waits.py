@@ -117,6 +117,7 @@ def _first_launches(recording: Recording, launches: Array) -> Array:
     trace, process = recording.trace, recording.process[recording.program.thread[launches]]
     name = column(trace.ops, "name")[recording.op[launches]]
     first = previous(name * (recording.process.max() + 1) + process) < 0
+    first &= ~np.array([label in trace.ran_before for label in labels(trace.ops)])[name]
     if "cuLibraryGetKernel" in (functions := labels(trace.calls)):
         before = previous(column(trace.calls, "thread"))[recording.call[launches]]
         first |= pick(column(trace.calls, "name"), before) == functions.index("cuLibraryGetKernel")

@@ -16,11 +16,13 @@ ENVIRONMENT = "TARGET_INFO_SYSTEM_ENV"
 DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 _FAILED_EXPORT_TABLES = {"stringids", "analysis_file", "processstreams"}
 _NO_MIGRATIONS = "Unified Memory cannot be traced"
+_MAYBE_LOST = "Not all CUDA events might have been collected"  # nsys says so whenever a capture is stopped early
+_SOME = 0.01  # of the operations
 MANY = 0.05  # of the operations
 
 # The profiler's own text can hold paths, so a phrase of it selects a message of ours.
 KNOWN_DIAGNOSTICS = {
-    "Not all CUDA events might have been collected": "The profiler may have lost CUDA events, so the GPU can look "
+    _MAYBE_LOST: "The profiler may have lost CUDA events, so the GPU can look "
     "idle where it was not. Let the program synchronise and exit normally, or call cudaProfilerStop, and record again.",
     "is not supported by this build of Nsight Systems": "The CUDA driver is newer than the Nsight Systems that "
     "recorded this trace, so events can be missing. If the result looks wrong, record with a newer Nsight Systems.",
@@ -142,7 +144,9 @@ def warnings(
 ) -> tuple[str, ...]:
     """What to know before trusting the result, given the pairs of process and device, and the calls without work."""
     phrases = diagnostics(db)
-    found = [KNOWN_DIAGNOSTICS[phrase] for phrase in phrases if phrase != _NO_MIGRATIONS]
+    rows_are_missing = tally["calls_without_op"] + tally["ops_without_call"] > _SOME * ops
+    harmless = (_NO_MIGRATIONS,) if rows_are_missing else (_NO_MIGRATIONS, _MAYBE_LOST)
+    found = [KNOWN_DIAGNOSTICS[phrase] for phrase in phrases if phrase not in harmless]
     if (_NO_MIGRATIONS in phrases or platform(db) == "windows") and _allocates_managed_memory(db):
         found.append(KNOWN_DIAGNOSTICS[_NO_MIGRATIONS])
     found += _from_counters(tally, ops, missing)

@@ -26,6 +26,7 @@ _KINDS = {
     CallKind.EVENT_QUERY: r"EventQuery",
     CallKind.EVENT_RECORD: r"EventRecord(WithFlags)?",
     CallKind.STREAM_WAIT: r"StreamWaitEvent",
+    CallKind.VALUE_WAIT: r"StreamWaitValue(32|64)|StreamBatchMemOp|WaitExternalSemaphoresAsync",
     CallKind.ALLOC: r"(Malloc|MemAlloc)(Host|Managed|Pitch|3D|3DArray|Array|MipmappedArray)?"
     r"|(Mem)?Host(Alloc|Register)|(Mipmapped)?Array(3D)?Create",
     CallKind.FREE: r"(Mem)?Free(Host|Array|MipmappedArray)?|(Mem)?HostUnregister|(Mipmapped)?ArrayDestroy",

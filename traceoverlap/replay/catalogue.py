@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.replay.fixes import buffers, chunk, copies, graphs, machine, order, streams, waits
+from traceoverlap.replay.fixes import buffers, chunk, copies, graphs, host, machine, order, resident, streams, waits
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import printable
 
@@ -92,6 +92,30 @@ CATALOGUE = {
         "no kernel would change",
         (0.001, 1_000.0),
         optional=False,
+    ),
+    "input": Entry(
+        host.hide_input,
+        "input[=X]",
+        "the wait for input is hidden, or X times as short",
+        "The host's time before each upload of new data is a wait for that data, which can be produced ahead.",
+        "the host does not pause before its uploads",
+        (0.001, 1_000.0),
+    ),
+    "host": Entry(
+        host.faster_host,
+        "host=X",
+        "the host's own work between calls is X times as fast",
+        "All time between calls shrinks by the same factor, and the calls themselves do not.",
+        "there is no time between the calls",
+        (0.001, 1_000.0),
+        optional=False,
+    ),
+    "resident": Entry(
+        resident.resident,
+        "resident",
+        "arrays that go up and come down around every kernel stay on the GPU",
+        "Each kernel's downloads are the next one's uploads, and the host neither reads nor changes them in between.",
+        "no arrays of the same sizes go up and come down around each kernel",
     ),
     "warm-up": Entry(
         waits.warm_up,

@@ -1,7 +1,7 @@
 """A diagnosis as Arrow tables that need no joins: names in place of codes, and ids as Nsight Systems shows them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,17 @@ import pyarrow.compute as pc
 
 from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.ranges import innermost_range
+from traceoverlap.analysis.ranks import Ranks
 from traceoverlap.analysis.result import Finding, PlanStep, Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import Timeline, recorded_timeline
+from traceoverlap.analysis.totals import communication_ns, lost_ns, overlap_share
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.schema import NAME, Memory, OpKind
 from traceoverlap.trace import Array, column, labels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 KINDS = [kind.name.lower().replace("_", "-") for kind in OpKind]
 MEMORIES = [memory.name.lower() for memory in Memory]
@@ -74,6 +79,18 @@ STEPS = documented_schema(
     overlap_ns=(pa.int64(), "the time in which both happened"),
     warm_up=(pa.bool_(), "it is set apart as warm-up"),
 )
+IDLE = documented_schema(
+    device=(pa.int32(), "the export's device id"),
+    reason=(
+        pa.string(),
+        "finding, input, host-work, read-back, launch-gaps, set-up, tear-down, other-gpu or unexplained",
+    ),
+    cause=(pa.string(), "the finding whose fix would remove this time"),
+    place=(pa.string(), "the NVTX range, and the calls before and after"),
+    idle_ns=(pa.int64(), "the time; a GPU's rows add up to its idle time"),
+    count=(pa.int64(), "how many pieces it is made of"),
+    nvtx=(pa.string(), "the range alone"),
+)
 
 
 def _from_rows(schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
@@ -99,6 +116,10 @@ def findings_table(result: Result) -> pa.Table:
 
 def plan_table(result: Result) -> pa.Table:
     return _from_rows(PLAN, map(_with_range, result.plan))
+
+
+def idle_table(result: Result) -> pa.Table:
+    return _from_rows(IDLE, map(vars, result.idle))
 
 
 def steps_table(result: Result) -> pa.Table:
@@ -165,3 +186,25 @@ def operations_table(study: Study) -> pa.Table:
         "nvtx": range_column(study, column(waits, "issued_ns")),
     }
     return pa.table(columns, schema=OPERATIONS)
+
+
+def ranks_frame(ranks: Ranks) -> "pd.DataFrame":
+    import pandas as pd
+
+    def figures(result: Result) -> dict[str, object]:
+        return {
+            "wall_ns": result.wall_ns,
+            "possible_ns": result.possible_ns,
+            "lost_ns": lost_ns(result),
+            "communication_ns": communication_ns(result),
+            "overlap_share": overlap_share(result),
+            "limit": result.limit,
+            "confidence": result.confidence,
+            "main_cause": result.findings[0].cause if result.worth_fixing else None,
+        }
+
+    rows = [
+        {"name": one.name, **(figures(one.result) if one.result else {}), "error": one.error} for one in ranks.ranks
+    ]
+    frame = pd.DataFrame(rows, columns=max(map(list, rows), key=len)).set_index("name")
+    return frame.astype({name: "Int64" for name in frame.columns if name.endswith("_ns")})

@@ -1,16 +1,22 @@
-"""The console, and the pieces that all terminal reports are made of."""
+"""Laying a report out for a terminal, or as plain text."""
 
+import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
-from traceoverlap.units import format_time, printable
+from traceoverlap.analysis.glance import Glance
+from traceoverlap.report.bars import bars
+from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, major
+from traceoverlap.units import printable
 
 _WIDEST = 110
 _PIPED = 100
+_STYLES = {"plain": "", "good": "green", "poor": "yellow", "unsure": "red"}
 
 
 def console() -> Console:
@@ -26,33 +32,86 @@ def text(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
-def labelled(rows: Iterable[tuple[str, RenderableType]], style: str = "dim") -> Table:
+def _labelled(blocks: Sequence[Line | Code], indent: str) -> Grid:
     """Paragraphs that hang on a short label each."""
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(style=style, no_wrap=True)
+    grid = Grid.grid(padding=(0, 1))
+    grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    for label, body in rows:
-        grid.add_row(label, text(body) if isinstance(body, str) else body)
+    for block in blocks:
+        if isinstance(block, Code):
+            grid.add_row("", Text("\n".join(map(printable, block.code.splitlines())), "cyan"))
+        else:
+            grid.add_row(text(indent + block.label), text(block.text, _STYLES[block.tone]))
     return grid
 
 
-def plain_table(*headers: str) -> Table:
-    """A header that starts with '>' has its column aligned right."""
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for header in headers:
-        table.add_column(header.lstrip(">"), justify="right" if header.startswith(">") else "left", overflow="fold")
-    return table
+def _table(table: Table) -> Grid:
+    grid = Grid(box=None, pad_edge=False, header_style="dim")
+    for number, (title, right) in enumerate(zip(table.titles, table.to_the_right, strict=True)):
+        one_word = all(" " not in row[number] and len(row[number]) < 20 for row in table.rows)
+        grid.add_column(text(title), justify="right" if right else "left", overflow="fold", no_wrap=right or one_word)
+    for row in table.rows:
+        grid.add_row(*map(text, row))
+    return grid
 
 
-def show(*parts: RenderableType) -> None:
-    """Print without the blanks that pad each line, which would end up in files and forum posts."""
-    out = console()
+def _kind(block: Block) -> str:
+    if isinstance(block, Line) and not block.label:
+        return "sentence"
+    return "labelled" if isinstance(block, Line | Code) else type(block).__name__
+
+
+def _parts(block: Block) -> Iterator[RenderableType]:
+    if isinstance(block, Section):
+        yield text(block.title, "bold") + text(f" [{block.key}]" if block.key else "", "dim")
+        for group in _groups(block.blocks, "   "):
+            yield from group
+    elif isinstance(block, Table):
+        yield _table(block)
+    elif isinstance(block, Line):
+        yield text(block.text, _STYLES[block.tone])
+
+
+def _groups(blocks: Sequence[Block], indent: str = "") -> Iterator[list[RenderableType]]:
+    """Neighbouring blocks of one kind stand together; each table stands alone."""
+    for kind, group in groupby(blocks, _kind):
+        if kind == "labelled":
+            yield [_labelled([block for block in group if isinstance(block, Line | Code)], indent)]
+        elif kind == "Table":
+            yield from (list(_parts(block)) for block in group)
+        else:
+            yield [part for block in group for part in _parts(block)]
+
+
+def _layout(report: Report, out: Console, glance: Glance | None, verbose: bool) -> Iterator[RenderableType]:
+    chosen = list if verbose else major
+    yield text(report.headline, f"bold {_STYLES[report.tone]}")
+    for group in _groups(chosen(report.summary)):
+        yield from group
+    if glance:
+        yield from ("", bars(glance, out.width, out.encoding.startswith("utf")))
+    for group in _groups(chosen([*report.body, *filter(None, [report.plan])])):
+        yield from ("", *group)
+
+
+def _captured(out: Console, parts: Iterator[RenderableType]) -> str:
+    """Without the blanks that pad each line, which would end up in files and forum posts."""
     with out.capture() as captured:
         for part in parts:
             out.print(part)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
-def format_range(low_high: tuple[int, int]) -> str:
-    low, high = (format_time(ns) for ns in low_high)
-    return f"{low.split()[0] if low.split()[1] == high.split()[1] else low} to {high}"
+def show(*parts: RenderableType) -> None:
+    print(_captured(console(), iter(parts)))
+
+
+def print_report(report: Report, glance: Glance | None = None, *, verbose: bool = False) -> None:
+    show(*_layout(report, console(), glance, verbose))
+
+
+def report_text(report: Report, glance: Glance | None = None) -> str:
+    """rich would otherwise send its own HTML to Jupyter, and a kernel sets FORCE_COLOR."""
+    plain = {"force_jupyter": False, "force_terminal": False, "markup": False, "emoji": False, "highlight": False}
+    out = Console(file=io.StringIO(), width=_PIPED, **plain)  # type: ignore[arg-type]
+    return _captured(out, _layout(report, out, glance, verbose=False))

@@ -35,5 +35,6 @@ CAUSE = Cause(
     _suspects,
     {"warm-up": "Warm up before the part that you time; this cost is paid once per process."},
     {"warm-up": {"cuda": "export CUDA_MODULE_LOADING=EAGER"}},
+    paid_once=True,
     least_share=0.03,
 )

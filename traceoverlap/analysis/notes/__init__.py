@@ -3,15 +3,21 @@
 from traceoverlap.analysis.notes import (
     chunks_too_small,
     communication,
+    host_stall,
+    input_wait,
     one_engine,
     profiler_overhead,
     read_backs,
+    round_trip,
     unordered_download,
     wait_in_copy,
 )
 
 NOTES = {
     "unordered-download": unordered_download,
+    "round-trip": round_trip,
+    "input-wait": input_wait,
+    "host-stall": host_stall,
     "wait-in-copy": wait_in_copy,
     "chunks-too-small": chunks_too_small,
     "read-backs": read_backs,

@@ -5,8 +5,8 @@ overlap saves, and streams make the program slower. The note gives the best numb
 """
 
 from traceoverlap.analysis.chunking import best_count, fewer_counts, shape_of
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.copies import staged_copies
 from traceoverlap.units import counted, format_bytes, format_time
@@ -15,7 +15,8 @@ _STAGED_BYTES = 1 << 19  # larger pageable chunks are slow for being pageable
 _WORTH_IT = 0.85
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     part = max(study.excerpts.parts, key=lambda one: one[1])[0]
     shape = shape_of(part.base)
     if shape is None or not (counts := fewer_counts(shape)):

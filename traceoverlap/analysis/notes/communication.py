@@ -4,15 +4,16 @@ replay holds their durations fixed, although a faster rank would only wait longe
 **What to do:** analyse all ranks together, and fix the slowest first.
 """
 
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.overlap import recorded_spans
 from traceoverlap.analysis.result import Note
-from traceoverlap.analysis.study import Study
 from traceoverlap.frameworks import communicating
 from traceoverlap.trace import column
 from traceoverlap.units import counted, format_time
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     nccl = communicating(study.trace)
     if not nccl.any():
         return None

@@ -7,15 +7,16 @@ Windows or WSL2, add `native-driver`.
 
 import numpy as np
 
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import DOWN, UP
 from traceoverlap.units import format_time
 
 _NOTICEABLE = 0.1
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     program, devices = study.seen.program, study.replayer.base.hardware.devices
     for number in (number for number, device in enumerate(devices) if device.one_engine):
         here = study.seen.streams.device[program.stream] == number

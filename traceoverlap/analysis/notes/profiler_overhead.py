@@ -4,20 +4,19 @@ faster without it, and gains less from a fix than its trace suggests. All predic
 **What to do:** confirm the gain with your own timer, without the profiler.
 """
 
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.analysis.study import Study
-from traceoverlap.graph.critical import walk_back
-from traceoverlap.graph.program import NO_LANE
 
 _PER_CALL_NS = 3_000
 _NOTICEABLE = 0.1
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     processes = max(len(set(study.recording.process[:-1])), 1)
     if study.trace.calls.num_rows * _PER_CALL_NS / processes < _NOTICEABLE * study.wall_ns:
         return None
-    if walk_back(study.seen, most_rows=0).totals[NO_LANE] < study.wall_ns / 2:
+    if study.host_share < 0.5:
         return None
     text = (
         f"The host's {study.trace.calls.num_rows:,} calls set the pace, and the profiler slows each of them. "

@@ -11,14 +11,22 @@ A trace holds no addresses, so this is a risk and not a proof.
 import numpy as np
 
 from traceoverlap.analysis.describe import call_name, instance, op_in_stream, stream_id
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
 from traceoverlap.replay.fixes.chains import is_kernel
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array
+from traceoverlap.schema import CallKind, StreamKind
+from traceoverlap.trace import Array, column
 from traceoverlap.units import counted, format_instant, format_time
+
+
+def _value_wait_between(study: Study, earlier: Array, later: Array) -> Array:
+    """Whether a stream was made to wait for a value in memory between two steps. The trace does not say which."""
+    calls, enter = study.trace.calls, study.seen.timing.enter
+    waits = column(calls, "start_ns")[column(calls, "kind") == CallKind.VALUE_WAIT] - study.trace.start_ns
+    return np.asarray(np.searchsorted(waits, enter[later], "right") > np.searchsorted(waits, enter[earlier]))
 
 
 def _unordered(study: Study) -> tuple[Array, Array]:
@@ -32,8 +40,11 @@ def _unordered(study: Study) -> tuple[Array, Array]:
     kernel = following(stream, program.action == OP)[forks]
     download = following(stream, program.lane == DOWN)[record]
     found = pick(is_kernel(program) & ~program.has(RIGID), kernel, False) & (stream[forks] != stream[record])
+    # Another thread's work is not this one's to wait for.
+    found &= (program.thread[kernel] == program.thread[download]) & (program.thread[record] == program.thread[download])
     # Any stream wait since the fork may be the join, directly or through a third stream.
     found &= (download > kernel) & (previous(stream, joins)[download] < record)
+    found &= ~_value_wait_between(study, record, download)
     one, other = kind[stream[forks]], kind[stream[record]]
     found &= ~(
         ((one == StreamKind.LEGACY) | (other == StreamKind.LEGACY))
@@ -65,7 +76,8 @@ def _partial_wait(study: Study, download: int) -> str:
     return f" The host's {call_name(study, wait)} at {instant} covers only stream {stream_id(study, wait)}{left}."
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     downloads, kernels = _unordered(study)
     if not len(downloads):
         return None

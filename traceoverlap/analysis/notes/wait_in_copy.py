@@ -8,8 +8,8 @@ meanwhile. To time a copy, synchronize first.
 import numpy as np
 
 from traceoverlap.analysis.describe import call_name, instance, op_name
+from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import BLOCKING_COPY, PAGEABLE
 from traceoverlap.replay.fixes.chains import TINY_BYTES
 from traceoverlap.units import format_time
@@ -18,7 +18,8 @@ _MOSTLY = 0.6
 _NOTICEABLE = 0.05  # of the window
 
 
-def find(study: Study) -> Note | None:
+def find(clues: Clues) -> Note | None:
+    study = clues.study
     seen, program, timing = study.seen, study.seen.program, study.seen.timing
     steps = np.flatnonzero(program.has(PAGEABLE | BLOCKING_COPY) & program.blocks)
     took = timing.leave[steps] - timing.enter[steps]

@@ -107,28 +107,35 @@ def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
 
 
 def loop_allocations(scenario: Scenario) -> Array:
-    """The calls of those allocating and freeing functions that a thread keeps making between its kernels.
+    """The calls of those allocating and freeing functions that keep coming back between a process's kernels.
 
-    A few at the start are set-up, or a pool that is still growing. Moving those would not shorten the program.
+    Calls before the first kernel are set-up, except for as many as each later round makes. Calls that stop early and
+    are never freed are a pool that is still growing. Moving those would not shorten the program.
     """
     program = scenario.program
     calls = program.has(ALLOC | FREE)
     if not calls.any():
         return calls
     work = is_kernel(program) if is_kernel(program).any() else program.action == OP
-    rows, threads = np.flatnonzero(calls), program.thread.max() + 1
-    thread, frees = program.thread[rows], program.has(FREE)[rows]
-    done, total = (
-        count_earlier(program.thread, work)[rows],
-        np.bincount(program.thread[work], minlength=threads)[thread],
-    )
+    process = pick(scenario.streams.process, program.stream, 0)
+    rows = np.flatnonzero(calls)
+    owner, frees = process[rows], program.has(FREE)[rows]
+    done, total = count_earlier(process, work)[rows], np.bincount(process, work)[owner]
+    between = (done > 0) & (done < total)
     function = frees if scenario.names is None else scenario.names[program.origin[rows]]
-    _, group = np.unique(function.astype(np.int64) * threads + thread, return_inverse=True)
-    _, places = np.unique(group.astype(np.int64) * program.size + done, return_index=True)
-    late = np.bincount(group[places], ((2 * done >= total) & (done < total))[places])
-    loops = ((np.bincount(group[places]) >= _LOOP) & (late > 0))[group]
+    _, group = np.unique(function.astype(np.int64) * (process.max() + 1) + owner, return_inverse=True)
+    _, first, place = np.unique(group.astype(np.int64) * program.size + done, return_index=True, return_inverse=True)
+    inner_places = np.bincount(group[first], between[first])
+    goes_on_late = np.bincount(group, between & (2 * done >= total)) > 0
+    is_freed = np.bincount(owner, frees & (inner_places[group] >= _LOOP - 1))[owner] > 0
+    loops = (inner_places[group] >= _LOOP - 1) & (np.bincount(group[first])[group] >= _LOOP)
+    loops &= goes_on_late[group] | is_freed
+    per_round = (np.bincount(group, between) / np.maximum(inner_places, 1))[group]
+    earlier = count_earlier(place)
+    from_the_work = np.where(done == 0, np.bincount(place)[place] - 1 - earlier, earlier)
     # What a loop allocates may be freed in a few batches, as numba does.
-    calls[rows] = loops | (frees & (np.bincount(thread[loops], minlength=threads) > 0)[thread])
+    batched_frees = frees & (done > 0) & (np.bincount(owner, loops) > 0)[owner]
+    calls[rows] = (loops & (between | (from_the_work < per_round))) | batched_frees
     return calls
 
 

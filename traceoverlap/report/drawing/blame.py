@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from traceoverlap.analysis.diagnose import LIMITS, Diagnosis
+from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.timeline import where_it_shows
+from traceoverlap.analysis.verdict import LIMITS
 from traceoverlap.intervals import Intervals
 from traceoverlap.report.drawing.bars import Stretch
 from traceoverlap.report.drawing.panels import Panel

@@ -1,0 +1,1 @@
+"""Where the time goes in which a GPU has nothing to do."""

@@ -1,0 +1,169 @@
+"""A GPU's idle time by reason and place. What the fixes would remove goes to the findings, and to nothing else."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.analysis.attribution import apportion
+from traceoverlap.analysis.idle.pieces import BEFORE_CALL, IN_CALL, STAGES, Pieces, idle_pieces
+from traceoverlap.analysis.idle.reasons import Reason, reasons
+from traceoverlap.analysis.outcome import Outcome, Placed
+from traceoverlap.analysis.overlap import Spans
+from traceoverlap.analysis.ranges import range_edges, range_places
+from traceoverlap.analysis.result import Finding, Idle
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import pick, previous
+from traceoverlap.intervals import Intervals
+from traceoverlap.trace import Array, column, labels
+from traceoverlap.units import printable
+
+_MOST_PLACES = 5  # per reason
+_LONGEST_NAME = 80
+_HAS_A_SPOT = (Reason.INPUT, Reason.HOST_WORK, Reason.READ_BACK, Reason.OTHER_GPU, Reason.UNEXPLAINED)
+_WITHOUT_SPOT = {
+    Reason.LAUNCH_GAPS: "between launches",
+    Reason.SET_UP: "before the work",
+    Reason.TEAR_DOWN: "after the work",
+}
+
+
+class Remaining(NamedTuple):
+    """The idle time of the possible run."""
+
+    key: Array  # the recorded step and the stage of each piece, as one number
+    length: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Books:
+    """One GPU's idle time. The arrays are per piece."""
+
+    device: int
+    rows: tuple[Idle, ...]
+    pieces: Pieces
+    reason: Array
+
+    def of(self, reason: Reason) -> list[Idle]:
+        return [row for row in self.rows if row.reason == reason.id]
+
+    def total_ns(self, reason: Reason) -> int:
+        return sum(row.idle_ns for row in self.of(reason))
+
+    def recorded_within(self, reason: Reason, spans: Intervals) -> int:
+        """The time with this reason in some stretches of the window, whether a finding claims it or not."""
+        mine = self.reason == reason
+        return int(spans.within(self.pieces.start[mine], self.pieces.end[mine]).sum())
+
+
+def _keys(step: Array, stage: Array) -> Array:
+    return np.asarray((step + 1) * STAGES + stage)
+
+
+def remaining_idle(outcome: Outcome, placed: Placed, here: Array) -> Remaining:
+    """`here` marks the placed operations of one GPU."""
+    program, origin = outcome.scenario.program, outcome.study.trace.start_ns
+    ops = placed.start[here] - origin, placed.end[here] - origin, placed.step[here]
+    pieces = idle_pieces(program, outcome.replay.timing, *ops, outcome.replay.length)
+    return Remaining(_keys(pick(program.origin, pieces.step), pieces.stage), pieces.length)
+
+
+def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
+    here, origin = spans.device == device, study.trace.start_ns
+    ops = spans.start[here] - origin, spans.end[here] - origin, study.recording.step_of_op[here]
+    pieces = idle_pieces(study.seen.program, study.seen.timing, *ops, study.wall_ns)
+    edges = [range_edges(study.trace), *(study.layout.work if study.layout else ())]
+    return pieces.split(np.unique(np.concatenate(edges)) - origin)
+
+
+def _removable(pieces: Pieces, remaining: Remaining) -> Array:
+    """Per piece, how much of it the possible run does not have at the same step."""
+    key = _keys(pieces.step, pieces.stage)
+    recorded = np.bincount(key, pieces.length)
+    left = np.bincount(remaining.key, remaining.length, len(recorded))
+    return np.asarray(pieces.length * np.maximum(1 - left[key] / recorded[key], 0))
+
+
+def _neighbouring_calls(study: Study, pieces: Pieces, reason: Array) -> tuple[Array, Array]:
+    """Per piece, codes for the call before it and for its own; -1 where there is none, or where it does not matter."""
+    program = study.seen.program
+    name = pick(column(study.trace.calls, "name"), study.recording.call)
+    step = np.where(np.isin(reason, _HAS_A_SPOT), pieces.step, -1)
+    before = np.maximum(previous(program.thread), program.follows)
+    return pick(name, pick(before, np.where(pieces.stage == BEFORE_CALL, step, -1))), pick(name, step)
+
+
+def _spot(reason: Reason, stage: int, earlier: str | None, own: str | None) -> str:
+    if reason in _WITHOUT_SPOT:
+        return _WITHOUT_SPOT[reason]
+    if stage == BEFORE_CALL and earlier:
+        return f"between {earlier} and {own}" if own else f"after {earlier}"
+    if own:
+        return f"{'before' if stage == BEFORE_CALL else 'in' if stage == IN_CALL else 'after'} {own}"
+    return "after its last operation" if reason == Reason.OTHER_GPU else "at no recorded call"
+
+
+def _place(nvtx: str | None, spot: str) -> str:
+    return f"in '{printable(nvtx, _LONGEST_NAME)}', {spot}" if nvtx else spot
+
+
+def _group(study: Study, device: int, pieces: Pieces, reason: Array) -> tuple[list[Idle], Array]:
+    """A row for each reason and place, and the row of each piece."""
+    trace = study.trace
+    thread = pick(study.seen.program.thread, pieces.step, trace.threads.num_rows)
+    nvtx, range_names = range_places(trace, pieces.start + trace.start_ns, thread)
+    nvtx[(reason == Reason.SET_UP) | (reason == Reason.TEAR_DOWN)] = -1
+    earlier, own = _neighbouring_calls(study, pieces, reason)
+    stage = np.where(own >= 0, pieces.stage, BEFORE_CALL)
+    names: list[str | None] = [*(printable(name, _LONGEST_NAME) for name in labels(trace.calls)), None]
+    shape = len(Reason), STAGES, len(range_names) + 1, len(names), len(names)
+    key = np.ravel_multi_index((reason, stage, nvtx, earlier, own), shape, mode="wrap")
+    _, first, row = np.unique(key, return_index=True, return_inverse=True)
+    totals, counts = np.bincount(row, pieces.length).astype(np.int64), np.bincount(row)
+    rows = []
+    for one, idle_ns, count in zip(first, totals.tolist(), counts.tolist(), strict=True):
+        why, name = Reason(reason[one]), range_names[nvtx[one]] if nvtx[one] >= 0 else None
+        place = _place(name, _spot(why, stage[one], names[earlier[one]], names[own[one]]))
+        rows.append(Idle(device, why.id, place, idle_ns, count, name))
+    return rows, row
+
+
+def _finding_row(device: int, finding: Finding, idle_ns: int) -> Idle:
+    nvtx = finding.by_range[0].name if finding.by_range else None
+    call = next((name for name in finding.evidence[0].calls if name != "unrecorded"), "an unrecorded call")
+    place = _place(nvtx, f"around {printable(call, _LONGEST_NAME)}")
+    return Idle(device, "finding", place, idle_ns, finding.evidence[0].count, nvtx, finding.cause)
+
+
+def _largest_places(rows: list[Idle]) -> tuple[Idle, ...]:
+    """Each reason keeps its largest places, and has the others in one row."""
+    kept, rest, seen = [], dict[str, Idle](), Counter[str]()
+    for row in sorted((row for row in rows if row.idle_ns), key=lambda row: -row.idle_ns):
+        seen[row.reason] += 1
+        if seen[row.reason] <= _MOST_PLACES or row.cause:
+            kept.append(row)
+        else:
+            so_far = rest.get(row.reason, Idle(row.device, row.reason, "elsewhere", 0, 0))
+            rest[row.reason] = replace(so_far, idle_ns=so_far.idle_ns + row.idle_ns, count=so_far.count + row.count)
+    return (*kept, *rest.values())
+
+
+def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, findings: Sequence[Finding]) -> Books:
+    """`spans` are the recorded operations."""
+    pieces = _recorded_pieces(study, spans, device)
+    reason = reasons(study, pieces)
+    if not len(reason):
+        return Books(device, (), pieces, reason)
+    rows, row_of_piece = _group(study, device, pieces, reason)
+    if findings:
+        removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * (reason != Reason.UNEXPLAINED)))
+        gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
+        claimed_ns = min(gone_ns, sum(finding.lost_ns for finding in findings), int(removable.sum()))
+        if claimed_ns > 0:
+            taken = np.floor(removable * (claimed_ns / removable.sum())).astype(np.int64).tolist()
+            rows = [replace(row, idle_ns=row.idle_ns - ns) for row, ns in zip(rows, taken, strict=True)]
+            shares = apportion({finding.cause: finding.lost_ns for finding in findings}, sum(taken))
+            rows += [_finding_row(device, finding, shares[finding.cause]) for finding in findings]
+    return Books(device, _largest_places(rows), pieces, reason)

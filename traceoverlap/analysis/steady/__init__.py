@@ -1,0 +1,1 @@
+"""Finding the part of a run that repeats, and what lies around it."""

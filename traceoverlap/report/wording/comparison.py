@@ -1,0 +1,63 @@
+"""The report of compare."""
+
+from collections.abc import Iterator
+
+from traceoverlap.analysis.compare import Comparison
+from traceoverlap.analysis.result import Result
+from traceoverlap.analysis.totals import busiest, lost_ns
+from traceoverlap.report.document import Line, Report, Table, Tone
+from traceoverlap.units import format_range, format_time
+
+_TONES: dict[str, Tone] = {"faster": "good", "slower": "unsure", "same": "plain"}
+
+
+def _figures(result: Result, share: float | None, per_step: bool) -> list[str]:
+    def time(time_ns: int) -> str:
+        return format_time(result.per_step(time_ns) if per_step else time_ns)
+
+    overlap_ns, idle_ns = sum(device.overlap_ns for device in result.devices), busiest(result.devices).idle_ns
+    return [
+        time(result.wall_ns),
+        "none possible" if share is None else f"{time(overlap_ns)} ({share:.0%})",
+        *(f"{time(time_ns)} ({time_ns / result.wall_ns:.0%})" for time_ns in (idle_ns, lost_ns(result))),
+        time(result.possible_ns),
+    ]
+
+
+def _tables(comparison: Comparison) -> Iterator[Table]:
+    before = _figures(comparison.before, comparison.before_overlap_share, comparison.per_step)
+    after = _figures(comparison.after, comparison.after_overlap_share, comparison.per_step)
+    names = "wall time", "overlap", "idle", "lost", "possible"
+    yield Table(["a step" * comparison.per_step, ">before", ">after"], list(zip(names, before, after, strict=True)))
+    rows = [
+        [
+            change.status,
+            change.cause,
+            *(format_time(ns) if ns else "-" for ns in (change.before_lost_ns, change.after_lost_ns)),
+            change.title,
+        ]
+        for change in comparison.causes
+    ]
+    if rows:
+        yield Table(["", "cause", ">lost before", ">after", "what it is"], rows)
+
+
+def _remarks(comparison: Comparison) -> Iterator[Line]:
+    yield from (Line("Warning", warning, "poor") for warning in comparison.warnings)
+    if comparison.predicted_ns is not None and comparison.predicted_range_ns:
+        after, (low, high) = comparison.after, comparison.predicted_range_ns
+        measured = after.per_step(after.wall_ns) if comparison.per_step else after.wall_ns
+        place = "below" if measured < low else "above" if measured > high else "within"
+        predicted = f"{format_time(comparison.predicted_ns)} with {', '.join(comparison.fixes)}"
+        judged = f"The measured {format_time(measured)} is {place} that range."
+        yield Line("Predicted", f"{predicted} ({format_range((low, high))}). {judged} {comparison.miss or ''}".strip())
+    known = {note.id for note in comparison.before.notes} - {"unordered-download"}
+    yield from (Line("Note", note.text) for note in comparison.after.notes if note.id not in known)
+    yield Line("Next", comparison.next_step)
+
+
+def comparison_report(whole: Comparison) -> Report:
+    comparison = whole.steady or whole
+    tone = _TONES[comparison.outcome] if comparison.same_work else "poor"
+    summary = [Line("", comparison.one_time)] if comparison.one_time else []
+    return Report(comparison.verdict, tone, summary, [*_tables(comparison), *_remarks(comparison)])

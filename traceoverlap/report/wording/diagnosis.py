@@ -1,0 +1,180 @@
+"""The report of analyze: the verdict, the findings, the notes, where the idle time goes, and the plan."""
+
+from collections.abc import Iterator
+
+from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.result import Device, Finding, Idle, Instance, Note, Result
+from traceoverlap.analysis.totals import busiest
+from traceoverlap.analysis.verdict import is_sound, leading_note
+from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
+from traceoverlap.report.wording.details import details
+from traceoverlap.report.wording.figures import amount, each, per_step_range, replay_line
+from traceoverlap.units import counted, format_instant, format_time
+
+_IN_FULL = 2  # findings after these get their advice, but not their evidence
+_MOST_DEVICES = 4
+_MOST_SHARES = 5
+_IDLE_ROWS = 4
+_IDLE_SHOWN = 0.1  # of the window; a GPU that idles less needs no account of it on the first screen
+_NOTICEABLE = 0.1  # of the steady part
+_REASONS = {
+    "input": "waiting for input",
+    "host-work": "host work",
+    "read-back": "needed read-backs",
+    "launch-gaps": "launch gaps",
+    "other-gpu": "another GPU",
+}
+
+
+def _overlap(device: Device, result: Result) -> str:
+    nccl = f" ({each(result, device.communication_ns)} NCCL)" if device.communication_ns else ""
+    busy = f"kernels {each(result, device.kernel_busy_ns)}{nccl}, copies {each(result, device.copy_busy_ns)}"
+    idle = f"; idle {device.idle_ns / result.wall_ns:.0%}"
+    if not (device.kernel_busy_ns and device.copy_busy_ns):
+        return f"{busy}: nothing to overlap{idle}"
+    overlap = f", overlap {each(result, device.overlap_ns)} ({device.overlap_share:.0%})"
+    possible = f", possible {each(result, device.possible_overlap_ns)} ({device.possible_overlap_share:.0%})"
+    return busy + overlap + possible * result.worth_fixing + idle
+
+
+def _gpus(result: Result) -> Iterator[Line]:
+    per_step = "a step: " if result.step_count else ""
+    for number, device in enumerate(result.devices):
+        yield Line(f"GPU {device.id}", per_step + _overlap(device, result), minor=number >= _MOST_DEVICES)
+    if len(result.devices) > 1:
+        idlest = max(result.devices, key=lambda device: device.idle_ns)
+        most = f"GPU {idlest.id} of {len(result.devices)} idles most, {amount(result, idlest.idle_ns)}"
+        yield Line("GPUs", f"{most}. GPU {busiest(result.devices).id} computes most.")
+
+
+def locate(worst: Instance) -> str:
+    """Where to look in a timeline."""
+    places = {"thread": worst.thread, "stream": worst.stream, "range": worst.nvtx and f"'{worst.nvtx}'", "op": worst.op}
+    where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+    waited = f"; it waited for {worst.waited_for}" if worst.waited_for else ""
+    return f"{worst.call}, {format_time(worst.duration_ns)} at {format_instant(worst.start_ns)} ({where}){waited}"
+
+
+def _finding(rank: int, finding: Finding, result: Result) -> Section:
+    advised = result.worth_fixing
+    in_full = advised and rank <= _IN_FULL and finding.lost_ns >= result.findings[0].lost_ns / 10
+    blocks: list[Line | Code] = []
+    for evidence in finding.evidence:
+        blocks.append(Line("Seen", evidence.text, minor=not in_full))
+        if evidence.worst:
+            blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full))
+    blocks.append(Line("Fix", f"{finding.advice} Alone: {each(result, finding.predicted_ns)}.", minor=not advised))
+    blocks.append(Code(finding.snippet, minor=not in_full))
+    for number, assumption in enumerate(finding.assumptions):
+        blocks.append(Line("Assumes", assumption, minor=not advised or number > 0))
+    for label, shares in (("In range", finding.by_range), ("From", finding.by_stack)):
+        for share in shares[:_MOST_SHARES]:
+            text = f"{share.name}: {each(result, share.lost_ns)} in {counted(share.count, 'call')}"
+            blocks.append(Line(label, text, minor=True))
+    lost = f"{each(result, finding.lost_ns)} lost{' a step' * bool(result.step_count)}"
+    return Section(f"{rank}. {finding.title}: {lost} ({finding.lost_ns / result.wall_ns:.0%})", blocks, finding.cause)
+
+
+def _note(note: Note) -> Iterator[Line]:
+    yield Line("Note", note.text, "unsure" if note.id == "unordered-download" else "plain", key=note.id)
+    if note.advice:
+        yield Line("Fix", note.advice)
+
+
+def _idle_table(result: Result, device: Device, rows: list[Idle], minor: bool) -> Table:
+    cells = [
+        [
+            each(result, row.idle_ns),
+            f"{row.idle_ns / result.wall_ns:.0%}",
+            row.cause or _REASONS.get(row.reason, row.reason),
+            row.place,
+        ]
+        for row in rows
+    ]
+    if left_ns := device.idle_ns - sum(row.idle_ns for row in rows):
+        cells.append([each(result, left_ns), f"{left_ns / result.wall_ns:.0%}", "the rest", ""])
+    gpu = f"GPU {device.id} idle" if len(result.devices) > 1 else "Idle"
+    return Table([f">{gpu}{' a step' * bool(result.step_count)}", ">share", "reason", "place"], cells, minor=minor)
+
+
+def _idle(result: Result) -> Iterator[Block]:
+    """The largest parts for the GPU that the verdict is about, and in the details every part for every GPU."""
+    every: list[Table] = []
+    for device in result.devices:
+        rows = sorted((row for row in result.idle if row.device == device.id), key=lambda row: -row.idle_ns)
+        every += [_idle_table(result, device, rows, minor=False)] if rows else []
+        unclaimed_ns = sum(row.idle_ns for row in rows if not row.cause)
+        if device is busiest(result.devices) and unclaimed_ns >= _IDLE_SHOWN * result.wall_ns:
+            largest = [row for row in rows[:_IDLE_ROWS] if row.idle_ns >= result.wall_ns / 200]
+            yield _idle_table(result, device, largest, minor=False)
+    if every:
+        yield Section("All idle time", every, minor=True)
+
+
+def _plan(result: Result) -> Table | None:
+    rows = [
+        [
+            f"{number}.",
+            step.fix,
+            each(result, step.predicted_ns),
+            per_step_range(result, step.predicted_range_ns),
+            f"gains nothing without {' and '.join(step.needs)}" if step.needs else "",
+        ]
+        for number, step in enumerate(result.plan, 1)
+    ]
+    headers = ["Plan", "fix", ">then, a step" if result.step_count else ">then", "range", ""]
+    return Table(headers, rows, [step.cause for step in result.plan], not result.worth_fixing) if rows else None
+
+
+def _outside(whole: Result, steady: Result) -> Iterator[Line]:
+    """What the rest of the run has to say: its other phases, and a large loss."""
+    for phase in whole.phases:
+        if other := phase.result:
+            advice = f" {other.findings[0].advice}" if other.worth_fixing else ""
+            window = f"--from {format_instant(other.window.start_ns)} --to {format_instant(other.window.end_ns)}"
+            yield Line("Phase", f"{other.verdict}{advice} For its report, add {window}.")
+    known = {finding.cause for finding in steady.findings}
+    for finding in whole.findings:
+        large = finding.lost_ns >= _NOTICEABLE * whole.wall_ns
+        if large and finding.cause not in known and not CAUSES[finding.cause].paid_once:
+            lost = f"{format_time(finding.lost_ns)} of the whole run's {format_time(whole.wall_ns)}"
+            where = f"--from {format_instant(whole.window.start_ns)}"
+            yield Line("Outside", f"{finding.title}: {lost}, none of it in the steady part. For details, add {where}.")
+            break
+
+
+def _trust(result: Result) -> Iterator[Line]:
+    if result.window.nvtx:
+        yield Line("Window", f"NVTX range '{result.window.nvtx}'")
+    if result.repeats and not result.step_count:
+        one = result.repeats[0]
+        possible = f", possible {format_time(one.possible_ns)}" * result.worth_fixing
+        warm_up = f"; the first {one.warm_up_count} ({format_time(one.warm_up_ns)}) set apart as warm-up"
+        each_one = f"'{one.name}' x {one.count:,}: {format_time(one.wall_ns)} each"
+        yield Line("Steps", each_one + possible + warm_up * bool(one.warm_up_count))
+    yield from (Line("Warning", warning, "poor") for warning in result.warnings)
+    if result.counters:
+        rows = ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)
+        yield Line("Rows", rows, minor=True)
+    yield replay_line(result.replay_ns, result.wall_ns, result.confidence, result.confidence_reasons)
+
+
+def _tone(result: Result) -> Tone:
+    if result.confidence == "low":
+        return "unsure"
+    return "good" if is_sound(result) else "poor"
+
+
+def diagnosis_report(whole: Result) -> Report:
+    """It leads with the steady part, where there is one."""
+    result = whole.steady or whole
+    first = leading_note(result)
+    summary = [*([Line("", result.rest)] if result.rest else []), *_gpus(result)]
+    risks = [note for note in (*result.notes, *whole.notes) if note.id == "unordered-download"][:1]
+    summary += [line for note in risks for line in _note(note)]
+    others = [note for note in result.notes if note is not first and note not in risks]
+    body: list[Block] = [*(_note(first) if first else ())]
+    body += [_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1)]
+    body += [*_idle(result), *(line for note in others for line in _note(note))]
+    body += [*(_outside(whole, result) if whole.steady else ()), *_trust(result), *details(whole)]
+    return Report(result.verdict, "unsure" if risks else _tone(result), summary, body, _plan(result))
