@@ -70,6 +70,8 @@ class CallKind(IntEnum):
     MODULE_LOAD = 16  # loading a module or library
     HOST_FUNCTION = 17  # cudaLaunchHostFunc, cudaStreamAddCallback
     VALUE_WAIT = 18  # cuStreamWaitValue32 and its like, which hold a stream until a word in memory changes
+    POOL_ALLOC = 19  # cudaMallocAsync, and the cuMemCreate and cuMemMap with which a pool grows
+    POOL_FREE = 20  # their counterparts
 
 
 class StreamKind(IntEnum):

@@ -12,7 +12,7 @@ from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts
 
 _NOISE = 0.003  # of the window: a fix that changes less does nothing
-_MOST_CAUSES = 7  # each one more doubles the replays
+_MOST_CAUSES = 6  # besides a last resort; each one more doubles the replays
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def _dispensable(suspicion: Suspicion) -> str | None:
     last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
     if last and min(last.values()) < -_NOISE * base:
         return min(last, key=lambda cause: last[cause])
-    # Of two that stand in for each other, the one that assumes more of the data goes: no-sync, or else the later.
-    for cause in sorted(last, key=lambda cause: cause == "host-sync")[::-1]:
+    # Of two that stand in for each other, the one that assumes more of the data goes, or else the later.
+    for cause in sorted(last, key=lambda cause: CAUSES[cause].assumes_most)[::-1]:
         least = CAUSES[cause].least_share * base
         if last[cause] < least:
             others = (suspicion.first_gain(other) + least for other in last if other != cause)
@@ -99,15 +99,33 @@ def _prune(suspicion: Suspicion) -> Suspicion:
     return suspicion
 
 
-def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
-    """The causes that cost time, and their Shapley values."""
-    suspicion = _prune(_propose(lengths))
+def _first_choices(suspicion: Suspicion) -> Suspicion:
+    """Without a last resort that would only stand in for other fixes. Fewer chunks are a fix of their own."""
+    costly = [cause for cause, fix in suspicion.fixes.items() if CAUSES[cause].last_resort and fix.name != "chunk"]
+    return suspicion.without(*costly)
+
+
+def _shares(suspicion: Suspicion) -> tuple[Suspicion, dict[str, float]]:
+    suspicion = _prune(suspicion)
     while True:
         shares = shapley(suspicion.fixes, _at_best(suspicion))
-        slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * lengths.length()]
+        base = suspicion.length(())
+        slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * base]
         if not slight:
             return suspicion, shares
         suspicion = _prune(suspicion.without(min(slight, key=lambda cause: shares[cause])))
+
+
+def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
+    """The causes that cost time, and their Shapley values. A last resort gets what the others leave."""
+    proposed = _propose(lengths)
+    first = _first_choices(proposed)
+    suspicion, shares = _shares(first)
+    for cause in proposed.fixes.keys() - first.fixes.keys():
+        more = Suspicion({**suspicion.fixes, cause: proposed.fixes[cause]}, lengths)
+        if more.last_gain(cause) >= CAUSES[cause].least_share * lengths.length():
+            suspicion, shares = more, shares | {cause: more.last_gain(cause)}
+    return suspicion, shares
 
 
 def apportion(shares: Mapping[str, float], total: int) -> dict[str, int]:
@@ -121,6 +139,7 @@ def plan_order(suspicion: Suspicion, shares: Mapping[str, float]) -> dict[str, t
     """The causes in the order in which to fix them, each with the others without which its fix gains nothing."""
     noise, order = 3 * _NOISE * suspicion.length(()), list[str]()
     while left := [cause for cause in suspicion.fixes if cause not in order]:
+        left = [cause for cause in left if cause in _first_choices(suspicion).fixes] or left
         gains = {cause: suspicion.length(order) - suspicion.length([*order, cause]) for cause in left}
         best = max(left, key=lambda cause: (gains[cause], shares[cause]))
         order.append(best if gains[best] > noise else left[0])

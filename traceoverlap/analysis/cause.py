@@ -36,6 +36,8 @@ class Cause:
     advice: Mapping[str, str]  # by the fix's name; {n} stands for its value
     snippets: Mapping[str, Mapping[str, str]]  # by the fix's name, then by framework, with "cuda" as the fallback
     conditions: Mapping[str, str] = field(default_factory=dict)  # by the fix's name: what the verdict hangs on
+    last_resort: bool = False  # its fix is costly and would stand in for others, so it gets only what they leave
+    assumes_most: bool = False  # of the data, so it gives way to any cause whose fix does as much
     paid_once: bool = False  # per process, so that a longer run does not lose more
     least_share: float = 0.01  # of the window; a smaller loss is within the model's noise
 

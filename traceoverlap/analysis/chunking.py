@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.dataflow import is_bulk, is_kernel
 from traceoverlap.graph.program import OP
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.batches import find_batches
-from traceoverlap.replay.fixes.chains import is_bulk, is_kernel
+from traceoverlap.replay.fixes.chunk import FEW_BLOCKS
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
@@ -26,11 +26,12 @@ class Shape(NamedTuple):
     bytes: int  # the largest copy of each chain, added up
     steps_per_count: int  # over all batches: how many steps each further chunk adds
     simple: bool  # the chains of all batches have few kernels and copies
+    divisible: bool  # most of the kernel time is in kernels with enough blocks to deal out
 
 
 def shape_of(scenario: Scenario) -> Shape | None:
-    program = depth_first(scenario).program
-    found = find_batches(program, pick(scenario.streams.context, program.stream))
+    ordered = depth_first(scenario)
+    program, found = ordered.program, find_batches(ordered)
     if not len(found.rows):
         return None
     _, first, chain = np.unique(found.chain, return_index=True, return_inverse=True)
@@ -39,8 +40,12 @@ def shape_of(scenario: Scenario) -> Shape | None:
     sizes, counts = np.bincount(found.batch[first], largest), np.bincount(found.batch[first])
     widths = np.bincount(found.batch, program.action[found.rows] == OP) / counts
     simple = all(np.bincount(chain, kind(program)[found.rows]).max() <= _FEW for kind in (is_kernel, is_bulk))
+    kernels = found.rows[is_kernel(program)[found.rows]]
+    divisible = (
+        np.sum(program.work[kernels], where=program.fill[kernels] >= FEW_BLOCKS) >= program.work[kernels].sum() / 2
+    )
     main = sizes.argmax()
-    return Shape(int(counts[main]), int(sizes[main]), int(widths.sum()) + 1, bool(simple))
+    return Shape(int(counts[main]), int(sizes[main]), int(widths.sum()) + 1, bool(simple), bool(divisible))
 
 
 def fewer_counts(shape: Shape) -> list[int]:

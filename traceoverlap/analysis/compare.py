@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.certainty import RUN_TO_RUN, predicted_range
+from traceoverlap.analysis.certainty import RUN_TO_RUN, forecast
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.outcome import replay_with
 from traceoverlap.analysis.overlap import activity
@@ -148,7 +148,7 @@ def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
 def _with_prediction(found: Comparison, before: _Run, after: _Run, fixes: Sequence[Fix]) -> Comparison:
     study = before.diagnosis.study
     predicted_ns = study.replayer.length(fixes)
-    low, high = map(before.time, predicted_range(study, fixes, predicted_ns))
+    low, high = map(before.time, forecast(study, fixes, predicted_ns).range_ns)
     held = low <= after.time(after.result.wall_ns) <= high
     return replace(
         found,

@@ -38,12 +38,14 @@ def call_name(study: Study, step: int) -> str:
     if (row := study.recording.call[step]) >= 0:
         return _name(study.trace.calls, row)
     flags = study.seen.program.flags[step]
-    return "an unrecorded poll" if flags & POLL else "the end of the window" if flags & FINISH else "an unrecorded call"
+    return "an unrecorded wait" if flags & POLL else "the end of the window" if flags & FINISH else "an unrecorded call"
 
 
 def op_name(study: Study, step: int) -> str:
     """Such as ``kernel 'blur'`` or ``the 4.19 MB pageable download``."""
     program = study.seen.program
+    if program.action[step] != OP:
+        return f"the {call_name(study, step)} that held it"
     kind = OpKind(program.kind[step])
     if kind == OpKind.KERNEL:
         return f"kernel '{_name(study.trace.ops, study.recording.op[step])}'"

@@ -8,7 +8,7 @@ import numpy as np
 
 from traceoverlap.analysis.attribution import Suspicion, apportion, find_causes, plan_order
 from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.certainty import confidence, predicted_range
+from traceoverlap.analysis.certainty import confidence, forecast
 from traceoverlap.analysis.findings import public_fix, write_finding
 from traceoverlap.analysis.glance import Glance, Run, binned
 from traceoverlap.analysis.idle.books import Books, Remaining, keep_books, remaining_idle
@@ -37,7 +37,7 @@ class Diagnosis:
     study: Study
     fixes: Mapping[str, Fix]  # by cause
     glance: Glance
-    idle: Books  # of the GPU with the most kernel time
+    idle: Mapping[int, Books]  # by device id
     steady: "Diagnosis | None" = None
 
     @property
@@ -108,16 +108,17 @@ def _plan(study: Study, suspicion: Suspicion, shares: Mapping[str, float], possi
         done.append(cause)
         fixes = [suspicion.fixes[one] for one in done]
         predicted_ns = possible_ns if len(done) == len(shares) else study.estimate(fixes)
-        reach = predicted_range(study, fixes, predicted_ns)
+        reach, trust = forecast(study, fixes, predicted_ns)
         names = [str(public_fix(suspicion.fixes[one])) for one in (cause, *needs)]
-        steps.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:])))
+        steps.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:]), trust.level))
     return tuple(steps)
 
 
 def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:
     sampled = (
         "The run is long, so each cause's share and the times before the plan's last step come from "
-        f"{len(study.excerpts.parts)} stretches of it. The replay, the possible time and whatif cover all of it."
+        f"a stretch of each of its {len(study.excerpts.parts)} phases. "
+        "The replay, the possible time and whatif cover all of it."
     )
     return (*study.trace.warnings, *[sampled] * (len(findings) > 1 and not study.excerpts.whole))
 
@@ -142,15 +143,17 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     spans = recorded_spans(study.trace)
     books = {one.id: keep_books(study, spans, one.id, possible.idle[one.id], findings) for one in devices}
     devices = tuple(replace(one, idle_ns=int(books[one.id].pieces.length.sum())) for one in devices)
-    idle = books[busiest(devices).id]
-    clues = Clues(study, idle, tuple(suspicion.fixes.values()), possible.length)
+    clues = Clues(study, books[busiest(devices).id], tuple(suspicion.fixes.values()), possible.length)
     notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))
+    reach, trust = forecast(study, list(suspicion.fixes.values()), possible.length)
     result = Result(
         window=study.window,
         wall_ns=study.wall_ns,
         replay_ns=study.replay_ns,
         possible_ns=possible.length,
-        possible_range_ns=predicted_range(study, list(suspicion.fixes.values()), possible.length),
+        possible_range_ns=reach,
+        possible_confidence=trust.level,
+        possible_confidence_reasons=trust.reasons,
         unexplained_ns=study.wall_ns - study.replay_ns,
         limit=possible.limit,
         confidence=level,
@@ -169,4 +172,4 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         **study.step_fields,
     )
     glance = glance if worth_fixing else glance._replace(runs=glance.runs[:1])
-    return Diagnosis(with_verdict(result), study, suspicion.fixes, glance, idle)
+    return Diagnosis(with_verdict(result), study, suspicion.fixes, glance, books)

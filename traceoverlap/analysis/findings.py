@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from traceoverlap.analysis.advice import advise
 from traceoverlap.analysis.cause import Cause, Suspects
-from traceoverlap.analysis.certainty import assumptions, predicted_range
+from traceoverlap.analysis.certainty import assumptions, forecast
 from traceoverlap.analysis.describe import call_counts, instance
 from traceoverlap.analysis.ranges import range_places
 from traceoverlap.analysis.result import Evidence, Finding, Share
@@ -57,7 +58,8 @@ def _by_stack(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[
 def write_finding(study: Study, cause: Cause, fix: Fix, lost_ns: int, predicted_ns: int) -> Finding:
     suspects = cause.suspects(study, fix)
     weight = np.maximum(suspects.end - suspects.start, 0)
-    snippets = cause.snippets[fix.name]
+    advice = advise(study, cause, fix, suspects)
+    reach, trust = forecast(study, [public_fix(fix)], predicted_ns)
     return Finding(
         cause=cause.id,
         family=cause.family,
@@ -65,11 +67,12 @@ def write_finding(study: Study, cause: Cause, fix: Fix, lost_ns: int, predicted_
         lost_ns=lost_ns,
         fix=str(public_fix(fix)),
         predicted_ns=predicted_ns,
-        predicted_range_ns=predicted_range(study, [public_fix(fix)], predicted_ns),
-        advice=cause.advice[fix.name].replace("{n}", str(fix.value)),
-        snippet=snippets.get(study.framework, snippets["cuda"]).replace("{n}", str(fix.value)),
+        predicted_range_ns=reach,
+        advice=advice.text,
+        snippet=advice.snippet,
         assumptions=assumptions(study, [fix]),
         evidence=(_evidence(study, suspects, weight),),
         by_range=_by_range(study, suspects.steps, weight, lost_ns),
+        confidence=trust.level,
         by_stack=_by_stack(study, suspects.steps, weight, lost_ns),
     )

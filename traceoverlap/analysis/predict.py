@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from traceoverlap.analysis.certainty import assumptions, confidence, predicted_range
+from traceoverlap.analysis.certainty import assumptions, forecast
 from traceoverlap.analysis.chunking import best_count, shape_of
 from traceoverlap.analysis.outcome import replay_with
 from traceoverlap.analysis.result import Prediction, Sweep, SweepPoint
@@ -20,7 +20,7 @@ def predict(study: Study, fixes: Sequence[Fix]) -> Prediction:
     names = {fix.name for fix in outcome.applied}
     applied = [fix for fix in fixes if fix.name in names]
     unchanged = {str(fix): CATALOGUE[fix.name].nothing for fix in fixes if fix.name not in names}
-    level, doubts = confidence(study)
+    reach, (level, doubts) = forecast(study, applied, outcome.replay.length)
     stated = assumptions(study, applied) + tuple(
         f"{fix} found nothing to change: {why}." for fix, why in unchanged.items()
     )
@@ -32,7 +32,7 @@ def predict(study: Study, fixes: Sequence[Fix]) -> Prediction:
         wall_ns=study.wall_ns,
         replay_ns=study.replay_ns,
         predicted_ns=outcome.replay.length,
-        predicted_range_ns=predicted_range(study, applied, outcome.replay.length),
+        predicted_range_ns=reach,
         limit=outcome.limit,
         confidence=level,
         unchanged=unchanged,
@@ -77,7 +77,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
     losing = next((one for one in counts if one > best and times[one] > times[1]), None)
     if losing:
         losing = _break_even(study, others, counts[counts.index(losing) - 1], losing)
-    level, doubts = confidence(study)
+    level, doubts = forecast(study, [*others, Fix("chunk", best)], times[best]).trust
     steady = study.steady
     return Sweep(
         window=study.window,
@@ -90,7 +90,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
         break_even_bytes=shape.bytes // losing if losing else None,
         points=tuple(
             SweepPoint(
-                one, shape.bytes // one, times[one], predicted_range(study, [*others, Fix("chunk", one)], times[one])
+                one, shape.bytes // one, times[one], forecast(study, [*others, Fix("chunk", one)], times[one]).range_ns
             )
             for one in counts
         ),

@@ -139,6 +139,7 @@ class Finding:
     evidence: tuple[Evidence, ...]
     by_range: tuple[Share, ...]
     by_stack: tuple[Share, ...]
+    confidence: str = "high"  # in that prediction
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ class PlanStep:
     predicted_ns: int  # the window with this fix and all before it
     predicted_range_ns: tuple[int, int]
     needs: tuple[str, ...]  # the fixes without which this one gains nothing
+    confidence: str = "high"  # in that prediction
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,7 @@ class Idle:
     """A part of one GPU's idle time. The parts of a GPU add up to its `idle_ns`."""
 
     device: int
-    reason: str  # finding, input, host-work, read-back, launch-gaps, set-up, tear-down, other-gpu or unexplained
+    reason: str  # such as finding, input, host-work or launch-gaps
     place: str
     idle_ns: int
     count: int
@@ -266,6 +268,8 @@ class Result(Stepwise):
     counters: tuple[Quality, ...]
     warnings: tuple[str, ...]
     _: KW_ONLY
+    possible_confidence: str = "high"  # in the possible time; `confidence` is in the model of the recorded run
+    possible_confidence_reasons: tuple[str, ...] = ()
     idle: tuple[Idle, ...] = ()
     phases: tuple[Phase, ...] = ()  # empty without a steady part
     steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
@@ -329,6 +333,7 @@ class Link:
     end_ns: int
     rule: str
     because: str
+    inferred: str | None = None  # if the tie rests on timing and not on a rule of CUDA: the inference, in a sentence
 
 
 @dataclass(frozen=True)

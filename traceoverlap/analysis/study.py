@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypedDict
 
+from traceoverlap.analysis.fit import Fit, measure_fit
+from traceoverlap.analysis.readings import other_readings
 from traceoverlap.analysis.result import Window
 from traceoverlap.analysis.steady.layout import Layout, Part, find_layout
 from traceoverlap.analysis.steady.rest import describe_rest
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.frameworks import FRAMEWORKS, PYTHON_FRAMEWORKS, recognise
+from traceoverlap.frameworks import FRAMEWORKS, recognise
 from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.critical import walk_back
+from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import NO_LANE, OP
 from traceoverlap.graph.steps import Recording
@@ -90,6 +93,20 @@ class Study:
     def excerpts(self) -> Excerpts:
         return choose_excerpts(self.replayer, self.seen.timing)
 
+    @property
+    def flow(self) -> DataFlow:
+        return self.replayer.base.flow
+
+    @cached_property
+    def fit(self) -> Fit:
+        return measure_fit(self.seen, self.replayer.base)
+
+    @cached_property
+    def readings(self) -> list[tuple[str, Excerpts]]:
+        """The other ways to read the trace: what each leaves open, and the run as it would then be."""
+        found = other_readings(self.replayer.base, self.seen.timing)
+        return [(doubt, self.excerpts.of(scenario, self.seen.timing)) for doubt, scenario in found]
+
     def estimate(self, fixes: Iterable[Fix]) -> int:
         """The window with these fixes: replayed whole, or scaled from the excerpts of a long run."""
         return round(self.excerpts.length(fixes) / max(self.excerpts.length(), 1) * self.replay_ns)
@@ -105,12 +122,12 @@ def check_options(framework: str | None, overrides: Overrides) -> None:
 
 
 def _model(trace: Trace, framework: str, overrides: Overrides) -> Study:
-    recording = rebuild(trace)
+    recording = rebuild(trace, framework)
     if not (recording.program.action == OP).any():
         raise TraceOverlapError(
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )
-    scenario, seen = calibrate(recording, overrides, framework in PYTHON_FRAMEWORKS)
+    scenario, seen = calibrate(recording, overrides)
     return Study(replace(recording, program=scenario.program), seen, Replayer(scenario), framework, overrides)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.notes.clues import NOTICEABLE
 from traceoverlap.analysis.result import Note, Result, Stepwise
 from traceoverlap.analysis.totals import busiest, lost_ns
 from traceoverlap.units import counted, format_time, printable
@@ -22,9 +23,11 @@ WAITS_FOR = {
     "set-up": "during set-up",
     "tear-down": "during tear-down",
     "other-gpu": "waiting for another GPU",
+    "held-stream": "behind host functions or waits for a value",
     "unexplained": "for no reason that the trace shows",
     "finding": "for the small causes below",
 }
+_REASON_OF_NOTE = {"host-stall": "host-work", "read-backs": "read-back", "held-stream": "held-stream"}
 _MOSTLY = 0.5
 _LEADS = 0.2  # of the window; a note that costs less stays below the findings
 
@@ -49,7 +52,7 @@ def _cost_ns(result: Result, note: Note) -> float:
 def leading_note(result: Result) -> Note | None:
     """The note that matters more than all findings together, if there is one."""
     note = max(result.notes, key=lambda note: _cost_ns(result, note), default=None)
-    least_ns = max(lost_ns(result), _LEADS * result.wall_ns) if result.worth_fixing else 0
+    least_ns = max(lost_ns(result), _LEADS * result.wall_ns) if result.worth_fixing else NOTICEABLE * result.wall_ns
     return note if note and _cost_ns(result, note) > least_ns else None
 
 
@@ -66,7 +69,7 @@ def _led_by(result: Result, note: Note) -> str:
         hidden = format_time(result.per_step(note.figures["predicted_ns"])) + " each" * bool(result.step_count)
         return f"{_idles(result)} {share:.0%} of the time waiting for input. With that wait hidden: {hidden}."
     cost = format_time(result.per_step(note.figures["idle_ns"])) + " a step" * bool(result.step_count)
-    reason = WAITS_FOR["host-work" if note.id == "host-stall" else "read-back"]
+    reason = WAITS_FOR[_REASON_OF_NOTE[note.id]]
     return f"{_idles(result)} {share:.0%} of the time ({cost}) {reason}."
 
 
@@ -95,6 +98,10 @@ def _fixable(result: Result) -> str:
 def _sound(result: Result) -> str:
     steps = f"{steps_of(result)}, " if result.step_count else ""
     gain = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}." if result.findings else ""
+    for note in result.notes:
+        if note.id == "read-backs":
+            unless = _could(result, note.figures["predicted_ns"])
+            return f"Nothing worth fixing if the host needs each value that it reads back. If not, {unless}."
     return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}"
 
 

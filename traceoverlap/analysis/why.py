@@ -9,10 +9,11 @@ from traceoverlap.analysis.describe import call_name, op_in_stream, op_label, ra
 from traceoverlap.analysis.result import Explanation, Link
 from traceoverlap.analysis.study import Study
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.graph.critical import HOST_ORDER, LINKS, START, Path, walk_back
+from traceoverlap.graph.critical import HOST_ORDER, HOST_WAIT, LINKS, START, Path, walk_back
+from traceoverlap.graph.infer import INFERENCES, sentence_of
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP, SM
-from traceoverlap.graph.rules import STREAM_ORDER
+from traceoverlap.graph.rules import EVENT, STREAM_ORDER
 from traceoverlap.schema import CRITICAL_PATH
 from traceoverlap.trace import Array, column, labels, make_table
 from traceoverlap.units import counted, printable
@@ -67,6 +68,16 @@ def find_op(study: Study, wanted: str) -> int:
     return int(steps[(timing.start[steps] - timing.enter[steps]).argmax()])
 
 
+def _inference(study: Study, step: int, link: int) -> str | None:
+    """The inference that a step's link rests on. An operation's order in its stream or engine never does."""
+    program = study.seen.program
+    by_a_rule = link < HOST_WAIT and program.action[step] == OP and not (link == EVENT and program.needs[step] >= 0)
+    own_work = link in (HOST_ORDER, START) and not (program.due[step] or program.copy_gap[step])
+    if by_a_rule or own_work or not program.inferred[step]:
+        return None
+    return sentence_of(INFERENCES[program.inferred[step] - 1])
+
+
 def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], bool]:
     """Rows that only follow each other, kernels in a stream or calls in a thread, make one link."""
     program, origin = study.seen.program, study.trace.start_ns
@@ -89,9 +100,9 @@ def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], boo
             if 2 * program.gap[step[first : last + 1]].sum() > ends[first] - path.begin[last]:
                 what = what.replace("the host, in", "the host's own work, up to")
             begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
-        links.append(
-            Link(what, op_label(study, one), count, origin + int(begin), origin + int(ends[first]), rule, BECAUSE[rule])
-        )
+        span = origin + int(begin), origin + int(ends[first])
+        inferred = _inference(study, int(step[last]), int(path.link[last]))
+        links.append(Link(what, op_label(study, one), count, *span, rule, BECAUSE[rule], inferred))
     return tuple(links), len(firsts) <= _MOST_LINKS and path.link[-1] == START
 
 
@@ -129,7 +140,8 @@ def critical_path(study: Study) -> pa.Table:
     """The rows tile the window, in the order of time."""
     trace, recording, path = study.trace, study.recording, walk_back(study.seen)
     row, begin, own_work = _with_host_work(study, path)
-    step, on_gpu, begin = path.step[row], path.on_gpu[row], begin + trace.start_ns
+    step, begin = path.step[row], begin + trace.start_ns
+    on_gpu = path.on_gpu[row] & (recording.op[step] >= 0)  # a host function runs in a stream, but on the host
     op_names, call_names = labels(trace.ops), labels(trace.calls)
     op, call = recording.op[step], np.where(own_work, -1, recording.call[step])
     called = pick(column(trace.calls, "name"), call, len(call_names)) + len(op_names)

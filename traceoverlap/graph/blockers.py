@@ -12,7 +12,7 @@ from traceoverlap.trace import Array
 
 
 class Blockers(NamedTuple):
-    """Each column holds a step, or -1. Marks are looked through, to the operation behind them."""
+    """Each column holds a step, or -1. Marks that take no time are looked through, to the operation behind them."""
 
     gpu: Array  # the last to end of the steps that the rules put before this one on the GPU
     rule: Array  # the rule that did so
@@ -64,5 +64,7 @@ def find_blockers(program: Program, graph: Graph, timing: Timing, engine: Array)
         np.full(program.size, -1, np.int32),
         ahead_on(np.where(program.action == OP, engine, -1), timing),
     )
-    _trace_back(program.size, program.action, graph, timing, found)
+    holds_its_stream = (program.action == MARK) & (program.work > 0)
+    action = frozen(np.where(holds_its_stream, np.int8(OP), program.action))
+    _trace_back(program.size, action, graph, timing, found)
     return Blockers(*map(frozen, found))

@@ -16,7 +16,7 @@ from traceoverlap.trace import Array
 
 # Program.action: what a step puts into its stream.
 HOST: Final = 0  # nothing
-MARK: Final = 1  # an event record or a stream wait, which takes no GPU time
+MARK: Final = 1  # an event record or a stream wait; one with work holds its stream that long
 OP: Final = 2  # a GPU operation
 
 # Program.wait: the earlier work that the host waits for in this step, besides the step that it `awaits`.
@@ -45,6 +45,9 @@ RIGID: Final = 1 << 11  # no fix may move it: its call is unknown, or it communi
 FINISH: Final = 1 << 12  # the host reaches the end of the window
 FAULTING: Final = 1 << 13  # a kernel that stalled on managed memory
 UNDER_WAY: Final = 1 << 14  # an operation that was running when the window began
+STAGED: Final = 1 << 15  # an upload of pageable data that a library copied into a pinned buffer of its own
+UNDIVIDED: Final = 1 << 16  # one of several copies that a single call made: a batch, or a peer copy through the host
+IN_STREAM_ORDER: Final = 1 << 17  # an allocation or free from a pool, which never waits for the device
 
 # Lanes: operations that share their latencies. The first four are also the engines of a GPU.
 UP: Final = 0
@@ -73,6 +76,8 @@ class Program(NamedTuple):
     thread: Array
     stream: Array  # row in Streams, or -1
     gap: Array  # host time since the thread's previous step
+    copy_gap: Array  # the part of that which stages or frees a pageable buffer
+    due: Array  # if not 0, the gap is a wait for input that comes at this time
     cost: Array
     tail: Array
     work: Array  # how long the operation takes with the GPU and the link to itself
@@ -82,6 +87,7 @@ class Program(NamedTuple):
     awaits: Array  # a step whose end the host waits for, or -1
     follows: Array  # a step of another thread that hands work to this one, or -1
     origin: Array  # the recorded step that this one stems from
+    inferred: Array  # the number of the inference that the step's wait rests on, or 0
 
     @property
     def size(self) -> int:
@@ -129,10 +135,10 @@ class Program(NamedTuple):
 
 REFERENCES = ("needs", "awaits", "follows")
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("action", "wait", "hold", "kind", "lane"), np.int8),
+    **dict.fromkeys(("action", "wait", "hold", "kind", "lane", "inferred"), np.int8),
     **dict.fromkeys(("thread", "stream", "origin", *REFERENCES), np.int32),
-    **dict.fromkeys(("gap", "cost", "tail", "work", "bytes"), np.int64),
-    "flags": np.int16,
+    **dict.fromkeys(("gap", "copy_gap", "due", "cost", "tail", "work", "bytes"), np.int64),
+    "flags": np.int32,
     "fill": np.float32,
 }
 

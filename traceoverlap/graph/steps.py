@@ -1,6 +1,6 @@
 """Turning a trace's rows into the steps of a program, in the order of issue, with their recorded times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from traceoverlap.graph.program import (
     FINISH,
     FREE,
     HOST,
+    IN_STREAM_ORDER,
     LOADING,
     MARK,
     ON_EVENT,
@@ -24,6 +25,7 @@ from traceoverlap.graph.program import (
     RIGID,
     SYNC,
     UNDER_WAY,
+    UNDIVIDED,
     WAIT_DEVICE,
     WAIT_STREAM,
     Program,
@@ -37,10 +39,11 @@ from traceoverlap.trace import Array, Trace, column, labels
 
 _LONG_CALL_NS = 50_000  # a shorter call that neither issues nor waits is part of the host time before the next step
 _BACK_TO_BACK_NS = 20_000
+_MOST_LOST_CALLS = 64  # in a row; after more, the last recorded call says little about who made the next
 
 
 def _by_kind(values: dict[CallKind, int]) -> Array:
-    table = np.zeros(len(CallKind) + 1, np.int16)  # the last entry answers for "no call"
+    table = np.zeros(len(CallKind) + 1, np.int32)  # the last entry answers for "no call"
     table[list(values)] = list(values.values())
     return table
 
@@ -56,6 +59,8 @@ _FLAGS = _by_kind(
         CallKind.STREAM_WAIT: ON_EVENT,
         CallKind.ALLOC: ALLOC,
         CallKind.FREE: FREE,
+        CallKind.POOL_ALLOC: ALLOC | IN_STREAM_ORDER,
+        CallKind.POOL_FREE: FREE | IN_STREAM_ORDER,
         CallKind.MODULE_LOAD: LOADING,
     }
 )
@@ -64,7 +69,9 @@ _WAITS = _by_kind(
 )
 _MARKS = _by_kind({CallKind.EVENT_RECORD: 1, CallKind.STREAM_WAIT: 1}).astype(np.bool_)
 _QUERIES = _FLAGS & POLL != 0
-_ALWAYS_STEPS = (_MARKS | (_FLAGS & ~BLOCKING_COPY != 0)) & ~_QUERIES
+_HOLD_STREAMS = _by_kind({CallKind.HOST_FUNCTION: 1, CallKind.VALUE_WAIT: 1}).astype(np.bool_)
+_FROM_A_POOL = _FLAGS & IN_STREAM_ORDER != 0  # these take microseconds, unless the pool is empty
+_ALWAYS_STEPS = (_MARKS | _HOLD_STREAMS | (_FLAGS & ~BLOCKING_COPY != 0)) & ~_QUERIES & ~_FROM_A_POOL
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,10 @@ class Recording:
     call: Array  # per step, its row in calls, or -1
     step_of_op: Array  # per row in ops, the step that it is or belongs to; -1 for a migration on a page fault
     process: Array  # per thread. The last thread issues the operations whose calls are unknown.
+    framework: str
+
+    def with_program(self, program: Program) -> "Recording":
+        return replace(self, program=program)
 
     def names(self) -> Array:
         """Per step, a code for its operation's name or, without one, for its function's."""
@@ -127,10 +138,30 @@ def _idle_calls(trace: Trace, issuing: Array) -> _Calls:
     return _Calls(rows, enter[rows])
 
 
-def _issue_keys(trace: Trace, blocks: Blocks) -> Array:
+def _calls_before_lost_ones(trace: Trace, blocks: Blocks) -> Array:
+    """Per block whose own call is missing among recorded ones, the call that came just before it; otherwise -1.
+    Correlation ids count a process's calls, so they tell which that was."""
+    found = np.full(len(blocks.op), -1, np.int32)
+    lost = np.flatnonzero((blocks.call < 0) & (column(trace.ops, "correlation")[blocks.op] > 0))
+    if not len(lost) or not trace.calls.num_rows:
+        return found
+    pid = column(trace.threads, "pid")[column(trace.calls, "thread")]
+    keys = pid.astype(np.int64) << 32 | column(trace.calls, "correlation")
+    order = np.argsort(keys, kind="stable")
+    lost_pid = column(trace.streams, "pid")[blocks.stream[lost]]
+    wanted = lost_pid.astype(np.int64) << 32 | column(trace.ops, "correlation")[blocks.op[lost]]
+    before = pick(order, np.searchsorted(keys[order], wanted) - 1)
+    just_before = (before >= 0) & (wanted - keys[before] <= _MOST_LOST_CALLS)
+    in_time = column(trace.calls, "end_ns")[before] <= blocks.start[lost]
+    found[lost] = np.where(just_before & in_time, before, -1)
+    return found
+
+
+def _issue_keys(trace: Trace, blocks: Blocks, neighbour: Array) -> Array:
     """When each operation entered its stream. The keys rise along a stream, as its operations do."""
-    key = pick(column(trace.calls, "start_ns"), blocks.call, blocks.start)
-    if (unknown := blocks.call < 0).any():
+    key = pick(column(trace.calls, "end_ns"), neighbour, blocks.start)
+    key = pick(column(trace.calls, "start_ns"), blocks.call, key)
+    if (unknown := (blocks.call < 0) & (neighbour < 0)).any():
         # One that ran right behind another was queued already; it was also issued before any that came later.
         before = previous(blocks.stream)
         queued = unknown & (before >= 0) & (blocks.start - blocks.end[before] < _BACK_TO_BACK_NS)
@@ -188,12 +219,15 @@ def _bind_syncs(trace: Trace, program: Program, call: Array) -> Program:
     return program.edit(lost, stream=0).edit((program.stream < 0) & ~lost, action=HOST, needs=-1)
 
 
-def collect_steps(trace: Trace) -> Recording:
+def collect_steps(trace: Trace, framework: str) -> Recording:
     """Return the steps with the waits that the calls' names promise. Host costs are not split yet."""
     blocks = group_ops(trace)
     idle = _idle_calls(trace, blocks.call)
     finish = _finish(trace, blocks)
-    keys = np.concatenate([_issue_keys(trace, blocks), idle.enter, np.array(finish[1:] if finish else [], np.int64)])
+    neighbour = _calls_before_lost_ones(trace, blocks)
+    keys = np.concatenate(
+        [_issue_keys(trace, blocks, neighbour), idle.enter, np.array(finish[1:] if finish else [], np.int64)]
+    )
     order = np.argsort(keys, kind="stable").astype(np.int32)
     block = np.where(order < len(blocks.op), order, -1)
     call = np.concatenate([blocks.call, idle.row, np.full(int(bool(finish)), -1, np.int32)])[order]
@@ -215,11 +249,14 @@ def collect_steps(trace: Trace) -> Recording:
     call_kind, kind = pick(column(trace.calls, "kind"), call), pick(blocks.kind, block)
     link = (kind == OpKind.UPLOAD) | (kind == OpKind.DOWNLOAD)
     flags = _FLAGS[call_kind]
-    flags[~link] &= ~BLOCKING_COPY
+    flags[~link & (kind != OpKind.OTHER_COPY)] &= ~BLOCKING_COPY
+    shares_its_call = (call >= 0) & ((call == np.roll(call, 1)) | (call == np.roll(call, -1))) & (len(call) > 1)
+    flags[link & shares_its_call] |= UNDIVIDED
     flags[link & (pick(column(trace.ops, "memory"), op) == Memory.PAGEABLE)] |= PAGEABLE
-    flags[is_op & ((call < 0) | pick(communicating(trace), op, False))] |= RIGID
+    caller = np.maximum(call, pick(neighbour, block))
+    flags[is_op & ((caller < 0) | pick(communicating(trace), op, False))] |= RIGID
     flags[is_op & (timing.start == 0)] |= UNDER_WAY
-    thread = pick(column(trace.calls, "thread"), call, trace.threads.num_rows)
+    thread = pick(column(trace.calls, "thread"), caller, trace.threads.num_rows)
     if finish:
         flags[~is_op & (call < 0)], thread[~is_op & (call < 0)] = FINISH, finish[0]
     program = make_program(
@@ -245,4 +282,5 @@ def collect_steps(trace: Trace) -> Recording:
         frozen(call),
         frozen(step_of_block[blocks.of_op]),
         frozen(process),
+        framework,
     )

@@ -30,6 +30,8 @@ _KINDS = {
     CallKind.ALLOC: r"(Malloc|MemAlloc)(Host|Managed|Pitch|3D|3DArray|Array|MipmappedArray)?"
     r"|(Mem)?Host(Alloc|Register)|(Mipmapped)?Array(3D)?Create",
     CallKind.FREE: r"(Mem)?Free(Host|Array|MipmappedArray)?|(Mem)?HostUnregister|(Mipmapped)?ArrayDestroy",
+    CallKind.POOL_ALLOC: r"(Malloc|MemAlloc)(FromPool)?Async|Mem(Create|Map|SetAccess|AddressReserve)",
+    CallKind.POOL_FREE: r"(Mem)?FreeAsync|Mem(Unmap|Release|AddressFree|PoolTrimTo)",
     CallKind.MODULE_LOAD: r"(Module|Library)Load\w*",
 }
 _PATTERN = re.compile("cu(?:da)?(?:" + "|".join(f"(?P<{kind.name}>{rule})" for kind, rule in _KINDS.items()) + ")")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceoverlap.compiled import frozen
+from traceoverlap.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import ENGINES, FAULTING, HOST, LANES, MARK, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
@@ -90,7 +91,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     program, timing = seen.program, seen.timing
     # A kernel with programmatic dependent launch starts early, and then waits for its predecessor.
     start = np.clip(seen.end_of(seen.blockers.gpu), timing.start, timing.end)
-    work = np.where(program.action == OP, timing.end - start, 0)
+    work = np.where(program.action == OP, timing.end - start, program.work)
     load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program.fill)
     factors = hardware.duplex_factors(program, seen.streams)
     for device, rows in zip(hardware.devices, device_rows, strict=True):
@@ -124,12 +125,14 @@ def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, de
     return stalled
 
 
-def calibrate(recording: Recording, overrides: Overrides, interpreted: bool) -> tuple[Scenario, Observed]:
-    """`interpreted` says that Python makes the calls. Also returns the recording as the fitted model sees it."""
+def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Observed]:
+    """Also returns the recording as the fitted model sees it."""
     trace, program, streams, timing = recording.trace, recording.program, recording.streams, recording.timing
     described = sorted(trace.devices.to_pylist(), key=lambda row: row["id"])
     batches = trace.platform != "linux"
-    plain = Hardware(tuple(assumed_device(row["name"]) for row in described), np.zeros(LANES), default_handover())
+    plain = Hardware(
+        tuple(assumed_device(row["name"], row["integrated"]) for row in described), np.zeros(LANES), default_handover()
+    )
     seen = observe(program, streams, timing, plain.engines(program, streams))
     ops = np.flatnonzero(program.action == OP).astype(np.int32)
     device_rows = [ops[streams.device[program.stream[ops]] == device] for device in range(len(described))]
@@ -147,7 +150,7 @@ def calibrate(recording: Recording, overrides: Overrides, interpreted: bool) -> 
     if (streams.queue >= 0).any():
         seen = observe(program, streams, timing, seen.engine)
     hardware = Hardware(devices, *_fit_latencies(seen, batches))
-    program, habits = split_costs(seen, hardware.launch, interpreted)
+    program, habits = split_costs(seen, hardware.launch, recording.framework in PYTHON_FRAMEWORKS)
     program = program.replace(work=_solo_work(seen, hardware, device_rows))
     if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
         program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)

@@ -41,6 +41,8 @@ class Entry:
     numbers: tuple[Any, Any] | None = None  # the least and the greatest value; integers if it counts
     words: tuple[str, ...] = ()
     optional: bool = True
+    rough: float = 0.0  # the share by which its prediction can be off, where the trace says little about it
+    guesses_the_data: bool = False  # it needs much more of the data than the trace shows
 
 
 # In the order of application: hardware first, then what frees the host, then what rearranges the GPU's work.
@@ -69,6 +71,7 @@ CATALOGUE = {
         "the program runs on Linux or with the TCC driver",
         "The same GPU overlaps copies and kernels under a native driver, at the same rates.",
         "the driver was not seen to serialise copies and kernels",
+        rough=0.2,
     ),
     "mps": Entry(
         machine.mps,
@@ -76,6 +79,7 @@ CATALOGUE = {
         "the processes share the GPU through MPS",
         "Under MPS the GPU changes between the processes' kernels at no cost.",
         "the GPU was not seen to switch between processes",
+        rough=0.2,
     ),
     "prefetch": Entry(
         machine.prefetch,
@@ -83,6 +87,7 @@ CATALOGUE = {
         "managed memory is prefetched before the kernels that use it",
         "A kernel does no work while its pages migrate, and a prefetch runs at the pinned rate: a rough estimate.",
         "no kernel faulted on managed memory",
+        rough=0.5,
     ),
     "kernels": Entry(
         machine.kernels,
@@ -116,6 +121,7 @@ CATALOGUE = {
         "arrays that go up and come down around every kernel stay on the GPU",
         "Each kernel's downloads are the next one's uploads, and the host neither reads nor changes them in between.",
         "no arrays of the same sizes go up and come down around each kernel",
+        guesses_the_data=True,
     ),
     "warm-up": Entry(
         waits.warm_up,
@@ -208,6 +214,7 @@ CATALOGUE = {
         "there is no chain of copies and kernels to cut",
         (1, 1_000_000),
         optional=False,
+        guesses_the_data=True,
     ),
     "copy-stream": Entry(
         streams.copy_stream,
@@ -222,6 +229,7 @@ CATALOGUE = {
         "repeated launch sequences become one graph launch each",
         "The sequences repeat with the same shapes and addresses, and the host does nothing else between their calls.",
         "there is no repeated sequence of launches",
+        rough=0.2,
     ),
 }
 _RANK = {name: rank for rank, name in enumerate(CATALOGUE)}

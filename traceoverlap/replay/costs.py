@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceoverlap.graph.gaps import idle_since
+from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
     DOWN,
@@ -89,11 +89,11 @@ def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tai
 
 
 def split_costs(seen: Observed, launch: Array, interpreted: bool) -> tuple[Program, Habits]:
-    """Fill in gap, cost and tail. `launch` is the latency per lane; `interpreted` says that Python makes the calls."""
+    """Fill in cost and tail. `launch` is the latency per lane; `interpreted` says that Python makes the calls."""
     program, timing = seen.program, seen.timing
-    gap = np.maximum(timing.enter - idle_since(program, timing), 0)
-    habits = _habits(seen, gap, interpreted)
-    cost, tail = timing.leave - timing.enter, np.zeros(program.size, np.int64)
+    habits = _habits(seen, program.gap, interpreted)
+    let_in = np.maximum(timing.enter, pick(timing.leave, program.follows, 0))  # later than its start, behind a lock
+    cost, tail = timing.leave - let_in, np.zeros(program.size, np.int64)
     _split_waits(seen, habits, cost, tail)
     _split_holds(seen, habits, launch, cost, tail)
-    return program.replace(gap=gap, cost=cost, tail=tail), habits
+    return program.replace(cost=cost, tail=tail), habits

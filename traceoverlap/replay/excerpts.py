@@ -1,4 +1,4 @@
-"""Standing in for a very long run with a few stretches of it, where many sets of fixes have to be compared."""
+"""Standing in for a very long run with a stretch of each phase, where many sets of fixes have to be compared."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import DataFlow, is_kernel
 from traceoverlap.graph.neighbours import previous
-from traceoverlap.graph.program import REFERENCES, Timing
+from traceoverlap.graph.program import ALLOC, DOWN, FREE, LOADING, PAGEABLE, REFERENCES, SYNC, Program, Timing
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
@@ -17,8 +18,9 @@ from traceoverlap.trace import Array
 WHOLE_STEPS = 100_000  # a run of up to this many steps is always replayed whole
 _STRETCH_STEPS = 6_000
 _MARGIN_STEPS = 16
-_PARTS = 4
-_SLIGHT = 1 / 16  # of the run's time
+_SPANS = 64  # by time
+_MOST_PHASES = 8
+_ALIKE = 0.01  # of the run's time, weighted by how much it differs from its phase's stretch
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ class Excerpts:
     """Each stretch speaks for a span of the run's time, which shrinks by the same factor as the stretch."""
 
     parts: tuple[tuple[Replayer, int], ...]
-    whole: bool
+    places: tuple[tuple[int, int], ...] = ()  # the first step of each stretch and the one after its last
+
+    @property
+    def whole(self) -> bool:
+        return not self.places
 
     def length(self, fixes: Iterable[Fix] = ()) -> int:
         fixes = tuple(fixes)
@@ -35,42 +41,90 @@ class Excerpts:
         return round(sum(span * part.length(fixes) / max(part.length(), 1) for part, span in self.parts))
 
     def leaning(self, slow: bool) -> Excerpts:
-        return Excerpts(tuple((part.leaning(slow), span) for part, span in self.parts), self.whole)
+        return Excerpts(tuple((part.leaning(slow), span) for part, span in self.parts), self.places)
+
+    def of(self, scenario: Scenario, recorded: Timing) -> Excerpts:
+        """The same stretches of another scenario with the same steps."""
+        if self.whole:
+            return Excerpts(((Replayer(scenario), 0),))
+        stretches = (Replayer(_stretch(scenario, recorded, *place)) for place in self.places)
+        return Excerpts(tuple(zip(stretches, (span for _, span in self.parts), strict=True)), self.places)
 
 
 def _stretch(scenario: Scenario, timing: Timing, first: int, stop: int) -> Scenario:
-    program = scenario.program
+    program, enter = scenario.program, timing.enter[first:stop]
+    begins = int(enter.min()) if first else 0
     cut = program.replace(**{name: values[first:stop].copy() for name, values in program._asdict().items()})
     cut = cut.replace(**{name: np.maximum(getattr(cut, name) - first, -1) for name in REFERENCES})
     opens = (previous(cut.thread) < 0) & (cut.follows < 0) & (first > 0)
-    cut = cut.edit(opens, gap=(timing.enter[first:stop] - timing.enter[first:stop].min())[opens])
+    cut = cut.edit(opens, gap=(enter - begins)[opens], copy_gap=0)
+    cut = cut.edit(cut.due > 0, due=np.maximum(cut.due[cut.due > 0] - begins, 1))
     hardware = scenario.hardware.with_devices(awake_ns=0) if first else scenario.hardware
-    return replace(scenario, program=cut, hardware=hardware)
+    return replace(scenario, program=cut, hardware=hardware, known_flow=DataFlow(cut, scenario.flow.parameter_bytes))
 
 
-def _span_edges(progress: Array) -> list[int]:
-    """Spans hold equal shares of the time or of the steps, and a step that takes very long gets a span of its own."""
-    size, total, shares = len(progress), int(progress[-1]), np.arange(1, _PARTS) / _PARTS
-    edges = [0]
-    for edge in np.sort(np.append(np.searchsorted(progress, shares * total), shares * size).astype(int)):
-        if progress[edge] - progress[edges[-1]] > total * _SLIGHT:
-            edges.append(int(edge))
-    heavy = np.flatnonzero(np.diff(progress, prepend=0) > total * _SLIGHT)
-    around = np.clip(np.append(heavy - _MARGIN_STEPS, heavy + _MARGIN_STEPS), 0, size - 1)
-    return sorted({*edges, *around.tolist()})
+def _span_starts(progress: Array) -> Array:
+    """A span has few steps and little of the time. A step that takes very long gets a span of its own."""
+    size, total = len(progress), int(progress[-1])
+    by_time = np.searchsorted(progress, np.arange(1, _SPANS) * (total / _SPANS))
+    heavy = np.flatnonzero(np.diff(progress, prepend=0) > 4 * total / _SPANS)
+    edges = np.concatenate([np.arange(0, size, _STRETCH_STEPS), by_time, heavy - _MARGIN_STEPS, heavy + _MARGIN_STEPS])
+    return np.unique(np.clip(edges, 0, size - 1))
+
+
+def _profiles(program: Program, recorded: Timing, starts: Array, took: Array) -> Array:
+    """Per span, the shares of its time that go into each of the things that tell one phase from another."""
+    in_call = recorded.leave - recorded.enter
+    parts = (
+        (program.work, is_kernel(program)),
+        (program.work, program.lane <= DOWN),
+        (in_call, program.has(PAGEABLE)),
+        (in_call, program.has(SYNC)),
+        (in_call, program.has(ALLOC | FREE)),
+        (in_call, program.has(LOADING)),
+        (program.gap, True),
+    )
+    sums = np.stack([np.add.reduceat(time * counted, starts) for time, counted in parts], axis=1)
+    return np.asarray(np.minimum(sums / np.maximum(took, 1)[:, None], 1.5))
+
+
+def _phases(profiles: Array, took: Array) -> tuple[list[int], Array]:
+    """The spans that stand for the others, and for each span the number of the one that it is most like. Each new one
+    is the span that takes the most difference out of the run."""
+    candidates = np.unique(np.searchsorted(np.cumsum(took), np.linspace(0, took.sum(), 4 * _SPANS, endpoint=False)))
+    distance = np.abs(profiles[candidates, None] - profiles[None]).sum(axis=2)
+    chosen: list[int] = []
+    nearest = np.full(len(took), distance.max() + 1)
+    while len(chosen) < _MOST_PHASES:
+        gains = np.maximum(nearest - distance, 0) @ took
+        if chosen and gains.max() < _ALIKE * took.sum():
+            break
+        chosen.append(int(gains.argmax()))
+        nearest = np.minimum(nearest, distance[chosen[-1]])
+    chosen.sort()
+    return candidates[chosen].tolist(), distance[chosen].argmin(axis=0)
+
+
+def _widened(span: int, phase: Array, edges: Array) -> tuple[int, int]:
+    """A span's steps, and those of its neighbours in the same phase until they make a stretch."""
+    first, stop = span, span + 1
+    while stop < len(phase) and phase[stop] == phase[span] and edges[stop] - edges[first] < _STRETCH_STEPS:
+        stop += 1
+    while first > 0 and phase[first - 1] == phase[span] and edges[stop] - edges[first] < _STRETCH_STEPS:
+        first -= 1
+    return int(edges[first]), int(edges[stop])
 
 
 def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
     scenario, size = replayer.base, replayer.base.program.size
     if size <= WHOLE_STEPS:
-        return Excerpts(((replayer, 0),), True)
+        return Excerpts(((replayer, 0),))
     progress = np.maximum.accumulate(np.maximum(recorded.end, recorded.leave))
-    edges = _span_edges(progress)
-    parts = []
-    for first, stop in zip(edges, [*edges[1:], size], strict=True):
-        begin, end = int(progress[first - 1]) if first else 0, int(progress[stop - 1])
-        middle = int(np.searchsorted(progress, (begin + end) // 2))
-        first = max(first, min(middle - _STRETCH_STEPS // 2, stop - _STRETCH_STEPS))
-        stretch = _stretch(scenario, recorded, first, min(stop, first + _STRETCH_STEPS))
-        parts.append((Replayer(stretch), end - begin))
-    return Excerpts(tuple(parts), False)
+    starts = _span_starts(progress)
+    edges = np.append(starts, size)
+    took = np.diff(progress[edges[1:] - 1], prepend=0)
+    spans, phase = _phases(_profiles(scenario.program, recorded, starts, took), took)
+    places = tuple(_widened(span, phase, edges) for span in spans)
+    totals = np.bincount(phase, took, len(spans)).astype(np.int64).tolist()
+    stretches = (Replayer(_stretch(scenario, recorded, *place)) for place in places)
+    return Excerpts(tuple(zip(stretches, totals, strict=True)), places)

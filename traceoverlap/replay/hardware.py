@@ -22,12 +22,16 @@ COPY_OVERHEAD_NS = 2_000
 _LINKS = (
     (r"GH200|GB[23]00", 330.0, (1.15, 1.15)),
     (r"Laptop", 12.0, (1.2, 1.2)),
+    (r"RTX 50[56]0", 27.0, (1.2, 1.2)),  # PCIe 5 x8
+    (r"Ada", 24.5, (1.4, 1.3)),
     (r"H[128]00|H20|B[123]00|RTX 5\d[5-9]0|RTX PRO", 54.5, (1.23, 1.1)),
     (r"RTX 4060|RTX 3050|A2\b", 12.5, (1.2, 1.2)),
-    (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d|Ada", 24.5, (1.4, 1.3)),
-    (r"Orin|Xavier|Tegra|Thor", 10.0, (1.3, 1.3)),
+    (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d", 24.5, (1.4, 1.3)),
     (r"", 12.2, (1.15, 1.15)),
 )
+# An integrated GPU has no link: a copy goes from memory to the same memory, at a rate that its name does not give.
+_INTEGRATED = r"Orin|Xavier|Tegra|Thor|GB10\b"
+_MEMORY_RATE = (20.0, 5.0, 120.0)  # GB/s: likely, least and most
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,11 @@ class Device:
     switch_ns: int = -1  # see state.Machine
 
 
-def assumed_device(name: str) -> Device:
+def assumed_device(name: str, integrated: bool = False) -> Device:
     """The name does not give the link's generation or width, so the rate may be as low as half."""
+    if integrated or re.search(_INTEGRATED, name):
+        in_memory, shared = Constant(_MEMORY_RATE[0], "assumed", *_MEMORY_RATE[1:]), Constant(1.3, "assumed", 1.0, 2.0)
+        return Device((in_memory, in_memory), (shared, shared))
     rate, duplex = next((rate, duplex) for pattern, rate, duplex in _LINKS if re.search(pattern, name))
     pinned = Constant(rate, "assumed", rate * 0.5, rate * 1.07)
     up, down = (Constant(factor, "assumed", 1.0, factor + 0.35) for factor in duplex)

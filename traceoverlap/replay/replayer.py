@@ -1,12 +1,16 @@
 """Replaying one scenario under many sets of fixes, without doing the same work twice."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import astuple, replace
+
+import numpy as np
 
 from traceoverlap.replay.catalogue import REORDERINGS, Fix, apply_fix, in_order
-from traceoverlap.replay.scenario import Scenario
+from traceoverlap.replay.scenario import Habits, Scenario
 
 _REMEMBERED_STEPS = 1_500_000  # over all the scenarios that are kept for reuse
+# A run that the host bounds differs by up to a quarter between repeats, and is faster without the profiler.
+_HOST_SLOWDOWN = {False: 0.8, True: 1.15}
 _TIE = 1.002
 
 
@@ -68,9 +72,12 @@ class Replayer:
         self._lengths[done] = length
 
     def leaning(self, slow: bool) -> "Replayer":
-        """The same run with every assumed constant at its slow or its fast end."""
+        """The same run with the host and every assumed constant at their slow or their fast ends."""
         if slow not in self._leaning:
-            habits = self.base.habits
-            habits = replace(habits, dispatch_ns=habits.dispatch_ns // 4) if slow else habits
-            self._leaning[slow] = Replayer(replace(self.base, hardware=self.base.hardware.leaning(slow), habits=habits))
+            base, factor = self.base, _HOST_SLOWDOWN[slow]
+            program = base.program
+            times = {name: np.rint(getattr(program, name) * factor) for name in ("gap", "copy_gap", "due", "cost")}
+            habits = Habits(*(round(time_ns * factor) for time_ns in astuple(base.habits)))
+            leaning = replace(base, hardware=base.hardware.leaning(slow), habits=habits)
+            self._leaning[slow] = Replayer(leaning.with_program(program.replace(**times)))
         return self._leaning[slow]

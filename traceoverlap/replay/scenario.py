@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.compiled import frozen, loop
+from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
 from traceoverlap.memory import release_freed
@@ -66,13 +68,21 @@ class Scenario:
     names: Array | None = None  # per recorded step, a code for its operation's or its function's name
     stalled: Array | None = None  # per recorded step, the part of its work that prefetching would save
     urgent_first: bool = False
+    known_flow: DataFlow | None = None  # that of the scenario which this one was made from
+
+    @cached_property
+    def flow(self) -> DataFlow:
+        """The guesses about the data, which are made anew only after a fix has rearranged the operations."""
+        if self.known_flow is None:
+            return DataFlow(self.program)
+        return self.known_flow if self.known_flow.fits(self.program) else replace(self.known_flow, program=self.program)
 
     def with_program(self, program: Program) -> Scenario:
         """Return this very scenario if the program is the same, which is how a fix says that it found nothing."""
         same = program.size == self.program.size and all(
             new is old or np.array_equal(new, old) for new, old in zip(program, self.program, strict=True)
         )
-        return self if same else replace(self, program=program)
+        return self if same else replace(self, program=program, known_flow=self.flow)
 
     def replay(self) -> Replay:
         program, hardware = self.program, self.hardware

@@ -98,7 +98,8 @@ def _run_thread(program: Program, graph: Graph, timing: Timing, state: State, ac
                     break
                 for edge in range(first, stop):
                     waited = max(waited, end[graph.source[edge]])
-            clock += program.gap[step]
+            due = program.due[step]
+            clock = max(clock, due) if due else clock + program.gap[step]
             enter[step] = clock
             if program.action[step] == HOST:
                 clock = max(clock + program.cost[step], waited + program.tail[step] if first < stop else 0)
@@ -164,7 +165,7 @@ def _make_ready(program: Program, graph: Graph, machine: Machine, timing: Timing
             source = graph.source[edge]
             if end[source] > passed:
                 passed, state.lane[step] = end[source], state.lane[source]
-        timing.start[step] = end[step] = passed
+        timing.start[step], end[step] = passed, passed + program.work[step]
         _wake(state, step)
         return
     lane, engine = state.lane[step], machine.engine[step]

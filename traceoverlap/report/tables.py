@@ -83,7 +83,7 @@ IDLE = documented_schema(
     device=(pa.int32(), "the export's device id"),
     reason=(
         pa.string(),
-        "finding, input, host-work, read-back, launch-gaps, set-up, tear-down, other-gpu or unexplained",
+        "why the GPU idled, such as finding, input, host-work or launch-gaps",
     ),
     cause=(pa.string(), "the finding whose fix would remove this time"),
     place=(pa.string(), "the NVTX range, and the calls before and after"),

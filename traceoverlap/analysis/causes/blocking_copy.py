@@ -12,15 +12,14 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, gpu_ns, host_ns, name_calls
 from traceoverlap.analysis.study import Study
-from traceoverlap.graph.program import BLOCKING_COPY
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.fixes.chains import decisions, is_copy
+from traceoverlap.replay.fixes.copies import blocking_copies
 from traceoverlap.units import format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
-    steps = np.flatnonzero(program.has(BLOCKING_COPY) & is_copy(program) & ~decisions(program))
+    steps = np.flatnonzero(blocking_copies(program) & ~study.flow.decisions)
     text = (
         f"{name_calls(study, steps)} held the host for {format_time(host_ns(study, steps))}, "
         f"for copies that took {format_time(gpu_ns(study, steps))}."

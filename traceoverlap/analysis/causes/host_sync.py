@@ -15,31 +15,31 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, calls_as_suspects, host_ns, name_calls
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import MAYBE_PARAMETERS, DataFlow
 from traceoverlap.graph.program import POLL
 from traceoverlap.replay.catalogue import KEEP_NEEDED, Fix
-from traceoverlap.replay.fixes.chains import decisions
-from traceoverlap.replay.fixes.waits import inner_syncs, needed_syncs
+from traceoverlap.replay.fixes.waits import blocking_read_backs, inner_syncs, needed_syncs
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import counted, format_time
 
 
 def _propose(scenario: Scenario) -> list[Fix]:
-    program = scenario.program
-    if not inner_syncs(program).any():
+    if not (inner_syncs(scenario) | blocking_read_backs(scenario)).any():
         return []
-    return [Fix("no-sync", KEEP_NEEDED if (needed_syncs(program) | decisions(program)).any() else None)]
+    maybe_decisions = DataFlow(scenario.program, MAYBE_PARAMETERS).decisions
+    return [Fix("no-sync", KEEP_NEEDED if (needed_syncs(scenario) | maybe_decisions).any() else None)]
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    program = study.seen.program
-    inner = inner_syncs(program)
-    spare = inner & ~needed_syncs(program)
+    program, scenario = study.seen.program, study.replayer.base
+    inner = inner_syncs(scenario) | blocking_read_backs(scenario)
+    spare = inner & ~needed_syncs(scenario) & ~study.flow.decisions
     steps = np.flatnonzero(spare if spare.any() else inner)
     took = format_time(host_ns(study, steps))
     if (study.recording.call[steps] < 0).all():
         text = (
             f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: "
-            "probably a polling loop that nsys did not record."
+            "a wait that is no recorded call, such as a polling loop or a future."
         )
     else:
         verb = "ended polls that kept" if program.has(POLL)[steps].all() else "kept"
@@ -64,5 +64,6 @@ CAUSE = Cause(
             "tensorrt": "context->enqueueV3(stream);  // queue the next request before waiting for this one",
         }
     },
+    assumes_most=True,
     conditions={"no-sync": "the host does not need each result"},
 )

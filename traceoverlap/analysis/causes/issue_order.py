@@ -13,10 +13,10 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import OP, UP
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.fixes.chains import is_kernel
 from traceoverlap.units import counted
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.chunking import shape_of
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.fixes.chains import is_bulk
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import format_bytes, format_time
@@ -26,7 +26,7 @@ _SMALLEST_BYTES = 1 << 19
 
 def _propose(scenario: Scenario) -> list[Fix]:
     shape = shape_of(scenario)
-    if shape is None or not shape.simple or shape.chunks >= DEFAULT_STREAMS:
+    if shape is None or not (shape.simple and shape.divisible) or shape.chunks >= DEFAULT_STREAMS:
         return []
     return [Fix("chunk", count) for count in (4, 8, 16, 32) if shape.bytes // count >= _SMALLEST_BYTES]
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, host_ns, name_calls
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.program import STAGED
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.copies import staged_copies
 from traceoverlap.units import format_bytes, format_time
@@ -25,15 +26,18 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     size, largest = int(program.bytes[steps].sum()), steps[program.bytes[steps].argmax()]
     pinned = study.replayer.base.hardware.devices[study.seen.streams.device[program.stream[largest]]]
     rate = pinned.rate[program.lane[largest]]
-    text = (
-        f"{name_calls(study, steps)} moved {format_bytes(size)} of pageable memory at "
-        f"{size / max(gpu_ns(study, steps), 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
-        f"and held the host for {format_time(host_ns(study, steps))}."
-    )
+    by_library = program.has(STAGED)[steps]
+    moved = f"{name_calls(study, steps)} moved {format_bytes(size)} of pageable memory"
+    took_ns = gpu_ns(study, steps) + int(program.copy_gap[steps[by_library]].sum())
+    text = f"{moved} at {size / max(took_ns, 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
+    text += f"and held the host for {format_time(host_ns(study, steps))}."
+    if around_ns := int(program.copy_gap.sum()):
+        what = "CuPy copies each array into a pinned buffer first" if by_library.any() else "Each buffer is then freed"
+        text += f" {what}, which seems to take {format_time(around_ns)} more."
     # A call's wait for earlier work in its stream is not the copy's doing.
-    leave = study.seen.timing.leave[steps]
-    start = np.maximum(study.seen.timing.enter[steps], study.seen.end_of(study.seen.blockers.gpu[steps]))
-    return Suspects(steps, np.minimum(start, leave), leave, text)
+    enter, leave = study.seen.timing.enter[steps], study.seen.timing.leave[steps]
+    start = np.minimum(np.maximum(enter, study.seen.end_of(study.seen.blockers.gpu[steps])), leave)
+    return Suspects(steps, np.where(by_library, enter - program.copy_gap[steps], start), leave, text)
 
 
 CAUSE = Cause(

@@ -21,7 +21,7 @@ from traceoverlap.units import counted
 
 def _propose(scenario: Scenario) -> list[Fix]:
     """A host wait for the chunk just issued is no ring but a plain synchronize, which host-sync answers for."""
-    ring = ring_waits(scenario.program)
+    ring = ring_waits(scenario)
     depth = ring.depth[(scenario.program.action[ring.step] != HOST) | (ring.depth >= 2)]
     if not len(depth):
         return []
@@ -30,7 +30,7 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    seen, ring = study.seen, ring_waits(study.seen.program)
+    seen, ring = study.seen, ring_waits(study.replayer.base)
     blocker = np.maximum(seen.blockers.gpu[ring.record], seen.blockers.host[ring.step])
     end = seen.end_of(blocker)
     start = np.minimum(np.maximum(seen.timing.start[blocker], seen.timing.enter[ring.step]), end)

@@ -16,10 +16,10 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.describe import stream_id
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.program import DOWN, RIGID, UP
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.fixes.chains import is_bulk, is_kernel, per_chain
-from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, streams_in_use
+from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, short_of_streams
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.units import counted, format_time
 
@@ -29,10 +29,10 @@ FEW_KERNELS = 8  # a chain with more is a model or a solver, whose kernels shoul
 def _propose(scenario: Scenario) -> list[Fix]:
     """Only chains that bring their own input and deliver their own output are taken to be independent."""
     program = scenario.program
-    chain = pipeline_chains(program)
+    chain = pipeline_chains(scenario)
     firsts = np.flatnonzero(chain == np.arange(program.size))
-    used = streams_in_use(scenario, chain)
-    if len(firsts) < 2 or used[used > 0].min() >= DEFAULT_STREAMS:
+    firsts = firsts[short_of_streams(scenario, firsts, DEFAULT_STREAMS)]
+    if not len(firsts):
         return []
     bulk = is_bulk(program)
     closed = (per_chain(chain, bulk & (program.lane == UP)) > 0) & (per_chain(chain, bulk & (program.lane == DOWN)) > 0)

@@ -91,6 +91,7 @@ def _neighbouring_calls(study: Study, pieces: Pieces, reason: Array) -> tuple[Ar
     program = study.seen.program
     name = pick(column(study.trace.calls, "name"), study.recording.call)
     step = np.where(np.isin(reason, _HAS_A_SPOT), pieces.step, -1)
+    step = np.where(reason == Reason.HELD_STREAM, pick(study.seen.blockers.gpu, pieces.step), step)
     before = np.maximum(previous(program.thread), program.follows)
     return pick(name, pick(before, np.where(pieces.stage == BEFORE_CALL, step, -1))), pick(name, step)
 

@@ -7,8 +7,7 @@ import numpy as np
 from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, Pieces
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.graph.program import HOST, LOADING, PAGEABLE, SYNC
-from traceoverlap.replay.fixes.chains import decisions
+from traceoverlap.graph.program import HOST, LOADING, MARK, PAGEABLE, SYNC
 from traceoverlap.replay.fixes.host import input_gaps, own_work
 from traceoverlap.trace import Array
 
@@ -23,7 +22,8 @@ class Reason(IntEnum):
     SET_UP = 4
     TEAR_DOWN = 5
     OTHER_GPU = 6
-    UNEXPLAINED = 7
+    HELD_STREAM = 7
+    UNEXPLAINED = 8
 
     @property
     def id(self) -> str:
@@ -36,9 +36,9 @@ def _of_steps(study: Study) -> Array:
     table = np.full((program.size + 1, 3), Reason.LAUNCH_GAPS, np.int8)
     before_call, in_call = table[:-1, BEFORE_CALL], table[:-1, IN_CALL]
     in_call[((program.action == HOST) & ~program.has(SYNC)) | program.has(PAGEABLE)] = Reason.HOST_WORK
-    deciding = decisions(program)
+    deciding = study.flow.decisions
     table[:-1][deciding | pick(deciding, previous(program.thread), False)] = Reason.READ_BACK
-    before_call[own_work(scenario)] = Reason.HOST_WORK
+    before_call[own_work(scenario) | (program.copy_gap > 0)] = Reason.HOST_WORK
     before_call[input_gaps(scenario)] = Reason.INPUT
     if not study.trace.selection.steady:
         in_call[program.has(LOADING)] = Reason.SET_UP
@@ -56,6 +56,8 @@ def reasons(study: Study, pieces: Pieces) -> Array:
     # This GPU is idle, so work that ends meanwhile is another's.
     awaited_until = seen.end_of(np.where(issued, seen.blockers.gpu[step], seen.blockers.host[step]))
     found[long[awaited_until > pieces.start[long] + length[long] // 2]] = Reason.OTHER_GPU
+    held = (pieces.stage == AFTER_CALL) & (pick(seen.program.action, pick(seen.blockers.gpu, pieces.step)) == MARK)
+    found[held] = Reason.HELD_STREAM
     if study.layout:
         work = study.layout.work
         found[pieces.start < work.start[0] - study.trace.start_ns] = Reason.SET_UP

@@ -3,7 +3,7 @@ convergence. That is taken to be a decision which the host needs, so no fix in `
 idle from each read-back until the next launch.
 
 **What to do:** read the value less often, test the previous iteration's value while this one runs, or decide on the
-GPU. If the host does not need it at once, `whatif --fix pin,async,no-sync` predicts the run without the waits.
+GPU. If the host does not need it at once, `whatif --fix no-sync` predicts the run without the waits.
 """
 
 import numpy as np
@@ -12,19 +12,26 @@ from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.graph.program import DOWN
-from traceoverlap.replay.fixes.chains import decisions
+from traceoverlap.replay.catalogue import Fix
 from traceoverlap.units import counted
 
 _ADVICE = "Read the value less often or one iteration late, or decide on the GPU."
 
 
 def find(clues: Clues) -> Note | None:
-    program, idle_ns = clues.study.seen.program, clues.idle.total_ns(Reason.READ_BACK)
-    count = int(np.count_nonzero(decisions(program) & (program.lane == DOWN)))
-    if count < 3 or idle_ns < NOTICEABLE * clues.study.wall_ns:
+    study = clues.study
+    program, idle_ns = study.seen.program, clues.idle.total_ns(Reason.READ_BACK)
+    count = int(np.count_nonzero(study.flow.decisions & (program.lane == DOWN)))
+    if count < 3 or not (study.flow.decisions & program.blocks).any():
+        return None
+    # What the waits cost beyond the findings' own fixes.
+    predicted_ns = study.estimate([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
+    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * study.wall_ns:
         return None
     text = (
         f"Around {counted(count, 'small read-back')} the GPU stood idle for {clues.amount(idle_ns)}. They look like "
-        "decisions that the host needs, so no gain is counted."
+        "decisions that the host needs, so no gain is counted. If it does not need them at once, "
+        f"{'the plan and ' * bool(clues.fixes)}no-sync would give {clues.length(predicted_ns)}."
     )
-    return Note("read-backs", text, {"count": count, "idle_ns": idle_ns}, clues.longest(Reason.READ_BACK), _ADVICE)
+    figures = {"count": count, "idle_ns": idle_ns, "predicted_ns": predicted_ns}
+    return Note("read-backs", text, figures, clues.longest(Reason.READ_BACK), _ADVICE, "no-sync")

@@ -17,9 +17,9 @@ from traceoverlap.analysis.describe import instance
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE, UP
 from traceoverlap.replay.catalogue import Fix
-from traceoverlap.replay.fixes.chains import is_bulk, is_kernel, per_chain
 from traceoverlap.replay.fixes.resident import round_trips
 from traceoverlap.trace import Array
 from traceoverlap.units import counted, format_bytes
@@ -33,7 +33,7 @@ _ADVICE = {
 
 def _copies(study: Study) -> Array:
     program = study.seen.program
-    chain, bulk = round_trips(program), is_bulk(program)
+    chain, bulk = round_trips(study.replayer.base), is_bulk(program)
     up, down = bulk & (program.lane == UP), bulk & (program.lane == DOWN)
     inputs_return = (per_chain(chain, up) >= 2) & (per_chain(chain, down & program.has(PAGEABLE | BLOCKING_COPY)) > 0)
     # numba's own transfers are an async upload and a synchronous download, which nobody would write.

@@ -14,9 +14,9 @@ from traceoverlap.analysis.describe import call_name, instance, op_in_stream, st
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
+from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
-from traceoverlap.replay.fixes.chains import is_kernel
 from traceoverlap.schema import CallKind, StreamKind
 from traceoverlap.trace import Array, column
 from traceoverlap.units import counted, format_instant, format_time

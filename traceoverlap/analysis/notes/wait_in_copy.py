@@ -10,8 +10,8 @@ import numpy as np
 from traceoverlap.analysis.describe import call_name, instance, op_name
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.graph.program import BLOCKING_COPY, PAGEABLE
-from traceoverlap.replay.fixes.chains import TINY_BYTES
+from traceoverlap.graph.dataflow import TINY_BYTES
+from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE
 from traceoverlap.units import format_time
 
 _MOSTLY = 0.6
@@ -21,7 +21,7 @@ _NOTICEABLE = 0.05  # of the window
 def find(clues: Clues) -> Note | None:
     study = clues.study
     seen, program, timing = study.seen, study.seen.program, study.seen.timing
-    steps = np.flatnonzero(program.has(PAGEABLE | BLOCKING_COPY) & program.blocks)
+    steps = np.flatnonzero(program.has(PAGEABLE | BLOCKING_COPY) & program.blocks & (program.lane <= DOWN))
     took = timing.leave[steps] - timing.enter[steps]
     waited = np.clip(seen.end_of(seen.blockers.gpu[steps]) - timing.enter[steps], 0, took)
     mostly = waited > _MOSTLY * took

@@ -9,6 +9,7 @@ from traceoverlap.analysis.notes.input_wait import RESTARTS
 from traceoverlap.analysis.result import Phase, Result
 from traceoverlap.analysis.steady.layout import Layout, Part
 from traceoverlap.analysis.study import Study
+from traceoverlap.analysis.totals import busiest
 from traceoverlap.intervals import Intervals
 from traceoverlap.units import format_time
 
@@ -36,7 +37,8 @@ def list_phases(layout: Layout, results: dict[int, Result]) -> tuple[Phase, ...]
 
 def _input_in_pauses(whole: Diagnosis, layout: Layout) -> str:
     origin = layout.start_ns
-    waiting_ns = whole.idle.recorded_within(Reason.INPUT, Intervals(*(edge - origin for edge in layout.pauses)))
+    books = whole.idle[busiest(whole.result.devices).id]
+    waiting_ns = books.recorded_within(Reason.INPUT, Intervals(*(edge - origin for edge in layout.pauses)))
     if waiting_ns < max(layout.pauses.length / 3, _NOTICEABLE * layout.work.length):
         return ""
     restarts = f" {RESTARTS}" if whole.study.framework == "pytorch" else ""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.neighbours import following, pick, previous, runs
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
@@ -12,9 +13,9 @@ from traceoverlap.graph.program import (
     OP,
     RIGID,
     SYNC,
-    Program,
+    UNDIVIDED,
 )
-from traceoverlap.replay.fixes.chains import chains, decisions, is_bulk, is_kernel, per_chain
+from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
 WORTH_SPLITTING_BYTES = 1 << 20
@@ -28,15 +29,30 @@ class Batches(NamedTuple):
     chain: Array
     lockstep: Array  # per batch: its chains are tiny and each has its own waits, which then stay with the chains
 
+    @property
+    def chain_counts(self) -> Array:
+        """Per batch."""
+        return np.bincount(self.batch[np.unique(self.chain, return_index=True)[1]])
 
-def find_batches(program: Program, context: Array) -> Batches:
-    """`context` is each step's."""
+    def only(self, batches: Array) -> "Batches":
+        kept = batches[self.batch]
+        number = (np.cumsum(batches) - 1)[self.batch[kept]]
+        return Batches(self.rows[kept], number, self.chain[kept], self.lockstep[batches])
+
+
+def find_batches(scenario: Scenario) -> Batches:
+    program = scenario.program
+    context = pick(scenario.streams.context, program.stream)
     ops, thread, steps = program.action == OP, program.thread, np.arange(program.size)
-    chain = chains(program, thread)
+    chain = scenario.flow.thread_chain
     bulk = is_bulk(program)
-    decided = decisions(program)
+    decided = scenario.flow.decisions
     whole = (per_chain(chain, bulk) > 0) & (per_chain(chain, is_kernel(program)) > 0)
-    whole &= per_chain(chain, program.has(RIGID) | (context != context[chain])) == 0
+    whole &= per_chain(chain, program.has(RIGID | UNDIVIDED) | (context != context[chain])) == 0
+    # A chain that another thread takes part in, as autograd's does, is more than this thread's steps.
+    taken_over = program.follows >= 0
+    goes_on_after = np.where(ops, steps, following(thread, ops))[taken_over]
+    whole[np.isin(chain, chain[goes_on_after[(goes_on_after >= 0) & (chain[goes_on_after] != goes_on_after)]])] = False
     tiny = whole & (per_chain(chain, program.bytes >= WORTH_SPLITTING_BYTES) == 0)
     tiny &= per_chain(chain, decided) == 0  # the iterations of a solver cannot be merged
     before, after = previous(thread, ops), following(thread, ops)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
-from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, SM, UP, Program
-from traceoverlap.replay.fixes.chains import chains, is_bulk
+from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, SM, UP
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
@@ -20,7 +20,8 @@ class Ring(NamedTuple):
     depth: Array  # how many chains back its role reaches, which is the number of buffers
 
 
-def ring_waits(program: Program) -> Ring:
+def ring_waits(scenario: Scenario) -> Ring:
+    program = scenario.program
     record = np.where(program.action == MARK, program.needs, program.awaits)
     step = np.flatnonzero(program.has(ON_EVENT) & (record >= 0))
     if not len(step):
@@ -30,7 +31,7 @@ def ring_waits(program: Program) -> Ring:
     stage[:-1] = np.select([program.lane == UP, program.lane >= SM, program.lane == DOWN], [0, 1, 2], -1)
     waiter = np.where(on_host, following(program.thread, ops)[step], following(program.stream, ops)[step])
     source = np.where(ops[record], record, previous(program.stream, ops)[record])
-    chain = chains(program, program.thread)
+    chain = scenario.flow.thread_chain
     number = count_earlier(program.thread, chain == np.arange(program.size))
     back = number[chain[waiter]] - number[chain[source]]
     # The host may also wait for an upload, to refill its pinned buffer.
@@ -47,7 +48,7 @@ def ring_waits(program: Program) -> Ring:
 
 def buffers(scenario: Scenario, count: int) -> Scenario:
     program = scenario.program
-    ring = ring_waits(program)
+    ring = ring_waits(scenario)
     target = ring.record.copy()
     for role in np.unique(ring.role):
         mine = ring.role == role

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.graph.dataflow import TINY_BYTES, is_kernel
 from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
@@ -25,7 +26,7 @@ from traceoverlap.graph.program import (
     Program,
 )
 from traceoverlap.replay.fixes.batches import WORTH_SPLITTING_BYTES, Batches, find_batches
-from traceoverlap.replay.fixes.chains import TINY_BYTES, add_streams, is_kernel
+from traceoverlap.replay.fixes.chains import add_streams
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.hardware import SATURATING_FILL, drain_share
@@ -33,6 +34,7 @@ from traceoverlap.replay.scenario import Scenario
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
 
+FEW_BLOCKS = 0.01  # of those that a GPU holds at once; such a kernel does not get shorter with less data per block
 _KERNEL_OVERHEAD_NS = 1_500
 _STRIDING_BYTES = 20e6  # a chain with this much data per GPU-load of threads has kernels that loop over it
 _STAGING_BYTES = 1 << 20
@@ -83,6 +85,7 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     share = np.where(parameters, 1, old.steps / count)
     size, old_fill, old_work = old.mean("bytes") * share, old.mean("fill"), old.mean("work")
     strides = np.bincount(slots.batch, old.mean("bytes"))[slots.batch] > _STRIDING_BYTES * old_fill
+    strides &= (old_fill >= FEW_BLOCKS) | (share >= 1)
     fill = np.where(strides, old_fill, old_fill * share)
     device = scenario.streams.device[np.maximum(program.stream[model], 0)]
     overhead = np.array([one.copy_overhead_ns for one in scenario.hardware.devices])[device]
@@ -93,6 +96,10 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     tails = (1 - drain_share(old_fill)) / (1 - drain_share(fill))
     tails = np.where(share > 1, np.minimum(tails, 1), tails)
     work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
+    # Pieces run side by side no more than their kernels could have, so that cutting never shortens the kernels' work.
+    side_by_side = np.clip(SATURATING_FILL / np.maximum(old_fill, 1e-9), 1, np.minimum(old.steps, DEFAULT_STREAMS))
+    least_fill = SATURATING_FILL * np.minimum(share * old_work / np.maximum(work, 1) / side_by_side, 1)
+    fill = np.where(kernel & (share < 1), np.maximum(fill, least_fill), fill)
     small = (lane <= DOWN) & ~program.has(PAGEABLE)[model] & ~parameters & (old.mean("bytes") < WORTH_SPLITTING_BYTES)
     work = np.where(small, scenario.hardware.pinned_ns(device, lane, size), work)
     return {"bytes": np.ceil(size), "fill": fill, "work": work}
@@ -113,7 +120,8 @@ def _host_side(
     tail = old.mean("tail") * np.where(program.hold[model] == UNTIL_START, size / old_size, one_buffer)
     # The framework's time comes with every call. The rest is the host's own work, which is shared out.
     dispatch = np.minimum(program.gap[found.rows], habits.dispatch_ns)
-    own = np.bincount(found.batch, program.gap[found.rows] - dispatch)
+    other_calls = (program.action[found.rows] == HOST) & ~program.has(SYNC)[found.rows]
+    own = np.bincount(found.batch, program.gap[found.rows] - dispatch + program.cost[found.rows] * other_calls)
     leads = np.append(True, slots.batch[1:] != slots.batch[:-1])
     return {
         "gap": np.bincount(old.slot, dispatch[slots.of_row >= 0]) / old.steps + leads * own[slots.batch] / count,
@@ -122,6 +130,7 @@ def _host_side(
         "hold": program.hold[model] * holds,
         "wait": np.where(waits, np.maximum(program.wait[model], WAIT_STREAM), program.wait[model] * staged),
         "flags": program.flags[model] & ~(BLOCKING_COPY | LOADING | QUEUE_FULL | UNDER_WAY),
+        **dict.fromkeys(("copy_gap", "due"), np.zeros(len(model))),
         **dict.fromkeys(("awaits", "needs"), np.full(len(model), -1)),
     }
 
@@ -188,9 +197,19 @@ def _deal(scenario: Scenario, layout: _Layout, dealt: Array, width: int) -> Scen
     return replace(scenario, program=program, streams=more)
 
 
+def _already_so(scenario: Scenario, found: Batches, count: int, width: int) -> Array:
+    """Per batch, whether it is one chain and should stay one, or has that many async chains over enough streams."""
+    program = scenario.program
+    ops = program.action[found.rows] == OP
+    used = np.unique(np.stack([found.batch[ops], program.stream[found.rows[ops]]]), axis=1)[0]
+    is_async = np.bincount(found.batch, program.has(BLOCKING_COPY)[found.rows]) == 0
+    return np.asarray((found.chain_counts == count) & ((count == 1) | (is_async & (np.bincount(used) >= width))))
+
+
 def chunk(scenario: Scenario, count: int, streams: int | None = None) -> Scenario:
     ordered = depth_first(scenario)
-    found = find_batches(ordered.program, pick(ordered.streams.context, ordered.program.stream))
+    found = find_batches(ordered)
+    found = found.only(~_already_so(ordered, found, count, min(streams or DEFAULT_STREAMS, count)))
     if not len(found.rows):
         return scenario
     slots = _find_slots(ordered.program, found)

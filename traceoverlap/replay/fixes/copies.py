@@ -2,21 +2,26 @@
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_copy, is_kernel
+from traceoverlap.graph.infer.thresholds import INLINE_BYTES
 from traceoverlap.graph.neighbours import pick, previous, runs
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
+    DOWN,
     HOST,
     LOADING,
     NO_HOLD,
     NO_WAIT,
+    OP,
     PAGEABLE,
     REFERENCES,
+    RIGID,
+    STAGED,
     UNTIL_END,
     UP,
     Program,
 )
-from traceoverlap.graph.waits import INLINE_BYTES
-from traceoverlap.replay.fixes.chains import drop, is_copy, is_kernel, must_hold, partner_stream
+from traceoverlap.replay.fixes.chains import drop, must_hold, partner_stream
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.schema import StreamKind
 from traceoverlap.trace import Array
@@ -37,7 +42,9 @@ def _in_the_command_queue(program: Program) -> Array:
 
 def staged_copies(program: Program) -> Array:
     """The pageable copies that pinning changes."""
-    staged: Array = program.has(PAGEABLE) & is_copy(program) & ~_in_the_command_queue(program)
+    staged: Array = (
+        program.has(PAGEABLE | STAGED) & (program.lane <= DOWN) & ~program.has(RIGID) & ~_in_the_command_queue(program)
+    )
     return staged
 
 
@@ -46,11 +53,12 @@ def pin(scenario: Scenario) -> Scenario:
     rows = np.flatnonzero(staged_copies(program))
     if not len(rows):
         return scenario
-    holds = (program.has(BLOCKING_COPY) | must_hold(program))[rows]
+    holds = (program.has(BLOCKING_COPY) | must_hold(scenario))[rows]
+    program = program.replace(gap=program.gap - program.copy_gap, copy_gap=np.zeros(program.size, np.int64))
     return scenario.with_program(
         program.edit(
             rows,
-            flags=program.flags[rows] & ~PAGEABLE,
+            flags=program.flags[rows] & ~(PAGEABLE | STAGED),
             work=np.minimum(program.work[rows], _pinned_ns(scenario, rows, program.bytes[rows])),
             cost=np.minimum(program.cost[rows], habits.copy_ns),
             tail=np.where(holds, np.minimum(program.tail[rows], habits.wake_ns), 0),
@@ -60,13 +68,18 @@ def pin(scenario: Scenario) -> Scenario:
     )
 
 
+def blocking_copies(program: Program) -> Array:
+    """The synchronous copies over the link, or between two host buffers."""
+    return np.asarray(program.has(BLOCKING_COPY) & (program.action == OP) & ~program.has(RIGID))
+
+
 def make_async(scenario: Scenario) -> Scenario:
     program, streams = scenario.program, scenario.streams
-    rows = np.flatnonzero(program.has(BLOCKING_COPY) & is_copy(program))
+    rows = np.flatnonzero(blocking_copies(program))
     if not len(rows):
         return scenario
     flags = program.flags[rows]
-    freed = rows[((flags & PAGEABLE == 0) | _in_the_command_queue(program)[rows]) & ~must_hold(program)[rows]]
+    freed = rows[((flags & PAGEABLE == 0) | _in_the_command_queue(program)[rows]) & ~must_hold(scenario)[rows]]
     legacy = rows[streams.kind[program.stream[rows]] == StreamKind.LEGACY]
     program = program.edit(legacy, stream=partner_stream(program, streams, legacy, is_kernel(program)))
     program = program.edit(rows, flags=flags & ~BLOCKING_COPY)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_kernel, per_chain
 from traceoverlap.graph.neighbours import following, pick, previous, runs
 from traceoverlap.graph.program import GRAPHED, HOST, LOADING, MARK, NO_HOLD, NO_WAIT, OP, QUEUE_FULL, RIGID, Program
-from traceoverlap.replay.fixes.chains import chains, is_kernel, per_chain
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
@@ -23,7 +23,7 @@ def sequences(scenario: Scenario) -> Array:
     if scenario.names is not None and nodes.any():
         name = scenario.names[program.origin]
         nodes &= pick(np.bincount(name[nodes]) >= _REPEATS, np.where(nodes, name, -1), False)
-    before, chain = previous(program.thread, nodes), chains(program, program.thread)
+    before, chain = previous(program.thread, nodes), scenario.flow.thread_chain
     breaks = (
         (ops & ~nodes) | ((program.action == HOST) & (program.cost > 0)) | (program.gap > scenario.habits.dispatch_ns)
     )

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.program import DOWN, FAULTING, PAGEABLE
-from traceoverlap.replay.fixes.chains import is_kernel
 from traceoverlap.replay.hardware import Constant
 from traceoverlap.replay.scenario import Scenario
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_bulk, per_chain
 from traceoverlap.graph.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.graph.program import DOWN, HOST, MARK, OP, RIGID, SM, UP, Program
-from traceoverlap.replay.fixes.chains import is_bulk, per_chain
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 

@@ -2,19 +2,21 @@
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.neighbours import following, pick, previous
-from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, SYNC, UP, Program
-from traceoverlap.replay.fixes.chains import chains, drop, is_bulk, is_kernel, per_chain, trailing
+from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, SYNC, UP
+from traceoverlap.replay.fixes.chains import drop
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
 _IN_A_ROW = 3
 
 
-def round_trips(program: Program) -> Array:
+def round_trips(scenario: Scenario) -> Array:
     """Per step, its chain if that downloads the same number and size of arrays as it uploaded, like the chains beside
     it; otherwise -1."""
-    chain, bulk = chains(program, program.thread), is_bulk(program)
+    program = scenario.program
+    chain, bulk = scenario.flow.thread_chain, is_bulk(program)
     up, down = bulk & (program.lane == UP), bulk & (program.lane == DOWN)
     size_up, size_down = (np.bincount(chain[one], program.bytes[one], program.size + 1)[chain] for one in (up, down))
     returns = (size_up > 0) & (size_up == size_down) & (per_chain(chain, up) == per_chain(chain, down))
@@ -28,7 +30,7 @@ def round_trips(program: Program) -> Array:
 def resident(scenario: Scenario) -> Scenario:
     """Only the first uploads and the last downloads stay. The waits and allocations between go with the copies."""
     program, thread = scenario.program, scenario.program.thread
-    chain = round_trips(program)
+    chain = round_trips(scenario)
     opens = chain == np.arange(program.size)
     if not opens.any():
         return scenario
@@ -36,6 +38,6 @@ def resident(scenario: Scenario) -> Scenario:
     copies = is_bulk(program) & np.where(program.lane == UP, has_earlier, has_later)
     ops = program.action == OP
     beside_a_copy = pick(copies, previous(thread, ops), False) | pick(copies, following(thread, ops), False)
-    gone = copies | (beside_a_copy & program.has(SYNC | ALLOC | FREE) & ~trailing(program))
-    own_time = np.maximum(program.gap[gone] - scenario.habits.dispatch_ns, 0)
-    return scenario.with_program(drop(program.edit(gone, gap=own_time), gone))
+    gone = copies | (beside_a_copy & program.has(SYNC | ALLOC | FREE) & ~scenario.flow.trailing)
+    own_time = np.maximum(program.gap[gone] - program.copy_gap[gone] - scenario.habits.dispatch_ns, 0)
+    return scenario.with_program(drop(program.edit(gone, gap=own_time, copy_gap=0), gone))

@@ -4,54 +4,51 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SM, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
-from traceoverlap.replay.fixes.chains import (
-    add_streams,
-    chains,
-    is_bulk,
-    is_kernel,
-    move,
-    partner_stream,
-    per_chain,
-)
+from traceoverlap.replay.fixes.chains import add_streams, move, partner_stream
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.schema import StreamKind
 from traceoverlap.trace import Array
 
 DEFAULT_STREAMS = 4
-_MOST_OF_THE_WORK = 0.9
 
 
-def pipeline_chains(program: Program) -> Array:
+def pipeline_chains(scenario: Scenario) -> Array:
     """Per step, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
-    chain = chains(program, program.stream)
+    program, chain = scenario.program, scenario.flow.stream_chain
     return np.where((per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0), chain, -1)
 
 
-def streams_in_use(scenario: Scenario, chain: Array) -> Array:
-    """Per context, how many streams it takes to hold most of the chains' work. One that is hardly used is none."""
-    program, streams = scenario.program, scenario.streams
-    work = np.bincount(program.stream[chain >= 0], program.work[chain >= 0] + 1, streams.size)
-    order = np.lexsort((-work, streams.context))
-    context, work = streams.context[order], work[order]
-    total = np.bincount(context, work)
-    ahead = np.cumsum(work) - work - (np.cumsum(total) - total)[context]
-    return np.bincount(context, (work > 0) & (ahead < _MOST_OF_THE_WORK * total[context])).astype(np.int64)
+def short_of_streams(scenario: Scenario, firsts: Array, wanted: int) -> Array:
+    """For each chain, given by its first step: whether it is one of a stretch of twice `wanted` chains of its context
+    that use fewer streams than that. A context with fewer chains is one stretch, and needs no more streams."""
+    stream = scenario.program.stream[firsts]
+    context, short = scenario.streams.context[stream], np.zeros(len(firsts), np.bool_)
+    for one in np.unique(context):
+        mine = np.flatnonzero(context == one)
+        place, length = np.arange(len(mine)), min(2 * wanted, len(mine))
+        # A chain adds a stream to each stretch that holds it but not the previous chain of that stream.
+        adds_from = np.maximum(previous(stream[mine]), place - length) + 1
+        used = np.cumsum(np.bincount(adds_from, minlength=len(mine) + 1) - np.bincount(place + 1))
+        short[mine] = used[np.minimum(place, len(mine) - length)] < min(wanted, length)
+    return short
 
 
 def spread(scenario: Scenario, count: int | None = None) -> Scenario:
     """Without a count, a context that already deals its chains over enough streams stays as it is."""
     program, streams = scenario.program, scenario.streams
-    chain = pipeline_chains(program)
+    chain = pipeline_chains(scenario)
     chain[per_chain(chain, program.has(RIGID)) > 0] = -1
     opens = chain == np.arange(program.size)
     firsts = np.flatnonzero(opens)
     context, contexts = streams.context[program.stream[firsts]], int(streams.context.max(initial=0)) + 1
     used = np.unique(program.stream[firsts])
-    now, at_all = streams_in_use(scenario, chain), np.bincount(streams.context[used], minlength=contexts)
+    is_short = np.bincount(context, short_of_streams(scenario, firsts, count or DEFAULT_STREAMS), contexts) > 0
+    at_all = np.bincount(streams.context[used], minlength=contexts)
     wanted = np.minimum(count or DEFAULT_STREAMS, np.bincount(context, minlength=contexts))
-    changes = (now < wanted) | (bool(count) & (at_all > wanted))
+    changes = is_short | (bool(count) & (at_all > wanted))
     if not changes.any():
         return scenario
     like = np.zeros(contexts, np.int32)

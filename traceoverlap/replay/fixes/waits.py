@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from traceoverlap.graph.neighbours import count_earlier, pick, previous
+from traceoverlap.graph.dataflow import TINY_BYTES, is_bulk, is_kernel
+from traceoverlap.graph.infer import number_of
+from traceoverlap.graph.infer.calls import driver_locks
+from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_COPY,
@@ -16,12 +19,13 @@ from traceoverlap.graph.program import (
     NO_WAIT,
     OP,
     PAGEABLE,
+    RIGID,
     SYNC,
     UP,
     Program,
 )
 from traceoverlap.replay.fixes.buffers import ring_waits
-from traceoverlap.replay.fixes.chains import decisions, drop, is_bulk, is_kernel, trailing, wait_for_all_at_last
+from traceoverlap.replay.fixes.chains import drop, wait_for_all_at_last
 from traceoverlap.replay.fixes.streams import inline_copies
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
@@ -29,13 +33,21 @@ from traceoverlap.trace import Array
 _OWN_WORK_NS = 500_000
 _NEARBY = 1_000
 _MOST_INPUTS = 4  # per result
+_PHASE_CHAINS = 12  # a wait after this many chains is not what keeps them from overlapping
 _LOOP = 3  # something that happens this often is in a loop
 
 
-def inner_syncs(program: Program) -> Array:
+def inner_syncs(scenario: Scenario) -> Array:
     """The host's waits and polls that more work follows."""
-    syncs: Array = program.has(SYNC) & (program.action == HOST)
-    return syncs & ~trailing(program) if syncs.any() else syncs
+    syncs: Array = scenario.program.has(SYNC) & (scenario.program.action == HOST)
+    return syncs & ~scenario.flow.trailing if syncs.any() else syncs
+
+
+def blocking_read_backs(scenario: Scenario) -> Array:
+    """The synchronous downloads of a few bytes that more work follows. Each is a wait, and hardly a copy."""
+    program = scenario.program
+    tiny = (program.lane == DOWN) & (program.bytes <= TINY_BYTES) & (program.hold != NO_HOLD)
+    return np.asarray(tiny & program.has(BLOCKING_COPY) & ~scenario.flow.trailing)
 
 
 def _turn_a_ring(program: Program, waits: Array) -> Array:
@@ -54,24 +66,31 @@ def _turn_a_ring(program: Program, waits: Array) -> Array:
     return found
 
 
-def needed_syncs(program: Program) -> Array:
-    """The waits that the program is probably wrong without: for a decision, for a buffer of a ring to come free, in a
-    thread that only copies, and for the results of a phase, where they are too few to be a loop's."""
-    inner, thread = inner_syncs(program), program.thread
-    threads = thread.max() + 1
-    only_copies = np.bincount(thread[is_kernel(program)], minlength=threads) == 0
-    after_download = pick(program.lane, previous(thread, program.action == OP)) == DOWN
-    few = np.bincount(thread[inner], minlength=threads) < _LOOP
-    for step in np.flatnonzero(inner & few[thread] & after_download):  # without work after it, the host uses nothing
+def _end_a_phase(scenario: Scenario, waits: Array) -> Array:
+    """The waits for the results of a phase: of many chains, or of the only one or two before work of the host's own."""
+    program, thread = scenario.program, scenario.program.thread
+    after_download = waits & (pick(program.lane, previous(thread, program.action == OP)) == DOWN)
+    opens_a_chain = (scenario.flow.thread_chain == np.arange(program.size)) & is_bulk(program)
+    chains_so_far, last_op = count_earlier(thread, opens_a_chain), previous(thread, program.action == OP)
+    wait_before = pick(previous(thread, waits), last_op)
+    found = after_download & (chains_so_far - pick(chains_so_far, wait_before, 0) >= _PHASE_CHAINS)
+    too_few_for_a_loop = (np.bincount(thread, waits) < _LOOP)[thread]
+    for step in np.flatnonzero(after_download & too_few_for_a_loop):  # without work after it, the host uses nothing
         later = np.flatnonzero(thread[step + 1 : step + _NEARBY] == thread[step]) + step + 1
         until = later[: int(np.append(program.action[later] == OP, True).argmax()) + 1]
-        after_download[step] = program.gap[until].sum() + program.cost[until[:-1]].sum() > _OWN_WORK_NS
-    needed: Array = (
-        decisions(program) | only_copies[thread] | (few[thread] & after_download) | _turn_a_ring(program, inner)
-    )
-    ring = ring_waits(program)
+        found[step] |= program.gap[until].sum() + program.cost[until[:-1]].sum() > _OWN_WORK_NS
+    return np.asarray(found)
+
+
+def needed_syncs(scenario: Scenario) -> Array:
+    """The waits that the program is probably wrong without: for a decision, for a buffer of a ring to come free, in a
+    thread that only copies, and for the results of a phase."""
+    program, inner, strand = scenario.program, inner_syncs(scenario), scenario.flow.strand
+    only_copies = (np.bincount(strand, is_kernel(program)) == 0)[strand]
+    needed = scenario.flow.decisions | only_copies | _end_a_phase(scenario, inner) | _turn_a_ring(program, inner)
+    ring = ring_waits(scenario)
     needed[ring.step[ring.depth >= 2]] = True
-    return needed & inner
+    return np.asarray(needed & inner)
 
 
 def _keep_data_order(program: Program, gone: Array) -> Program:
@@ -93,14 +112,27 @@ def _keep_data_order(program: Program, gone: Array) -> Program:
     return program.edit(rows[crosses], needs=source[crosses])
 
 
-def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
+def _without_read_backs(scenario: Scenario, gone: Array, spared: Array) -> Program:
+    """A value that nobody waits for stays on the GPU. The calls that read it go, with the framework's time for them;
+    its tiny copy stays, for the kernel that adds the value up instead."""
     program = scenario.program
-    gone = inner_syncs(program)
+    tiny = (program.lane == DOWN) & (program.bytes <= TINY_BYTES) & ~program.has(RIGID)
+    awaited = tiny & pick(gone, following(program.thread), False)
+    held_for_a_decision = scenario.flow.decisions & (program.hold != NO_HOLD) & ~program.has(PAGEABLE | BLOCKING_COPY)
+    reads = (awaited | blocking_read_backs(scenario)) & ~spared
+    calls = reads | (gone & pick(reads, previous(program.thread), False))
+    program = program.edit(
+        calls, gap=np.maximum(program.gap[calls] - scenario.habits.dispatch_ns, program.copy_gap[calls])
+    )
+    program = program.edit(reads, cost=0, flags=program.flags[reads] & ~(PAGEABLE | BLOCKING_COPY))
+    return program.edit(reads | (held_for_a_decision & ~spared), hold=NO_HOLD, tail=0)
+
+
+def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
+    gone = inner_syncs(scenario)
     if keep_needed and gone.any():
-        gone &= ~needed_syncs(program)
-    if not keep_needed:  # a read-back that holds the host only for the sake of a decision is such a wait too
-        reads = decisions(program) & (program.hold != NO_HOLD) & ~program.has(PAGEABLE | BLOCKING_COPY)
-        program = program.edit(reads, hold=NO_HOLD, tail=0)
+        gone &= ~needed_syncs(scenario)
+    program = _without_read_backs(scenario, gone, scenario.flow.decisions & keep_needed)
     if not gone.any():
         return scenario.with_program(program)
     return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, gone), gone)))
@@ -140,7 +172,9 @@ def loop_allocations(scenario: Scenario) -> Array:
 
 
 def hoist_alloc(scenario: Scenario) -> Scenario:
-    return scenario.with_program(drop(scenario.program, loop_allocations(scenario)))
+    program, gone = scenario.program, loop_allocations(scenario)
+    waited_for_the_lock = (program.inferred == number_of(driver_locks)) & pick(gone, program.follows, False)
+    return scenario.with_program(drop(program.edit(waited_for_the_lock, follows=-1), gone))
 
 
 def no_launch_blocking(scenario: Scenario) -> Scenario:

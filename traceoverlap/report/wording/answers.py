@@ -54,7 +54,9 @@ def _prediction(whole: Prediction) -> Report:
         replayed = "the replayed " * (abs(answer.replay_ns / answer.wall_ns - 1) > 0.01)
         becomes = f"{replayed}{format_time(answer.replay_ns)} becomes {format_time(answer.predicted_ns)}"
     change = _change(answer.replay_ns, answer.predicted_ns)
-    likely = Line("", f"Likely range: {per_step_range(answer, answer.predicted_range_ns)}.")
+    likely = Line(
+        "", f"Likely range: {per_step_range(answer, answer.predicted_range_ns)}; confidence {answer.confidence}."
+    )
     headline = f"With {fixes}: {becomes} ({change}), limited by {LIMITS[answer.limit]}."
     return Report(headline, "plain", [likely, *lines], _footer(answer))
 
@@ -102,11 +104,14 @@ def _explanation(answer: Explanation) -> Report:
             format_time(link.end_ns - link.start_ns),
             link.op or "",
             link.what,
-            link.because,
+            link.because + " (inferred)" * bool(link.inferred),
         ]
         for link in answer.chain
     ]
     body: list[Block] = [Table(["at", ">took", "op", "what, going back in time", "why it did not start earlier"], rows)]
+    body += [
+        Line("Inferred", sentence) for sentence in dict.fromkeys(link.inferred for link in answer.chain) if sentence
+    ]
     if not answer.complete:
         body.append(Line("", "The chain goes on: ask about the last operation that it names."))
     return Report(headline, "plain", [unexplained] if answer.unexplained_ns else [], body)

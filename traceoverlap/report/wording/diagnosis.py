@@ -64,7 +64,8 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
         if evidence.worst:
             blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full))
     blocks.append(Line("Fix", f"{finding.advice} Alone: {each(result, finding.predicted_ns)}.", minor=not advised))
-    blocks.append(Code(finding.snippet, minor=not in_full))
+    if finding.snippet:
+        blocks.append(Code(finding.snippet, minor=not advised))
     for number, assumption in enumerate(finding.assumptions):
         blocks.append(Line("Assumes", assumption, minor=not advised or number > 0))
     for label, shares in (("In range", finding.by_range), ("From", finding.by_stack)):
@@ -118,11 +119,12 @@ def _plan(result: Result) -> Table | None:
             step.fix,
             each(result, step.predicted_ns),
             per_step_range(result, step.predicted_range_ns),
+            step.confidence,
             f"gains nothing without {' and '.join(step.needs)}" if step.needs else "",
         ]
         for number, step in enumerate(result.plan, 1)
     ]
-    headers = ["Plan", "fix", ">then, a step" if result.step_count else ">then", "range", ""]
+    headers = ["Plan", "fix", ">then, a step" if result.step_count else ">then", "range", "confidence", ""]
     return Table(headers, rows, [step.cause for step in result.plan], not result.worth_fixing) if rows else None
 
 
@@ -156,6 +158,9 @@ def _trust(result: Result) -> Iterator[Line]:
     if result.counters:
         rows = ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)
         yield Line("Rows", rows, minor=True)
+    for reason in result.possible_confidence_reasons:
+        if reason not in result.confidence_reasons:
+            yield Line("Doubt", reason, minor=not result.worth_fixing)
     yield replay_line(result.replay_ns, result.wall_ns, result.confidence, result.confidence_reasons)
 
 

@@ -1,0 +1,26 @@
+"""A host function (`cudaLaunchHostFunc`, `cudaStreamAddCallback`) or a wait for a value (`cuStreamWaitValue32`) holds
+its stream until it is done. The trace does not time it, so its length is taken from how late the next operation began.
+
+**What to do:** put it in a stream of its own, behind an event, or let it only hand its work to another thread.
+"""
+
+import numpy as np
+
+from traceoverlap.analysis.cause import name_calls
+from traceoverlap.analysis.idle.reasons import Reason
+from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.result import Note
+from traceoverlap.graph.program import MARK
+
+_ADVICE = "Put them in a stream of their own, behind an event, or let them only hand their work to another thread."
+
+
+def find(clues: Clues) -> Note | None:
+    program, idle_ns = clues.study.seen.program, clues.idle.total_ns(Reason.HELD_STREAM)
+    if idle_ns < NOTICEABLE * clues.study.wall_ns:
+        return None
+    holders = np.flatnonzero((program.action == MARK) & (program.work > 0))
+    text = f"{name_calls(clues.study, holders)} held their stream, and the GPU stood idle for {clues.amount(idle_ns)}."
+    return Note(
+        "held-stream", text, {"count": len(holders), "idle_ns": idle_ns}, clues.longest(Reason.HELD_STREAM), _ADVICE
+    )

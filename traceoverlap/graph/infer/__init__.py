@@ -1,0 +1,58 @@
+"""What the recorded times suggest, beyond what CUDA promises.
+
+An inference is one function. Its docstring is the sentence that `why` and the manual give, and its numbers are in
+`thresholds`. Each step that rests on one has that inference's number in `Program.inferred`.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+
+from traceoverlap.graph.infer import calls, copy_gaps, held_streams, hidden_waits, producers, threads
+from traceoverlap.graph.infer.timing import Inferred, gaps
+from traceoverlap.graph.steps import Recording
+
+Inference = Callable[[Recording], Inferred]
+
+# These find who waited for whom, and so decide where each pause begins.
+OF_WAITS: tuple[Inference, ...] = (
+    calls.blocking_launches,
+    calls.loading_launches,
+    calls.implicit_waits,
+    calls.full_queues,
+    calls.unnamed_targets,
+    calls.driver_locks,
+    held_streams.held_streams,
+    threads.handovers,
+    threads.feeders,
+    hidden_waits.awaited_results,
+    hidden_waits.polls,
+)
+# These say what the remaining pauses are.
+OF_PAUSES: tuple[Inference, ...] = (copy_gaps.library_staging, copy_gaps.freed_buffers, producers.paced_input)
+INFERENCES = (*OF_WAITS, *OF_PAUSES)
+
+
+def number_of(inference: Inference) -> int:
+    """Its value in `Program.inferred`, where 0 is none."""
+    return INFERENCES.index(inference) + 1
+
+
+def name_of(inference: Inference) -> str:
+    return inference.__name__.replace("_", "-")
+
+
+def sentence_of(inference: Inference) -> str:
+    return " ".join(inspect.cleandoc(inference.__doc__ or "").split())
+
+
+def _apply(recording: Recording, inferences: Sequence[Inference]) -> Recording:
+    for inference in inferences:
+        recording, steps = inference(recording)
+        recording = recording.with_program(recording.program.edit(steps, inferred=number_of(inference)))
+    return recording
+
+
+def infer(recording: Recording) -> Recording:
+    recording = _apply(recording, OF_WAITS)
+    recording = recording.with_program(recording.program.replace(gap=gaps(recording.program, recording.timing)))
+    return _apply(recording, OF_PAUSES)

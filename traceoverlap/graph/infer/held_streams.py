@@ -1,0 +1,36 @@
+"""Streams that something outside the GPU's own work held up."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from traceoverlap.graph.infer import thresholds as limit
+from traceoverlap.graph.infer.timing import Inferred, edited, nothing
+from traceoverlap.graph.neighbours import following, pick
+from traceoverlap.graph.observed import observe
+from traceoverlap.graph.program import HOST, MARK, OP, SM, Timing
+from traceoverlap.graph.steps import Recording
+from traceoverlap.schema import CallKind
+from traceoverlap.trace import column
+
+
+def held_streams(recording: Recording) -> Inferred:
+    """A host function or a wait for a value holds its stream for as long as the operation after it started late."""
+    program, timing = recording.program, recording.timing
+    call_kind = pick(column(recording.trace.calls, "kind"), recording.call)
+    holders = np.flatnonzero(
+        np.isin(call_kind, (CallKind.HOST_FUNCTION, CallKind.VALUE_WAIT)) & (program.action == HOST)
+    )
+    if not len(holders):
+        return nothing(recording)
+    held, first = np.unique(following(program.thread, program.action == OP)[holders], return_index=True)
+    holders, held = holders[first][held >= 0], held[held >= 0]
+    engine = pick(recording.streams.device, program.stream, 0) * (SM + 1) + np.minimum(program.lane, SM)
+    seen = observe(program, recording.streams, timing, engine.astype(np.int16))
+    late = timing.start[held] - np.maximum(seen.ready(held), seen.end_of(seen.blockers.engine[held])) > limit.WAKE_NS
+    holders, held = holders[late], held[late]
+    start, end = timing.start.copy(), timing.end.copy()
+    start[holders] = np.maximum(timing.leave[holders], seen.end_of(seen.blockers.gpu[held]))
+    end[holders] = timing.start[held] - limit.SKEW_NS
+    recording = replace(recording, timing=Timing(timing.enter, timing.leave, start, end).freeze())
+    return edited(recording, holders, action=MARK, stream=program.stream[held], work=(end - start)[holders])

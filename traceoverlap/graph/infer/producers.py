@@ -1,0 +1,54 @@
+"""Pauses in which the host waits for input that comes at a pace of its own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.graph.dataflow import DataFlow
+from traceoverlap.graph.infer import thresholds as limit
+from traceoverlap.graph.infer.timing import Inferred, edited, spread
+from traceoverlap.graph.program import Program, Timing
+from traceoverlap.graph.steps import Recording
+from traceoverlap.trace import Array
+
+
+class Supply(NamedTuple):
+    """How one thread gets its new data."""
+
+    steps: Array  # for each batch, the step with the longest pause on the way to its upload
+    waited: Array  # which of them paused for long
+    starved: bool  # those pauses take a noticeable part of the time
+    paced: bool  # and they shrink when the rest of the step grows, as a producer's do and work does not
+
+
+def _supply(steps: Array, pause: Array, enter: Array) -> Supply:
+    period = np.diff(enter)
+    long = pause > max(limit.INPUT_WAIT_NS, limit.INPUT_WAIT_SHARE * period.mean())
+    starved = long.sum() >= limit.REPEATS and pause[long].sum() >= limit.STARVED_SHARE * period.sum()
+    if not starved:
+        return Supply(steps, long, False, False)
+    ready_at_once = pause < np.median(pause[long]) / limit.BURST_FACTOR
+    in_bursts = ready_at_once.sum() >= limit.REPEATS and len(steps) <= limit.MOST_WORKERS * long.sum()
+    keeps_its_period = long.all() and spread(period) < spread(pause[1:]) / 4
+    return Supply(steps, long, True, bool(in_bursts or keeps_its_period))
+
+
+def supplies(program: Program, timing: Timing) -> Iterator[Supply]:
+    leads_to = DataFlow(program).leads_to_input
+    rows = np.flatnonzero(leads_to >= 0)
+    pause = program.gap - program.copy_gap
+    rows = rows[np.lexsort((pause[rows], leads_to[rows]))]
+    longest = rows[np.append(leads_to[rows][1:] != leads_to[rows][:-1], True)[: len(rows)]]
+    for thread in np.flatnonzero(np.bincount(program.thread[longest]) > limit.REPEATS):
+        steps = longest[program.thread[longest] == thread]
+        yield _supply(steps, pause[steps], timing.enter[steps])
+
+
+def paced_input(recording: Recording) -> Inferred:
+    """Input that comes in bursts, or at a fixed period, is a producer's: a batch that was waited for is there when it
+    was in the recording, however early the host asks for it."""
+    found = [one.steps[one.waited] for one in supplies(recording.program, recording.timing) if one.paced]
+    steps = np.concatenate([np.empty(0, np.int64), *found])
+    steps = steps[recording.program.follows[steps] < 0]
+    return edited(recording, steps, due=recording.timing.enter[steps])

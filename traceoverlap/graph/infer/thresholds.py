@@ -1,0 +1,45 @@
+"""Every number by which an inference decides, each with the evidence for it. Times are nanoseconds."""
+
+# Clocks and wake-ups
+SKEW_NS = 5_000  # host and GPU times come from two clocks; no export that was checked is off by more
+WAKE_NS = 50_000  # a wait returns 2 to 30 us after its work on Linux
+
+# Copies
+INLINE_BYTES = 65_536  # CUDA's documented size up to which an upload travels inside the command queue
+
+# Launches
+BLOCKING_SHARE = 0.9  # with CUDA_LAUNCH_BLOCKING=1 every launch spans its kernel; otherwise only a slow first one does
+ENOUGH_LAUNCHES = 8  # fewer do not show what is usual
+LOAD_NS = 150_000  # a first launch takes 0.2 ms and up; a later one 3 to 60 us, even from Python
+LOAD_FACTOR = 10  # times a quick launch
+DEEP_QUEUE = 128  # launches were seen to block from about 1,000 pending operations, and never under this many
+SLOW_FACTOR = 3  # times a quick call; launches that wait for the queue took 10 to 300 times as long
+
+# Threads
+SILENCE_NS = 100_000  # a thread that is issuing work pauses for under 50 us; autograd's hand-over takes 150 us and up
+SIDE_BY_SIDE = 0.25  # of a thread's turns begin inside another's call: none for autograd, nearly all for a loader
+HELPER_SHARE = 0.25  # of the busiest thread's kernel time; DALI's decoding thread has under 15%
+FEEDER_PAUSE_NS = 1_000_000  # a loader's thread sleeps for most of a step, which takes 10 ms and up
+LOCK_WAIT_NS = 100_000  # a call that meets the driver's lock waits out a whole allocation, of 0.1 ms to seconds
+
+# Pauses that are waits for the GPU
+POLL_GAP_NS = 30_000  # a shorter gap is the price of a call
+PROMPT_NS = (60_000, 500_000)  # a spinning poll reacts within the first; a future or a condition variable took 250 us
+PROMPT_SHARE = 0.1  # of the pause, between those two
+REPEATS = 3  # one or two pauses can end with the GPU's work by chance
+MOSTLY = 0.7  # of the like pauses must end so
+NEARLY_ALWAYS = 0.85  # where only their promptness speaks for a wait
+
+# Pauses that are waits for a producer
+INPUT_WAIT_NS = 1_000_000  # taking a ready batch from a DataLoader took 0.4 to 0.9 ms
+INPUT_WAIT_SHARE = 0.1  # of a step; a shorter pause is jitter
+BURST_FACTOR = 5  # a wait is this many times a pause with a batch ready; 300 times and more were seen
+STARVED_SHARE = 0.1  # of the window; a few stray waits do not show that the producer sets the pace
+MOST_WORKERS = 32  # steps per wait; rarer waits are the restarts of a loader, which are work
+
+# Pauses that belong to a copy
+OWN_PAGES_BYTES = 1 << 20  # a smaller buffer comes from the heap, and costs nothing to free or to stage
+STAGING_NS_PER_BYTE = (0.04, 0.6)  # a host copy at 1.7 to 25 GB/s; CuPy's staging took 0.13
+FREEING_NS_PER_BYTE = (0.01, 0.3)  # unmapping took 0.03 for private pages and 0.2 for a loader's shared ones
+FRESH_NS_PER_BYTE = 0.14  # a pageable copy of touched pages took 0.06 to 0.11; of fresh ones 0.2 to 0.8
+STEADY_SPREAD = 0.35  # such pauses lay within a quarter of their median
