@@ -10,6 +10,7 @@ from programs import BLOCKING, LEGACY, MB, PAGEABLE_UP, Writer, writers
 
 from traceoverlap import TraceOverlapError
 from traceoverlap.graph import program as p
+from traceoverlap.graph.dataflow import TINY_BYTES
 from traceoverlap.replay.catalogue import CATALOGUE, parse_fixes
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Habits
@@ -247,7 +248,9 @@ def test_any_fixes_leave_the_input_alone_and_keep_the_bytes_and_the_kernel_work(
     assert fixed.replay().length >= 0  # a replay raises if a step never ends
     if "chunk=3" not in names:  # each new chunk gets its own parameters and its own launch overhead
         for lane in (p.UP, p.DOWN):
-            assert new.bytes[new.lane == lane].sum() == old.bytes[old.lane == lane].sum()
+            gone = old.bytes[old.lane == lane].sum() - new.bytes[new.lane == lane].sum()
+            read_back = old.bytes[(old.lane == p.DOWN) & (old.bytes <= TINY_BYTES)].sum()
+            assert 0 <= gone <= read_back * (lane == p.DOWN and any("no-sync" in name for name in names))
         assert "kernels=3" in names or new.work[new.lane == p.SM].sum() == old.work[old.lane == p.SM].sum()
 
 

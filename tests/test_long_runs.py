@@ -37,8 +37,8 @@ def test_excerpts_find_a_single_long_step_and_many_short_ones_alike(tmp_path, mo
     assert {finding.cause for finding in whole.findings} == {"pageable-memory", "host-sync"}
     for estimate, exact in zip(sampled.findings, whole.findings, strict=True):
         assert (estimate.cause, estimate.lost_ns) == (exact.cause, pytest.approx(exact.lost_ns, rel=0.05))
-    assert any("stretches" in warning for warning in sampled.warnings)
-    assert not any("stretches" in warning for warning in whole.warnings)
+    assert any("a stretch of each" in warning for warning in sampled.warnings)
+    assert not any("a stretch of each" in warning for warning in whole.warnings)
 
 
 SCAN = "from traceoverlap.graph.neighbours import np, previous; print(previous(np.zeros(10**6, int))[-1])"

@@ -8,6 +8,7 @@ GATHER = "chunked chunks=56 inputs=2 up=5120 down=768 work=3200"
 RENDER = "chunked chunks=40 up=512 down=24576 kernels=2 work=700 uneven=1 nonblocking=1"
 DUPLEX = "chunks=72 up=9216 down=9216 work=1500"
 HOSTED = "chunked chunks=48 up=7168 down=3072 work=4000 host_us=520"
+LINK = "chunked chunks=60 up=6144 down=1536 work=900 host_us=90"
 NARROW = "chunked chunks=48 up=1536 down=1536 work=6000 grid=12"
 HEAVY = "chunked chunks=30 up=12288 down=6144 inputs=2 kernels=2 work=4500 uneven=1"
 RING = "ring chunks=64 up=10240 down=5120 work=2000 nonblocking=1"
@@ -45,6 +46,12 @@ CASES = {
     "hosted_sync": (f"{HOSTED} sync=event", "top=host-sync limit=host"),
     "hosted_pageable": (f"{HOSTED} pageable=both", "top=pageable-memory limit=host"),
     "hosted_three_faults": (f"{HOSTED} pageable=in sync=stream streams=1", "has=pageable-memory has=host-sync"),
+    "link_4": (LINK, "healthy limit=upload|host"),
+    "link_pageable": (f"{LINK} pageable=in", "top=pageable-memory"),
+    "link_sync": (f"{LINK} sync=stream", "top=host-sync"),
+    "link_blocking": (f"{LINK} blocking=1", "top=blocking-copy|default-stream"),
+    "link_launch_blocking": (f"CUDA_LAUNCH_BLOCKING=1 {LINK}", "top=launch-blocking"),
+    "link_alloc": (f"{LINK} alloc=1", "top=allocation"),
     "narrow_1": (f"{NARROW} streams=1", "top=single-stream"),
     "narrow_3": (f"{NARROW} streams=3", "not=pageable-memory"),
     "narrow_8": (f"{NARROW} streams=8", "healthy"),
@@ -117,6 +124,11 @@ PAIRS = [
     ("hosted_sync", "no-sync", "hosted_4", "tight"),
     ("hosted_pageable", "pin", "hosted_4", "tight"),
     ("hosted_three_faults", "pin,no-sync,streams", "hosted_4", "tight"),
+    ("link_pageable", "pin", "link_4", "tight"),
+    ("link_sync", "no-sync", "link_4", "tight"),
+    ("link_blocking", "async", "link_4", "tight"),
+    ("link_launch_blocking", "no-launch-blocking", "link_4", "tight"),
+    ("link_alloc", "hoist-alloc", "link_4", "tight"),
     ("narrow_1", "streams=3", "narrow_3", "tight"),
     ("narrow_1", "streams=8", "narrow_8", "tight"),
     ("heavy_legacy", "streams", "heavy_4", "tight"),

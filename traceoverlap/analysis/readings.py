@@ -10,7 +10,8 @@ from traceoverlap.graph.dataflow import MAYBE_PARAMETERS, DataFlow
 from traceoverlap.graph.infer import Inference, copy_gaps, hidden_waits, number_of, threads
 from traceoverlap.graph.infer.producers import supplies
 from traceoverlap.graph.infer.timing import gaps, spread
-from traceoverlap.graph.program import NO_WAIT, Program, Timing
+from traceoverlap.graph.neighbours import pick, previous
+from traceoverlap.graph.program import NO_WAIT, OP, STAGED, UP, Program, Timing
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 
@@ -58,7 +59,11 @@ def _feeders(base: Scenario, timing: Timing) -> Iterator[Reading]:
 
 
 def _copy_gaps(base: Scenario) -> Iterator[Reading]:
-    if len(steps := _resting_on(base.program, copy_gaps.library_staging, copy_gaps.freed_buffers)):
+    program = base.program
+    steps = _resting_on(program, copy_gaps.library_staging, copy_gaps.freed_buffers)
+    # Nobody works on an array that has just been uploaded, so the pause after that has one reading.
+    after_upload = pick(program.lane, previous(program.thread, program.action == OP)[steps]) == UP
+    if len(steps := steps[~after_upload | program.has(STAGED)[steps]]):
         yield Reading(
             "A pause beside each large copy is taken to stage or free its buffer. If it is work on the data, pinning "
             "does not remove it.",

@@ -48,6 +48,7 @@ UNDER_WAY: Final = 1 << 14  # an operation that was running when the window bega
 STAGED: Final = 1 << 15  # an upload of pageable data that a library copied into a pinned buffer of its own
 UNDIVIDED: Final = 1 << 16  # one of several copies that a single call made: a batch, or a peer copy through the host
 IN_STREAM_ORDER: Final = 1 << 17  # an allocation or free from a pool, which never waits for the device
+COLD: Final = 1 << 18  # a call that is slow because it comes just after a long blocking one
 
 # Lanes: operations that share their latencies. The first four are also the engines of a GPU.
 UP: Final = 0

@@ -39,6 +39,7 @@ from traceoverlap.trace import Array, Trace, column, labels
 
 _LONG_CALL_NS = 50_000  # a shorter call that neither issues nor waits is part of the host time before the next step
 _BACK_TO_BACK_NS = 20_000
+_POLL_INTERVAL_NS = 2_000_000  # queries that are further apart are an allocator looking now and then, not a wait
 _MOST_LOST_CALLS = 64  # in a row; after more, the last recorded call says little about who made the next
 
 
@@ -131,6 +132,7 @@ def _idle_calls(trace: Trace, issuing: Array) -> _Calls:
         target[column(trace.syncs, "call")] = np.maximum(column(trace.syncs, "event"), column(trace.syncs, "stream"))
         before = previous(thread, query | wanted | issues)
         goes_on = query & pick(query & failed, before, False) & (pick(target, before) == target)
+        goes_on &= start - pick(end, before, 0) <= _POLL_INTERVAL_NS
         polled = goes_on & ~failed
         enter = np.where(polled, pick(start, previous(thread, query & ~goes_on), 0), start)
         wanted |= polled

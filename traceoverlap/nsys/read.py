@@ -68,7 +68,11 @@ def _count_unmatched(reading: Reading, activity: Activity) -> list[str]:
         captured = activity.calls.capturing(idle)
         tally.add("captured_calls", captured)
         tally.add("calls_without_op", ~captured)
-        if (lost := int((~captured).sum())) > min(MANY * size(ops), np.count_nonzero(issuing) / 2):
+        # A capture loses its end. A call that later ones with work follow had nothing to do, as a copy of no bytes.
+        last_with_work = np.flatnonzero(issuing & activity.busy_calls).max(initial=-1)
+        if (lost := int((~captured & (idle > last_with_work)).sum())) > min(
+            MANY * size(ops), np.count_nonzero(issuing) / 2
+        ):
             missing.append(counted(lost, f"{work} call"))
     return missing
 

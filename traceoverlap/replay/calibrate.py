@@ -8,7 +8,20 @@ from traceoverlap.compiled import frozen
 from traceoverlap.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
-from traceoverlap.graph.program import ENGINES, FAULTING, HOST, LANES, MARK, NO_HOLD, NO_LANE, OP, RIGID, SM, Program
+from traceoverlap.graph.program import (
+    ENGINES,
+    FAULTING,
+    HOST,
+    LANES,
+    LOADING,
+    MARK,
+    NO_HOLD,
+    NO_LANE,
+    OP,
+    RIGID,
+    SM,
+    Program,
+)
 from traceoverlap.graph.steps import Recording
 from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.costs import split_costs, usual
@@ -23,6 +36,7 @@ from traceoverlap.trace import Array, column
 _LAUNCH_NS = 1_500
 _CLEAR_NS = 3_000  # one thing bounds a start if everything else was over this much earlier
 _FEW = 3
+_PARTS = 6  # of a run; one that loads a module in each is no longer warming up
 _SAMPLE = 200_000
 _LATENCY_LIMIT_NS = {False: 60_000, True: 2_000_000}  # by whether the driver batches; more than that is no latency
 _FAULT_BRIDGE_NS = 200_000  # the driver's work between two migrations of one burst of faults
@@ -125,6 +139,11 @@ def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, de
     return stalled
 
 
+def _keeps_compiling(program: Program) -> bool:
+    loads = np.flatnonzero(program.has(LOADING) & (program.action == HOST))
+    return len(np.unique(loads * _PARTS // program.size)) == _PARTS
+
+
 def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Observed]:
     """Also returns the recording as the fitted model sees it."""
     trace, program, streams, timing = recording.trace, recording.program, recording.streams, recording.timing
@@ -155,4 +174,5 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
         program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)
     scenario = Scenario(program, streams, hardware, habits, frozen(recording.names()), stalled)
+    scenario = replace(scenario, keeps_compiling=_keeps_compiling(program))
     return scenario, replace(seen, program=program)

@@ -281,4 +281,5 @@ def apply_fix(scenario: Scenario, fix: Fix, earlier: Iterable[Fix] = ()) -> Scen
     values: list[Any] = [] if fix.value is None else [fix.value]
     if fix.name == "chunk":
         values += [other.value for other in earlier if other.name == "streams"]
-    return CATALOGUE[fix.name].apply(scenario, *values)
+    fixed = CATALOGUE[fix.name].apply(scenario, *values)
+    return scenario if fixed is scenario else host.warm_calls(fixed)

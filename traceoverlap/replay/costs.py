@@ -5,6 +5,7 @@ import numpy as np
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
+    COLD,
     DOWN,
     HOST,
     LOADING,
@@ -44,7 +45,7 @@ def usual(values: Array, otherwise: int, enough: int = _ENOUGH) -> int:
 def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
     program, default = seen.program, Habits()
     took, lane = seen.timing.leave - seen.timing.enter, program.lane
-    plain = ~program.blocks & ~program.has(PAGEABLE | LOADING | RIGID) & (took > 0)
+    plain = ~program.blocks & ~program.has(PAGEABLE | LOADING | RIGID | COLD) & (took > 0)
     syncs = np.flatnonzero(program.has(SYNC))
     waited = seen.end_of(seen.blockers.host[syncs])
     gaps = gap[program.action == OP][:_SAMPLE]

@@ -29,6 +29,7 @@ _LINKS = (
     (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d", 24.5, (1.4, 1.3)),
     (r"", 12.2, (1.15, 1.15)),
 )
+_ON_ITS_OWN_BOARD = r"SXM|HBM3|[HB][123]00$"  # these come with their full link; a busy host took 15% off it
 # An integrated GPU has no link: a copy goes from memory to the same memory, at a rate that its name does not give.
 _INTEGRATED = r"Orin|Xavier|Tegra|Thor|GB10\b"
 _MEMORY_RATE = (20.0, 5.0, 120.0)  # GB/s: likely, least and most
@@ -63,12 +64,13 @@ class Device:
 
 
 def assumed_device(name: str, integrated: bool = False) -> Device:
-    """The name does not give the link's generation or width, so the rate may be as low as half."""
+    """A card's name does not give the generation or width of its slot, so the rate may be as low as half."""
     if integrated or re.search(_INTEGRATED, name):
         in_memory, shared = Constant(_MEMORY_RATE[0], "assumed", *_MEMORY_RATE[1:]), Constant(1.3, "assumed", 1.0, 2.0)
         return Device((in_memory, in_memory), (shared, shared))
     rate, duplex = next((rate, duplex) for pattern, rate, duplex in _LINKS if re.search(pattern, name))
-    pinned = Constant(rate, "assumed", rate * 0.5, rate * 1.07)
+    least = 0.8 if re.search(_ON_ITS_OWN_BOARD, name) else 0.5
+    pinned = Constant(rate, "assumed", rate * least, rate * 1.07)
     up, down = (Constant(factor, "assumed", 1.0, factor + 0.35) for factor in duplex)
     return Device((pinned, pinned), (up, down))
 

@@ -10,7 +10,7 @@ from traceoverlap.replay.scenario import Habits, Scenario
 
 _REMEMBERED_STEPS = 1_500_000  # over all the scenarios that are kept for reuse
 # A run that the host bounds differs by up to a quarter between repeats, and is faster without the profiler.
-_HOST_SLOWDOWN = {False: 0.8, True: 1.15}
+_HOST_SLOWDOWN = {False: 0.75, True: 1.15}
 _TIE = 1.002
 
 

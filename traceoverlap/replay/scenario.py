@@ -68,6 +68,7 @@ class Scenario:
     names: Array | None = None  # per recorded step, a code for its operation's or its function's name
     stalled: Array | None = None  # per recorded step, the part of its work that prefetching would save
     urgent_first: bool = False
+    keeps_compiling: bool = False  # the run loads new kernels to its end, so its shapes change
     known_flow: DataFlow | None = None  # that of the scenario which this one was made from
 
     @cached_property

@@ -15,14 +15,13 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, typical
 from traceoverlap.analysis.chunking import fewer_counts, shape_of
 from traceoverlap.analysis.study import Study
-from traceoverlap.graph.program import HOST, LOADING, OP, RIGID, Program
+from traceoverlap.graph.program import LOADING, OP, RIGID, Program
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.trace import Array
 from traceoverlap.units import counted, format_time
 
 _MANY = 16
-_PARTS = 6
 
 
 def _call_ns(program: Program, dispatch_ns: int) -> Array:
@@ -36,18 +35,12 @@ def _short(scenario: Scenario) -> Array:
     return np.flatnonzero((program.action == OP) & ~program.has(RIGID | LOADING) & shorter)
 
 
-def _keeps_compiling(program: Program) -> bool:
-    """A loop that loads new kernels to its end has shapes that change, which a graph cannot replay."""
-    loads = np.flatnonzero(program.has(LOADING) & (program.action == HOST))
-    return len(np.unique(loads * _PARTS // program.size)) == _PARTS
-
-
 def _propose(scenario: Scenario) -> list[Fix]:
     if len(_short(scenario)) < max(_MANY, (scenario.program.action == OP).sum() // 4):
         return []
     shape = shape_of(scenario)
     chunks = [Fix("chunk", count) for count in (fewer_counts(shape) if shape else ())]
-    return chunks if _keeps_compiling(scenario.program) else [*chunks, Fix("graph")]
+    return chunks if scenario.keeps_compiling else [*chunks, Fix("graph")]
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:

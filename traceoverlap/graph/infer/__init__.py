@@ -18,17 +18,22 @@ OF_WAITS: tuple[Inference, ...] = (
     calls.blocking_launches,
     calls.loading_launches,
     calls.implicit_waits,
+    calls.driver_locks,
     calls.full_queues,
     calls.unnamed_targets,
-    calls.driver_locks,
     held_streams.held_streams,
     threads.handovers,
     threads.feeders,
     hidden_waits.awaited_results,
     hidden_waits.polls,
 )
-# These say what the remaining pauses are.
-OF_PAUSES: tuple[Inference, ...] = (copy_gaps.library_staging, copy_gaps.freed_buffers, producers.paced_input)
+# These say what the remaining pauses are, and what they do to the calls after them.
+OF_PAUSES: tuple[Inference, ...] = (
+    copy_gaps.library_staging,
+    copy_gaps.freed_buffers,
+    producers.paced_input,
+    calls.cold_calls,
+)
 INFERENCES = (*OF_WAITS, *OF_PAUSES)
 
 

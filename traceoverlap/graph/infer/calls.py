@@ -8,6 +8,7 @@ from traceoverlap.graph.neighbours import count_earlier, earlier_peak, pick, pre
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_LAUNCH,
+    COLD,
     DOWN,
     FINISH,
     FREE,
@@ -21,6 +22,7 @@ from traceoverlap.graph.program import (
     SYNC,
     UNTIL_END,
     WAIT_DEVICE,
+    Program,
 )
 from traceoverlap.graph.steps import Recording
 from traceoverlap.intervals import union
@@ -99,6 +101,7 @@ def implicit_waits(recording: Recording) -> Inferred:
     """A free, or any other long call that returns just after the GPU's work, waits for the whole device."""
     program, timing = recording.program, recording.timing
     may_wait = (program.action == HOST) & ~program.has(SYNC | FINISH | IN_STREAM_ORDER)
+    may_wait &= program.has(ALLOC | FREE) | (timing.leave - timing.enter > limit.WAKE_NS)
     rows = np.flatnonzero(may_wait | program.has(LOADING))
     busy_until = pick(timing.end, outstanding(recording)[rows], 0) if len(rows) else rows
     enter, leave, flags = timing.enter[rows], timing.leave[rows], program.flags[rows]
@@ -128,7 +131,7 @@ def full_queues(recording: Recording) -> Inferred:
     """A slow call with a long backlog before it, or with the export's word for a full command buffer, waits for room
     in the queue."""
     program, took = recording.program, recording.timing.leave - recording.timing.enter
-    issuing = (program.action != HOST) & (took > 0) & ~program.blocks
+    issuing = (program.action != HOST) & (took > 0) & ~program.blocks & (program.follows < 0)
     if not issuing.any():
         return nothing(recording)
     quick_ns = np.quantile(took[issuing][:50_000], 0.25)
@@ -162,3 +165,22 @@ def driver_locks(recording: Recording) -> Inferred:
     waited = released - timing.enter[rows] > limit.LOCK_WAIT_NS
     went_on_then = (released <= timing.leave[rows]) & (timing.leave[rows] - released < limit.WAKE_NS)
     return edited(recording, rows[waited & went_on_then], follows=holder[waited & went_on_then])
+
+
+def after_a_wait(program: Program, waits: Array) -> Array:
+    """The steps that come within a few calls after one of the `waits` in their thread."""
+    position, wait = count_earlier(program.thread), previous(program.thread, waits)
+    return np.asarray((wait >= 0) & (position - position[wait] <= limit.COLD_CALLS))
+
+
+def cold_calls(recording: Recording) -> Inferred:
+    """The first few calls after a long blocking one are slow because of it, and are quick again once it goes."""
+    program, took = recording.program, recording.timing.leave - recording.timing.enter
+    cools = program.blocks & ~program.has(QUEUE_FULL) & (took > limit.COOLING_NS)
+    long_pause = program.gap - program.copy_gap > limit.OWN_COOLING_NS
+    cold_anyway = long_pause | (previous(program.thread, long_pause) > previous(program.thread, cools))
+    plain = (program.action != HOST) & ~program.blocks & ~program.has(LOADING)
+    rows = np.flatnonzero(after_a_wait(program, cools) & plain & ~cold_anyway)
+    return Inferred(
+        recording.with_program(program.edit(rows, flags=program.flags[rows] | COLD)), rows[:0]
+    )  # it adds no edge

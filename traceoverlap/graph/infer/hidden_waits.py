@@ -65,12 +65,14 @@ def _insert_waits(recording: Recording, pauses: _Pauses) -> Inferred:
 
 
 def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, float], bool]) -> Inferred:
-    """`are_waits` judges one thread's prompt pauses, given their share of its like pauses."""
-    thread, prompt = recording.program.thread[pauses.step], pauses.prompt
-    waited = np.zeros(len(thread), np.bool_)
-    for one in np.flatnonzero(np.bincount(thread[prompt]) >= limit.REPEATS):
-        hits = (thread == one) & prompt
-        alike = (thread == one) & (pauses.length >= np.median(pauses.length[hits]) / 2)
+    """`are_waits` judges one process's prompt pauses, given their share of its like pauses. A pool of threads may
+    take turns at them."""
+    process, prompt = recording.process[recording.program.thread[pauses.step]], pauses.prompt
+    waited = np.zeros(len(process), np.bool_)
+    for one in np.flatnonzero(np.bincount(process[prompt]) >= limit.REPEATS):
+        hits = (process == one) & prompt
+        same_threads = np.isin(recording.program.thread[pauses.step], recording.program.thread[pauses.step[hits]])
+        alike = same_threads & (pauses.length >= np.median(pauses.length[hits]) / 2)
         if are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
             waited |= hits
     return _insert_waits(recording, pauses.only(waited))

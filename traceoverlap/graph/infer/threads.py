@@ -6,7 +6,7 @@ from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
 from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
-from traceoverlap.graph.program import FINISH, POLL
+from traceoverlap.graph.program import DOWN, FINISH, OP, POLL
 from traceoverlap.graph.steps import Recording
 from traceoverlap.trace import Array
 
@@ -60,7 +60,13 @@ def feeders(recording: Recording) -> Inferred:
         return nothing(recording)
     program, timing, helper = recording.program, recording.timing, _helpers(recording)[recording.program.thread]
     silent_since = pick(timing.leave, previous(program.thread), 0)
-    wakes = helper & (timing.enter - silent_since > limit.FEEDER_PAUSE_NS) & (program.follows < 0)
+    brings_data = np.bincount(program.thread, (program.action == OP) & (program.lane != DOWN)) > 0
+    wakes = (
+        helper
+        & brings_data[program.thread]
+        & (timing.enter - silent_since > limit.FEEDER_PAUSE_NS)
+        & (program.follows < 0)
+    )
     rows = np.flatnonzero(wakes & (np.bincount(program.thread, wakes) >= limit.REPEATS)[program.thread])
     process = recording.process[program.thread]
     fed = previous(process, ~helper)[rows]

@@ -14,6 +14,9 @@ LOAD_NS = 150_000  # a first launch takes 0.2 ms and up; a later one 3 to 60 us,
 LOAD_FACTOR = 10  # times a quick launch
 DEEP_QUEUE = 128  # launches were seen to block from about 1,000 pending operations, and never under this many
 SLOW_FACTOR = 3  # times a quick call; launches that wait for the queue took 10 to 300 times as long
+COOLING_NS = 100_000  # after a blocking call of this length, a launch took 2 to 4 times as long as otherwise
+OWN_COOLING_NS = 500_000  # calls after 0.7 ms of the host's own work were as slow with no blocking call before it
+COLD_CALLS = 4  # the fifth call after it was as quick as any
 
 # Threads
 SILENCE_NS = 100_000  # a thread that is issuing work pauses for under 50 us; autograd's hand-over takes 150 us and up
@@ -24,7 +27,7 @@ LOCK_WAIT_NS = 100_000  # a call that meets the driver's lock waits out a whole 
 
 # Pauses that are waits for the GPU
 POLL_GAP_NS = 30_000  # a shorter gap is the price of a call
-PROMPT_NS = (60_000, 500_000)  # a spinning poll reacts within the first; a future or a condition variable took 250 us
+PROMPT_NS = (60_000, 1_000_000)  # a spinning poll reacts within the first; a future took 250 to 550 us
 PROMPT_SHARE = 0.1  # of the pause, between those two
 REPEATS = 3  # one or two pauses can end with the GPU's work by chance
 MOSTLY = 0.7  # of the like pauses must end so

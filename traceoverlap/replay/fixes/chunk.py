@@ -94,7 +94,7 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     # of its own, so that overlapping the tails gains nothing over the whole.
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
     tails = (1 - drain_share(old_fill)) / (1 - drain_share(fill))
-    tails = np.where(share > 1, np.minimum(tails, 1), tails)
+    tails = np.where(share > 1, np.minimum(tails, 1), np.maximum(tails, 1))
     work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
     # Pieces run side by side no more than their kernels could have, so that cutting never shortens the kernels' work.
     side_by_side = np.clip(SATURATING_FILL / np.maximum(old_fill, 1e-9), 1, np.minimum(old.steps, DEFAULT_STREAMS))

@@ -83,7 +83,7 @@ def make_async(scenario: Scenario) -> Scenario:
     legacy = rows[streams.kind[program.stream[rows]] == StreamKind.LEGACY]
     program = program.edit(legacy, stream=partner_stream(program, streams, legacy, is_kernel(program)))
     program = program.edit(rows, flags=flags & ~BLOCKING_COPY)
-    cost = np.minimum(program.cost[freed], 2 * scenario.habits.copy_ns)
+    cost = np.minimum(program.cost[freed], scenario.habits.copy_ns)
     return scenario.with_program(program.edit(freed, wait=NO_WAIT, hold=NO_HOLD, tail=0, cost=cost))
 
 

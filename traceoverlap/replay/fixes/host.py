@@ -1,8 +1,11 @@
-"""Fixes to the host's own time between calls: input and host=X."""
+"""Fixes to the host's own time between and in its calls: input and host=X."""
 
 import numpy as np
 
+from traceoverlap.graph.infer.calls import after_a_wait
+from traceoverlap.graph.program import COLD, DOWN, MARK, QUEUE_FULL
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.schema import OpKind
 from traceoverlap.trace import Array
 
 _OWN_WORK_NS = 50_000  # a shorter gap is the price of making a call, in any language
@@ -29,3 +32,19 @@ def hide_input(scenario: Scenario, factor: float | None = None) -> Scenario:
 def faster_host(scenario: Scenario, speed: float) -> Scenario:
     times = {name: np.rint(getattr(scenario.program, name) / speed) for name in ("gap", "copy_gap")}
     return scenario.with_program(scenario.program.replace(**times))
+
+
+def warm_calls(scenario: Scenario) -> Scenario:
+    """What follows from any fix: calls that no longer come after a blocking one cost what calls usually do."""
+    program, habits = scenario.program, scenario.habits
+    if not program.has(COLD).any():
+        return scenario
+    still_blocks = program.blocks & ~program.has(QUEUE_FULL)
+    rows = np.flatnonzero(program.has(COLD) & ~after_a_wait(program, still_blocks))
+    usual_ns = np.select(
+        [program.action[rows] == MARK, program.lane[rows] <= DOWN], [habits.mark_ns, habits.copy_ns], habits.launch_ns
+    )
+    usual_ns = np.where(program.kind[rows] == OpKind.GRAPH, program.cost[rows], usual_ns)
+    return scenario.with_program(
+        program.edit(rows, cost=np.minimum(program.cost[rows], usual_ns), flags=program.flags[rows] & ~COLD)
+    )

@@ -112,30 +112,28 @@ def _keep_data_order(program: Program, gone: Array) -> Program:
     return program.edit(rows[crosses], needs=source[crosses])
 
 
-def _without_read_backs(scenario: Scenario, gone: Array, spared: Array) -> Program:
-    """A value that nobody waits for stays on the GPU. The calls that read it go, with the framework's time for them;
-    its tiny copy stays, for the kernel that adds the value up instead."""
+def _read_backs(scenario: Scenario, waits: Array) -> Array:
+    """The tiny downloads that one of the `waits` follows at once, or that wait by themselves."""
     program = scenario.program
     tiny = (program.lane == DOWN) & (program.bytes <= TINY_BYTES) & ~program.has(RIGID)
-    awaited = tiny & pick(gone, following(program.thread), False)
-    held_for_a_decision = scenario.flow.decisions & (program.hold != NO_HOLD) & ~program.has(PAGEABLE | BLOCKING_COPY)
-    reads = (awaited | blocking_read_backs(scenario)) & ~spared
-    calls = reads | (gone & pick(reads, previous(program.thread), False))
-    program = program.edit(
-        calls, gap=np.maximum(program.gap[calls] - scenario.habits.dispatch_ns, program.copy_gap[calls])
-    )
-    program = program.edit(reads, cost=0, flags=program.flags[reads] & ~(PAGEABLE | BLOCKING_COPY))
-    return program.edit(reads | (held_for_a_decision & ~spared), hold=NO_HOLD, tail=0)
+    return np.asarray((tiny & pick(waits, following(program.thread), False)) | blocking_read_backs(scenario))
 
 
 def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
-    gone = inner_syncs(scenario)
-    if keep_needed and gone.any():
-        gone &= ~needed_syncs(scenario)
-    program = _without_read_backs(scenario, gone, scenario.flow.decisions & keep_needed)
-    if not gone.any():
+    """A value that nobody waits for stays on the GPU, so its read-back goes too, with the framework's time for it."""
+    program, waits, spared = scenario.program, inner_syncs(scenario), scenario.flow.decisions & keep_needed
+    if keep_needed and waits.any():
+        waits &= ~needed_syncs(scenario)
+    reads = _read_backs(scenario, waits) & ~spared
+    read_calls = reads | (waits & pick(reads, previous(program.thread), False))
+    own_time = np.maximum(program.gap - scenario.habits.dispatch_ns, program.copy_gap)
+    held_for_a_decision = scenario.flow.decisions & (program.hold != NO_HOLD) & ~program.has(PAGEABLE | BLOCKING_COPY)
+    program = program.edit(read_calls, gap=own_time[read_calls]).edit(
+        held_for_a_decision & ~spared, hold=NO_HOLD, tail=0
+    )
+    if not (waits | reads).any():
         return scenario.with_program(program)
-    return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, gone), gone)))
+    return scenario.with_program(wait_for_all_at_last(drop(_keep_data_order(program, waits | reads), waits | reads)))
 
 
 def loop_allocations(scenario: Scenario) -> Array:
@@ -180,7 +178,8 @@ def hoist_alloc(scenario: Scenario) -> Scenario:
 def no_launch_blocking(scenario: Scenario) -> Scenario:
     program = scenario.program
     rows = program.has(BLOCKING_LAUNCH)
-    return scenario.with_program(program.edit(rows, hold=NO_HOLD, tail=0, flags=program.flags[rows] & ~BLOCKING_LAUNCH))
+    cost, flags = np.minimum(program.cost[rows], scenario.habits.launch_ns), program.flags[rows] & ~BLOCKING_LAUNCH
+    return scenario.with_program(program.edit(rows, hold=NO_HOLD, tail=0, cost=cost, flags=flags))
 
 
 def warm_up(scenario: Scenario) -> Scenario:
