@@ -142,6 +142,7 @@ def check_sane(trace):
             assert (np.diff(start) >= 0).all()
             assert ((start >= -(2**61)) & (start <= end) & (end <= 2**61)).all()
         targets = {"call": "calls", "record": "calls", "stream": "streams", "thread": "threads", "stack": "stacks"}
+        targets["line"] = "lines"
         for reference in targets.keys() & schema.names:
             values = column(table, reference)
             lowest = 0 if reference == "thread" or (name, reference) == ("syncs", "call") else -1

@@ -7,7 +7,7 @@ import pytest
 from exports import NONE, PID, Export, check_sane, content, counts, global_id, pipeline, rows
 
 from traceoverlap.nsys import database
-from traceoverlap.nsys.annotations import without_folders
+from traceoverlap.nsys.frames import without_folders
 from traceoverlap.nsys.names import function
 from traceoverlap.nsys.read import read_trace
 from traceoverlap.schema import CallKind, Memory, OpKind, StreamKind

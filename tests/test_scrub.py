@@ -85,7 +85,9 @@ def test_renaming_is_consistent_and_changes_only_names(source):
     assert rows(after.stacks, "frames") == [["function_1"]]
     assert after.ops.drop_columns("name") == before.ops.drop_columns("name")
     assert after.ranges.drop_columns("name") == before.ranges.drop_columns("name")
-    assert all(content(after)[key] == value for key, value in content(before).items() if key not in "ops ranges stacks")
+    assert rows(after.lines, "function") == ["function_1"]
+    named = ("ops", "ranges", "stacks", "lines")
+    assert all(content(after)[key] == value for key, value in content(before).items() if key not in named)
 
 
 def test_scrubbing_twice_changes_nothing(source):

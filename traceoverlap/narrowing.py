@@ -50,6 +50,8 @@ def narrow(trace: Trace, selection: Selection, first_ns: int, last_ns: int) -> T
     ran_before = np.bincount(column(trace.ops, "name")[column(trace.ops, "end_ns") <= first_ns])
     in_use = set(np.flatnonzero(np.bincount(column(trace.ops, "device")[ops])).tolist())
     devices = [row for row in trace.devices.to_pylist() if row["id"] in in_use]
+    time = column(trace.samples, "time_ns")
+    since_ns = column(trace.calls, "start_ns")[calls].min(initial=first_ns)
     return replace(
         trace,
         ops=_rows(trace.ops, ops, call=new_row[column(trace.ops, "call")]),
@@ -59,6 +61,7 @@ def narrow(trace: Trace, selection: Selection, first_ns: int, last_ns: int) -> T
         ),
         ranges=_rows(trace.ranges, _inside(trace.ranges, first_ns, last_ns)),
         overheads=_rows(trace.overheads, _inside(trace.overheads, first_ns, last_ns)),
+        samples=_rows(trace.samples, (since_ns <= time) & (time <= last_ns)),
         devices=make_table(
             trace.devices.schema, {name: [row[name] for row in devices] for name in trace.devices.schema.names}
         ),

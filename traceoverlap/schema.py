@@ -83,6 +83,14 @@ class StreamKind(IntEnum):
     LEGACY = 3
 
 
+class SampleKind(IntEnum):
+    """Why a Python stack was recorded."""
+
+    SAMPLE = 0  # periodically
+    IN_BACKWARD = 1  # the same, while the thread waited for PyTorch's autograd thread
+    BACKTRACE = 2  # for the call that starts then
+
+
 NAME = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -155,6 +163,18 @@ DEVICES = _table(
 )
 STACKS = _table(
     frames=(pa.list_(pa.string()), "the function names of a call stack, innermost first, without file paths"),
+    line=(pa.int32(), "row in lines of the first frame of the user's own binary"),
+)
+SAMPLES = _table(
+    time_ns=(pa.int64(), "when the Python stack of a thread that makes API calls was recorded; rows are sorted by it"),
+    thread=(pa.int32(), "row in threads"),
+    kind=(pa.int8(), "a SampleKind"),
+    line=(pa.int32(), "row in lines of the innermost frame that is not a library's"),
+)
+LINES = _table(
+    file=(pa.string(), "the path of the user's source file; empty if only the function is known"),
+    number=(pa.int32(), "the line, counted from 1; 0 if it is not known"),
+    function=(pa.string(), "the function's name"),
 )
 
 # Tables that an analysis derives.
@@ -184,4 +204,6 @@ TABLES = {
     "streams": STREAMS,
     "devices": DEVICES,
     "stacks": STACKS,
+    "samples": SAMPLES,
+    "lines": LINES,
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.schema import TABLES
+from traceoverlap.schema import LINES, SAMPLES, TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +65,9 @@ class Trace:
     counters: tuple[Counter, ...] = ()
     warnings: tuple[str, ...] = ()
     ran_before: frozenset[str] = frozenset()  # the operations that are known to have run before the window
+    samples: pa.Table = field(default_factory=lambda: make_table(SAMPLES))
+    lines: pa.Table = field(default_factory=lambda: make_table(LINES))
+    recorded_at_ns: int | None = None  # since 1970; only a trace with lines has it, to notice a later edit
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

@@ -6,13 +6,14 @@ import numpy as np
 
 from traceoverlap.compiled import frozen, light_loop
 from traceoverlap.frameworks import is_library_range
-from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.neighbours import earlier_peak, pick
 from traceoverlap.trace import Array, Trace, column, labels
 
 _AT_LEAST = 3
 _MOST_FAMILIES = 12
 _COUNTER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
 _OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
+_OPERATOR = re.compile(r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward\w*(,|$)")
 
 
 def family_name(label: str) -> str:
@@ -62,9 +63,11 @@ def _sweep(
         top[asker[row]] = found[row] = inner
 
 
-def innermost_range(trace: Trace, instant: Array, thread: Array, among: Array | None = None) -> Array:
+def innermost_range(
+    trace: Trace, instant: Array, thread: Array, among: Array | None = None, *, borrow: bool = True
+) -> Array:
     """For calls at these instants on the trace's clock, the row in ranges, or -1. A thread without a range of its own,
-    such as autograd's, gets its process's. `among` holds the only rows that count."""
+    such as autograd's, gets its process's if it may `borrow`. `among` holds the only rows that count."""
     found = np.full(len(instant), -1, np.int32)
     among = np.arange(trace.ranges.num_rows, dtype=np.int32) if among is None else among
     if not len(among) or not len(instant):
@@ -72,7 +75,7 @@ def innermost_range(trace: Trace, instant: Array, thread: Array, among: Array | 
     start, end, owner = (column(trace.ranges, name)[among] for name in ("start_ns", "end_ns", "thread"))
     order, threads = np.argsort(instant, kind="stable"), trace.threads.num_rows
     process = np.append(np.unique(column(trace.threads, "pid"), return_inverse=True)[1], threads)
-    for group in (np.arange(threads + 1), process):
+    for group in (np.arange(threads + 1), process)[: 1 + borrow]:
         rows = order[found[order] < 0]
         inner = np.full(len(rows), -1, np.int32)
         inputs = frozen(start), frozen(end), frozen(group[owner], np.int32), frozen(instant[rows], np.int64)
@@ -92,15 +95,51 @@ def range_edges(trace: Trace) -> Array:
     return np.concatenate([column(trace.ranges, "start_ns"), column(trace.ranges, "end_ns")])
 
 
-def range_places(trace: Trace, instant: Array, thread: Array) -> tuple[Array, list[str]]:
-    """Where threads were at some instants: in which of the user's ranges or, outside those, in which of a library's.
-    Returns a code for each, or -1, and the names that the codes stand for, without their running numbers."""
-    row = innermost_range(trace, instant, thread, _own_ranges(trace))
-    outside = np.flatnonzero(row < 0)
-    row[outside] = innermost_range(trace, instant[outside], thread[outside])
+def _outermost(trace: Trace, rows: Array) -> Array:
+    """Which of some ranges lie in no other of them."""
+    start, end, thread = (column(trace.ranges, name)[rows] for name in ("start_ns", "end_ns", "thread"))
+    origin = start.min(initial=0)
+    return np.asarray(pick(end, earlier_peak(thread, end - origin), origin) <= start)
+
+
+def _family_codes(trace: Trace, row: Array, names: dict[str, int]) -> Array:
+    """For rows in ranges, or -1, the code of the name without its running number. New names are added."""
     label, texts = pick(column(trace.ranges, "name"), row), labels(trace.ranges)
-    names: dict[str, int] = {}
     code = np.full(len(texts) + 1, -1, np.int32)
     for one in np.flatnonzero(np.bincount(label + 1)[1:]):
         code[one] = names.setdefault(family_name(texts[one]), len(names))
-    return code[label], list(names)
+    return np.asarray(code[label])
+
+
+def operator_places(trace: Trace, instant: Array, thread: Array, origin_ns: int = 0) -> tuple[Array, list[str]]:
+    """The PyTorch operator that threads were in at some instants after an origin, as codes or -1, and their names.
+    A name is the operator that the program called, and the one that it led to: ``aten::to > aten::_to_copy``."""
+    named = np.array([bool(_OPERATOR.match(label)) and is_library_range(label) for label in labels(trace.ranges)], bool)
+    rows = np.flatnonzero(named[column(trace.ranges, "name")]).astype(np.int32)
+    if not len(rows):
+        return np.full(len(instant), -1, np.int32), []
+    families, levels = dict[str, int](), []
+    for _ in range(2):
+        outer = _outermost(trace, rows)
+        around = innermost_range(trace, instant + origin_ns, thread, rows[outer], borrow=False)
+        levels.append(_family_codes(trace, around, families))
+        rows = rows[~outer]
+    inside, texts = levels[0] >= 0, list(families)
+    pairs, number = np.unique(np.stack(levels, axis=1)[inside], axis=0, return_inverse=True)
+    code = np.full(len(instant), -1, np.int32)
+    code[inside] = number.ravel()
+    return code, [" > ".join(texts[one] for one in dict.fromkeys(pair) if one >= 0) for pair in pairs.tolist()]
+
+
+def range_places(trace: Trace, instant: Array, thread: Array) -> tuple[Array, list[str]]:
+    """Where threads were at some instants: in which of the user's ranges or, outside those, in which operator or other
+    range of a library. Returns a code for each, or -1, and the names, without their running numbers."""
+    row = innermost_range(trace, instant, thread, _own_ranges(trace))
+    outside = np.flatnonzero(row < 0)
+    operator, operators = operator_places(trace, instant[outside], thread[outside])
+    rest = outside[operator < 0]
+    row[rest] = innermost_range(trace, instant[rest], thread[rest])
+    names = {name: code for code, name in enumerate(operators)}
+    code = _family_codes(trace, row, names)
+    code[outside[operator >= 0]] = operator[operator >= 0]
+    return code, list(names)

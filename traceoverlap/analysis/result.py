@@ -90,6 +90,18 @@ class Device:
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    """A place in the user's own code. Without a file it is a C++ function or a PyTorch operator."""
+
+    name: str  # such as train.py:119
+    file: str | None = None  # with only the folders that tell it from another file of that name
+    number: int | None = None
+    function: str | None = None
+    text: str | None = None  # if the file is at hand
+    edited: bool = False  # the file is newer than the trace, so the text may be another line's
+
+
+@dataclass(frozen=True)
 class Instance:
     """One call, to look up in a timeline. The times span the call and its operation."""
 

@@ -1,45 +1,31 @@
-"""What labels a run: NVTX ranges, the profiler's own work, and call stacks."""
+"""What labels a run: NVTX ranges, and the profiler's own work."""
 
-import re
-from collections import defaultdict
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys.calls import CALLCHAINS, Calls
+from traceoverlap.nsys.calls import Calls
 from traceoverlap.nsys.database import Database, as_integer, as_text
 from traceoverlap.nsys.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
 from traceoverlap.nsys.names import UNNAMED
 from traceoverlap.nsys.reading import Reading, Span, is_time
 from traceoverlap.nsys.rows import (
     NULL,
-    Index,
     Rows,
     concat,
-    distinct_rows,
     keep,
     recode,
     renumber,
-    size,
     sort_rows,
-    translate,
 )
-from traceoverlap.schema import STACKS
-from traceoverlap.trace import Array, make_table
+from traceoverlap.trace import Array
 from traceoverlap.units import printable
 
 NVTX = "NVTX_EVENTS"
 OVERHEAD_TABLES = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
 _RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from NVTX and from an imported text file
 _NAMES_LISTED = 12
-_FOLDERS = re.compile(r"(?<![\w.~-])(?:[A-Za-z]:)?[\w.~-]*(?<!operator)[/\\](?:[^/\\()]+[/\\])*")
-
-
-def without_folders(text: str) -> str:
-    """Cut each path in a frame, such as ``main (/home/me/app.cu:12)``, down to its last part."""
-    return _FOLDERS.sub("", text)
 
 
 def overhead_name(text: str) -> str:
@@ -167,31 +153,3 @@ def read_overheads(reading: Reading, window: Span, calls: Calls) -> tuple[Rows, 
         texts += map(overhead_name, names)
     rows = concat(parts)
     return rows, _sorted(reading, rows, texts)[0]  # exporters list some overheads twice, which is not worth a count
-
-
-def read_stacks(reading: Reading, calls: Rows) -> pa.Table:
-    """Return the distinct call stacks, and make `calls["stack"]` refer to them."""
-    if "stack" not in calls:
-        calls["stack"] = np.full(size(calls), -1, np.int32)
-        return make_table(STACKS)
-    db = reading.db
-    calls["stack"], chains = distinct_rows(calls["stack"])
-    wanted = Index(np.array([chain for (chain,) in chains], np.int64))
-
-    def convert(raw: Rows) -> Rows:
-        raw["chain"] = np.where(raw["chain"] < 0, -1, wanted.find(raw["chain"]))
-        return {name: values[raw["chain"] >= 0] for name, values in raw.items()}
-
-    columns = {"chain": "id", "depth": "stackDepth", "symbol": "symbol"}
-    columns = {name: db.number(CALLCHAINS, column) for name, column in columns.items()}
-    frames = db.scan(CALLCHAINS, columns, "1", convert, stage="Reading call stacks")
-    sort_rows(frames, "chain", "depth", "symbol")
-    codes, symbols = distinct_rows(frames["symbol"])
-    strings = db.strings(symbol for (symbol,) in symbols)
-    names = [without_folders(strings.get(symbol) or UNNAMED) for (symbol,) in symbols]
-    stacks: dict[int, list[str]] = defaultdict(list)
-    for chain, code in zip(frames["chain"].tolist(), codes.tolist(), strict=True):
-        stacks[chain].append(names[code])
-    calls["stack"] = translate(calls["stack"], [chain if chain in stacks else -1 for chain in range(len(chains))])
-    distinct = renumber([tuple(stacks.get(chain, ())) for chain in range(len(chains))], calls["stack"])
-    return make_table(STACKS, {"frames": distinct})

@@ -45,6 +45,9 @@ MEANINGS = {
     "synchronous copies or its usual id. A wrong guess affects the default-stream cause.",
     "unknown_streams": "The export does not say whether these streams synchronise with the default stream. That "
     "affects the default-stream cause.",
+    "samples_without_frames": "Python samples were exported without their frames, so they name no source line. "
+    "Export the report again with --include-json=true.",
+    "unusable_samples": "Python samples whose frames are damaged were dropped. Fewer calls get a source line.",
     "unclosed_ranges": "NVTX ranges were never closed and last to the end of the capture, as does a window chosen "
     "by one.",
 }

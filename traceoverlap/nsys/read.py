@@ -4,16 +4,20 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from traceoverlap import schema
-from traceoverlap.nsys.annotations import overlapping, read_overheads, read_ranges, read_stacks
+from traceoverlap.nsys.annotations import overlapping, read_overheads, read_ranges
 from traceoverlap.nsys.database import Progress, opened_database
 from traceoverlap.nsys.devices import Gpus
 from traceoverlap.nsys.diagnostics import MANY, check_export, platform, warnings
+from traceoverlap.nsys.frames import Frame
 from traceoverlap.nsys.ops import tidy_ops
-from traceoverlap.nsys.reading import ID_BITS, ID_MASK, Reading
-from traceoverlap.nsys.rows import Rows, keep, renumber, size
+from traceoverlap.nsys.reading import ID_BITS, ID_MASK, Reading, Span
+from traceoverlap.nsys.rows import Numbering, Rows, keep, occurring, renumber, size
+from traceoverlap.nsys.samples import read_samples, recorded_at
 from traceoverlap.nsys.source import opened_export
+from traceoverlap.nsys.stacks import read_stacks
 from traceoverlap.nsys.streams import resolve_streams
 from traceoverlap.nsys.syncs import join_syncs, number_events, one_of
 from traceoverlap.nsys.window import Activity, read_activity
@@ -77,6 +81,19 @@ def _count_unmatched(reading: Reading, activity: Activity) -> list[str]:
     return missing
 
 
+def _read_frames(reading: Reading, window: Span, calls: Rows) -> tuple[Rows, pa.Table, pa.Table]:
+    """The Python samples, the table of native stacks, and the table of the user's lines that both refer to."""
+    frames, known = Numbering[Frame](), reading.threads.values
+    stacks, own = read_stacks(reading, calls, frames)
+    span = Span(int(calls["start_ns"].min(initial=window.start)), window.end)
+    samples = read_samples(reading, span, [known[one][0] for one in occurring(calls["thread"], len(known))], frames)
+    # A lambda or a comprehension is a function of its own, but it is on the same line as the one around it.
+    function_at = {frame[:2]: frame for frame in sorted(frames.values) if frame.number}
+    lines = renumber([function_at.get(frame[:2], frame) for frame in frames.values], own, samples["line"])
+    columns = {name: [getattr(line, name) for line in lines] for name in Frame._fields}
+    return samples, make_table(schema.STACKS, {"frames": stacks, "line": own}), make_table(schema.LINES, columns)
+
+
 def _read(reading: Reading, selection: Selection) -> Trace:
     gpus = Gpus(reading.db)
     activity = read_activity(reading, gpus, selection)
@@ -91,9 +108,11 @@ def _read(reading: Reading, selection: Selection) -> Trace:
     number_events(reading, syncs, calls)
     streams = resolve_streams(reading, ops, syncs, calls)
     ranges, range_names = read_ranges(reading, window)
-    stacks = read_stacks(reading, calls)
+    samples, stacks, lines = _read_frames(reading, window, calls)
     call_names = renumber([function.name for function in functions], calls["name"])
-    threads = renumber(reading.threads.values, calls["thread"], ranges["thread"], overheads["thread"])
+    threads = renumber(
+        reading.threads.values, calls["thread"], ranges["thread"], overheads["thread"], samples["thread"]
+    )
     pids, tids = [t >> ID_BITS & ID_MASK for (t,) in threads], [t & ID_MASK for (t,) in threads]
     used = {(place[0], place[1]) for place in places}
     return Trace(
@@ -106,6 +125,9 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         streams=streams,
         devices=gpus.table(used),
         stacks=stacks,
+        samples=make_table(schema.SAMPLES, samples),
+        lines=lines,
+        recorded_at_ns=recorded_at(reading.db) if lines.num_rows else None,
         start_ns=window.start,
         end_ns=window.end,
         selection=selection,

@@ -15,12 +15,14 @@ from typing import Any
 import pyarrow as pa
 
 from traceoverlap.frameworks import framework_of, is_nccl
-from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name, without_folders
+from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name
 from traceoverlap.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.nsys.database import Database, as_integer, file_uri, opened_database
 from traceoverlap.nsys.devices import GPU_COLUMNS
 from traceoverlap.nsys.diagnostics import DIAGNOSTICS, ENVIRONMENT, check_export, diagnostics, platform
+from traceoverlap.nsys.frames import without_folders
 from traceoverlap.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
+from traceoverlap.nsys.scrub_frames import FrameCopy
 from traceoverlap.nsys.source import opened_export
 from traceoverlap.nsys.syncs import RECORDS, WAITS
 from traceoverlap.output import atomic_output
@@ -58,7 +60,8 @@ _WRITE_ERRORS = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IO
 def scrub(source: Path, target: Path, *, rename: bool = False, force: bool = False) -> None:
     """Write a shareable copy of a trace, compressed if `target` ends in .xz, .gz or .zst.
 
-    With `rename`, kernels, NVTX ranges and stack frames are numbered in the order of their first appearance.
+    With `rename`, kernels, NVTX ranges and the functions and files of stack frames are numbered in the order of their
+    first appearance.
     """
     source, target = Path(source), Path(target)
     with (
@@ -95,6 +98,7 @@ class _Copy:
         self.db, self.rename = db, rename
         self.strings: dict[str, int] = {}
         self.aliases: dict[str, dict[str, str]] = {}
+        self.frames = FrameCopy(db, self._string_id, self._alias if rename else None)
 
     def write(self, path: Path) -> None:
         connection = self.db.connection
@@ -103,6 +107,7 @@ class _Copy:
             connection.executescript("PRAGMA copy.journal_mode = OFF; PRAGMA temp_store = MEMORY")
             for table in filter(self.db.count, NUMBERS):
                 self._copy_table(table)
+            self.frames.write_python_marks()
             self._write_texts()
             connection.commit()
             connection.execute("DETACH copy")
@@ -117,7 +122,7 @@ class _Copy:
         known = self.aliases.setdefault(kind, {})
         prefix = "nccl_" if kind == "kernel" and is_nccl(name) else ""
         if name not in known:  # the analysis needs to know the framework
-            framework = framework_of(name) if kind != "function" else None
+            framework = framework_of(name) if kind in ("kernel", "range") else None
             known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")
         return known[name]
 
@@ -164,6 +169,8 @@ class _Copy:
         listed = [column for column in NUMBERS[table].split() if db.has(table, column)]
         columns = {f'"{column}" INTEGER': as_integer(f'"{column}"') for column in listed}
         columns |= self._name_columns(table, where)
+        if table == CALLCHAINS and db.has(table, "module"):
+            columns["module INTEGER"] = self.frames.module_column()
         if columns:
             db.query(f"CREATE TABLE copy.{table} ({', '.join(columns)})")
             db.query(f"INSERT INTO copy.{table} SELECT {', '.join(columns.values())} FROM main.{table} WHERE {where}")

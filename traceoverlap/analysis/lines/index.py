@@ -1,0 +1,91 @@
+"""The line of every step, from the best that a trace has: backtraces, samples, or PyTorch's operator ranges."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from traceoverlap.analysis.lines.pooling import UNKNOWN, pool
+from traceoverlap.analysis.lines.sources import Sources, operator_sources, trace_sources
+from traceoverlap.analysis.lines.threads import Samples, samples_by_thread
+from traceoverlap.analysis.ranges import operator_places
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import pick
+from traceoverlap.graph.program import FINISH
+from traceoverlap.schema import SampleKind
+from traceoverlap.trace import Array, Trace, column
+
+_EARLY_NS = 10_000  # a backtrace has the start of the outermost of the rows that describe its call
+
+
+@dataclass(frozen=True, eq=False)
+class LineIndex:
+    """The arrays are per step. A line is a code into `sources`, or -1."""
+
+    basis: str | None  # backtraces, samples, native-stacks or operators
+    sources: Sources
+    line: Array
+    share: Array  # for adding up: where several lines make the calls of one place, each gets its share of them
+    place: Array  # steps of one thread with the same number are repetitions of each other
+    samples: Mapping[int, Samples] = field(default_factory=dict)  # by thread
+
+
+def _backtraces(trace: Trace) -> Array:
+    """Per call, the line of its Python backtrace."""
+    time, thread, kind, line = (column(trace.samples, name) for name in ("time_ns", "thread", "kind", "line"))
+    start, end = column(trace.calls, "start_ns"), column(trace.calls, "end_ns")
+    found, exact = np.full(trace.calls.num_rows, UNKNOWN, np.int32), kind == SampleKind.BACKTRACE
+    for one in np.unique(thread[exact]):
+        marks, calls = np.flatnonzero(exact & (thread == one)), np.flatnonzero(column(trace.calls, "thread") == one)
+        call = np.append(calls, -1)[np.searchsorted(end[calls], time[marks], "right")]
+        matches = (call >= 0) & (pick(start, call) - time[marks] <= _EARLY_NS)
+        found[call[matches]] = line[marks[matches]]
+    return found
+
+
+def _pooled(study: Study, basis: str, of_calls: Array, samples: Mapping[int, Samples]) -> LineIndex:
+    program, timing, call = study.seen.program, study.seen.timing, study.recording.call
+    own = pick(of_calls, call, UNKNOWN)
+    token = (study.recording.names().astype(np.int64) + 1) << 8 | (program.kind + 1)
+    line, share, place = own.copy(), own.copy(), np.zeros(program.size, np.int64)
+    for thread in {*samples, *np.unique(program.thread[own != UNKNOWN]).tolist()}:
+        steps = np.flatnonzero((program.thread == thread) & ~program.has(FINISH))
+        if not len(steps):
+            continue
+        enter, leave, mine = timing.enter[steps], timing.leave[steps], own[steps]
+        if sampled := samples.get(thread):
+            first, count = sampled.within(enter, leave)
+            middle = pick(sampled.line, np.where(count > 0, first + count // 2, -1), UNKNOWN)
+            mine = np.where(mine == UNKNOWN, middle, mine)
+        line[steps], share[steps], place[steps] = pool(token[steps], enter, leave, mine, sampled)
+    return LineIndex(basis, trace_sources(study.trace), np.maximum(line, -1), np.maximum(share, -1), place, samples)
+
+
+def _build(study: Study) -> LineIndex:
+    trace = study.trace
+    of_the_user = column(trace.samples, "kind")[column(trace.samples, "line") >= 0]
+    if len(of_the_user):
+        basis = "backtraces" if (of_the_user == SampleKind.BACKTRACE).any() else "samples"
+        return _pooled(study, basis, _backtraces(trace), samples_by_thread(trace))
+    if (column(trace.stacks, "line") >= 0).any():
+        of_calls = pick(column(trace.stacks, "line"), column(trace.calls, "stack"), UNKNOWN)
+        return _pooled(study, "native-stacks", of_calls, {})
+    code, names = operator_places(trace, study.seen.timing.enter, study.seen.program.thread, trace.start_ns)
+    return LineIndex("operators" if names else None, operator_sources(names), code, code, code)
+
+
+_built: WeakKeyDictionary[Study, LineIndex] = WeakKeyDictionary()
+
+
+def line_index(study: Study) -> LineIndex:
+    if study not in _built:
+        _built[study] = _build(study)
+    return _built[study]
+
+
+def lines_of_steps(study: Study, steps: Array) -> tuple[Array, list[str]]:
+    """A code for each step, or -1, and the texts that the codes stand for, such as ``train.py:119``. A step may be
+    -1. The texts come from the trace, and are not escaped."""
+    index = line_index(study)
+    return pick(index.line, steps), index.sources.names
