@@ -21,7 +21,7 @@ def tables():
             yield f"| `{field.name}` | {kind} | {field.metadata[b'doc'].decode()} |"
         yield ""
     yield from ("### Codes", "", "| Enum | Values |", "|---|---|")
-    for enum in (schema.OpKind, schema.Memory, schema.CallKind, schema.StreamKind):
+    for enum in (schema.OpKind, schema.Memory, schema.CallKind, schema.StreamKind, schema.SampleKind):
         yield f"| `{enum.__name__}` | {', '.join(f'{member.value} `{member.name}`' for member in enum)} |"
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.ranges import innermost_range
-from traceoverlap.analysis.result import Instance
+from traceoverlap.analysis.result import Instance, SourceLine
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
 from traceoverlap.schema import NOUNS, OpKind
@@ -65,6 +66,11 @@ def range_name(study: Study, step: int) -> str | None:
     return _name(trace.ranges, row) if row >= 0 else None
 
 
+def source_line(study: Study, step: int) -> SourceLine | None:
+    index = line_index(study)
+    return index.sources.get(int(index.line[step]))
+
+
 def waited_for(study: Study, step: int) -> int:
     """The operation that ended last while this step's call or operation was waiting, or -1."""
     seen = study.seen
@@ -93,6 +99,7 @@ def instance(study: Study, step: int, duration_ns: int, blocker: int | None = No
         stream=stream_id(study, step),
         nvtx=range_name(study, step),
         waited_for=op_in_stream(study, blocker) if blocker >= 0 else None,
+        line=source_line(study, step),
     )
 
 

@@ -12,6 +12,8 @@ from traceoverlap.analysis.certainty import confidence, forecast
 from traceoverlap.analysis.findings import public_fix, write_finding
 from traceoverlap.analysis.glance import Glance, Run, binned
 from traceoverlap.analysis.idle.books import Books, Remaining, keep_books, remaining_idle
+from traceoverlap.analysis.lines import line_index
+from traceoverlap.analysis.lines.totals import line_totals
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.outcome import replay_with
@@ -169,6 +171,8 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         counters=tuple(Quality(one.id, one.count, one.meaning) for one in study.trace.counters),
         warnings=_warnings(study, findings),
         idle=tuple(row for one in books.values() for row in one.rows),
+        lines=line_totals(study, findings, clues.idle.line, clues.idle.pieces.length),
+        lines_from=line_index(study).basis,
         **study.step_fields,
     )
     glance = glance if worth_fixing else glance._replace(runs=glance.runs[:1])

@@ -6,6 +6,7 @@ from traceoverlap.analysis.advice import advise
 from traceoverlap.analysis.cause import Cause, Suspects
 from traceoverlap.analysis.certainty import assumptions, forecast
 from traceoverlap.analysis.describe import call_counts, instance
+from traceoverlap.analysis.lines.totals import split_by_line
 from traceoverlap.analysis.ranges import range_places
 from traceoverlap.analysis.result import Evidence, Finding, Share
 from traceoverlap.analysis.study import Study
@@ -75,4 +76,5 @@ def write_finding(study: Study, cause: Cause, fix: Fix, lost_ns: int, predicted_
         by_range=_by_range(study, suspects.steps, weight, lost_ns),
         confidence=trust.level,
         by_stack=_by_stack(study, suspects.steps, weight, lost_ns),
+        by_line=split_by_line(study, suspects.steps, weight, lost_ns),
     )

@@ -13,7 +13,8 @@ _AT_LEAST = 3
 _MOST_FAMILIES = 12
 _COUNTER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
 _OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
-_OPERATOR = re.compile(r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward\w*(,|$)")
+_OPERATOR = re.compile(r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward(\d+$|\d*, (seq|op_id) = )")
+_COPYING = re.compile(r"aten::(_to_copy|copy_|_local_scalar_dense|nonzero)(,|$)")
 
 
 def family_name(label: str) -> str:
@@ -95,6 +96,12 @@ def range_edges(trace: Trace) -> Array:
     return np.concatenate([column(trace.ranges, "start_ns"), column(trace.ranges, "end_ns")])
 
 
+def _labelled(trace: Trace, pattern: re.Pattern[str]) -> Array:
+    """The rows of the ranges whose label begins with a pattern."""
+    matches = np.array([bool(pattern.match(label)) for label in labels(trace.ranges)], np.bool_)
+    return np.flatnonzero(matches[column(trace.ranges, "name")]).astype(np.int32)
+
+
 def _outermost(trace: Trace, rows: Array) -> Array:
     """Which of some ranges lie in no other of them."""
     start, end, thread = (column(trace.ranges, name)[rows] for name in ("start_ns", "end_ns", "thread"))
@@ -113,17 +120,14 @@ def _family_codes(trace: Trace, row: Array, names: dict[str, int]) -> Array:
 
 def operator_places(trace: Trace, instant: Array, thread: Array, origin_ns: int = 0) -> tuple[Array, list[str]]:
     """The PyTorch operator that threads were in at some instants after an origin, as codes or -1, and their names.
-    A name is the operator that the program called, and the one that it led to: ``aten::to > aten::_to_copy``."""
-    named = np.array([bool(_OPERATOR.match(label)) and is_library_range(label) for label in labels(trace.ranges)], bool)
-    rows = np.flatnonzero(named[column(trace.ranges, "name")]).astype(np.int32)
-    if not len(rows):
+    A name is the operator that the program called, and any in it that copies: ``aten::to > aten::_to_copy``."""
+    operators = _labelled(trace, _OPERATOR)
+    if not len(operators):
         return np.full(len(instant), -1, np.int32), []
     families, levels = dict[str, int](), []
-    for _ in range(2):
-        outer = _outermost(trace, rows)
-        around = innermost_range(trace, instant + origin_ns, thread, rows[outer], borrow=False)
+    for rows in (operators, _labelled(trace, _COPYING)):
+        around = innermost_range(trace, instant + origin_ns, thread, rows[_outermost(trace, rows)], borrow=False)
         levels.append(_family_codes(trace, around, families))
-        rows = rows[~outer]
     inside, texts = levels[0] >= 0, list(families)
     pairs, number = np.unique(np.stack(levels, axis=1)[inside], axis=0, return_inverse=True)
     code = np.full(len(instant), -1, np.int32)

@@ -116,6 +116,7 @@ class Instance:
     stream: int | None
     nvtx: str | None
     waited_for: str | None
+    line: SourceLine | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,25 @@ class Share:
 
 
 @dataclass(frozen=True)
+class LineShare:
+    """The part of a finding that arises at one of the user's lines."""
+
+    line: SourceLine
+    count: int  # of calls
+    lost_ns: int
+
+
+@dataclass(frozen=True)
+class LineTotal:
+    """What one line costs. The two times overlap, so they are not to be added."""
+
+    line: SourceLine
+    lost_ns: int  # its part of all findings
+    idle_ns: int  # how long the GPU with the most kernel time idled while the host was at this line
+    causes: tuple[str, ...]  # of the lost time, the largest first
+
+
+@dataclass(frozen=True)
 class Finding:
     cause: str
     family: str
@@ -152,6 +172,7 @@ class Finding:
     by_range: tuple[Share, ...]
     by_stack: tuple[Share, ...]
     confidence: str = "high"  # in that prediction
+    by_line: tuple[LineShare, ...] = ()  # the largest first; what they leave of the lost time has no known line
 
 
 @dataclass(frozen=True)
@@ -187,6 +208,7 @@ class Idle:
     count: int
     nvtx: str | None = None
     cause: str | None = None  # the finding's
+    line: SourceLine | None = None  # where the host was; for a finding, its main line
 
 
 @dataclass(frozen=True)
@@ -283,6 +305,8 @@ class Result(Stepwise):
     possible_confidence: str = "high"  # in the possible time; `confidence` is in the model of the recorded run
     possible_confidence_reasons: tuple[str, ...] = ()
     idle: tuple[Idle, ...] = ()
+    lines: tuple[LineTotal, ...] = ()  # the costliest first
+    lines_from: str | None = None  # backtraces, samples, native-stacks or operators; null if the trace has none
     phases: tuple[Phase, ...] = ()  # empty without a steady part
     steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
 
@@ -346,6 +370,7 @@ class Link:
     rule: str
     because: str
     inferred: str | None = None  # if the tie rests on timing and not on a rule of CUDA: the inference, in a sentence
+    line: SourceLine | None = None  # of most of its calls; for the host's own work, where most of that was
 
 
 @dataclass(frozen=True)
@@ -362,3 +387,4 @@ class Explanation(Document):
     nvtx: str | None
     chain: tuple[Link, ...]
     complete: bool  # the chain reaches the start of the window
+    line: SourceLine | None = None  # of the operation's call

@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.describe import call_name, op_in_stream, op_label, range_name, stream_id
+from traceoverlap.analysis.describe import call_name, op_in_stream, op_label, range_name, source_line, stream_id
+from traceoverlap.analysis.lines import line_index
+from traceoverlap.analysis.lines.stretches import line_of_pauses, main_line
 from traceoverlap.analysis.result import Explanation, Link
 from traceoverlap.analysis.study import Study
 from traceoverlap.errors import TraceOverlapError
@@ -80,7 +82,7 @@ def _inference(study: Study, step: int, link: int) -> str | None:
 
 def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], bool]:
     """Rows that only follow each other, kernels in a stream or calls in a thread, make one link."""
-    program, origin = study.seen.program, study.trace.start_ns
+    program, origin, index = study.seen.program, study.trace.start_ns, line_index(study)
     step, on_gpu = path.step, path.on_gpu
     kernel = on_gpu & (program.lane[step] == SM)
     plain = ((path.link[:-1] == STREAM_ORDER) & kernel[:-1] & kernel[1:]) | (path.link[:-1] == HOST_ORDER)
@@ -90,6 +92,8 @@ def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], boo
     lasts, ends, links = np.append(firsts[1:], len(step)) - 1, np.append(end_ns, path.begin), []
     for first, last in zip(firsts[:_MOST_LINKS], lasts, strict=False):
         one, count, rule = int(step[first]), int(last - first + 1), LINKS[path.link[last]]
+        steps = step[first : last + 1][::-1]
+        line = index.sources.get(main_line(index.line[steps], None))
         if on_gpu[first]:
             what = op_in_stream(study, one) if count == 1 else f"{count:,} kernels in stream {stream_id(study, one)}"
             begin = study.seen.timing.start[step[last]]
@@ -97,12 +101,13 @@ def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], boo
             what = f"the host, in {call_name(study, one)}" + (
                 f" and {counted(count - 1, 'call')} before it" if count > 1 else ""
             )
-            if 2 * program.gap[step[first : last + 1]].sum() > ends[first] - path.begin[last]:
+            if 2 * program.gap[steps].sum() > ends[first] - path.begin[last]:
                 what = what.replace("the host, in", "the host's own work, up to")
+                line = line_of_pauses(study, steps)
             begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
         span = origin + int(begin), origin + int(ends[first])
         inferred = _inference(study, int(step[last]), int(path.link[last]))
-        links.append(Link(what, op_label(study, one), count, *span, rule, BECAUSE[rule], inferred))
+        links.append(Link(what, op_label(study, one), count, *span, rule, BECAUSE[rule], inferred, line))
     return tuple(links), len(firsts) <= _MOST_LINKS and path.link[-1] == START
 
 
@@ -122,6 +127,7 @@ def explain_op(study: Study, wanted: str) -> Explanation:
         nvtx=range_name(study, step),
         chain=chain,
         complete=bool(complete),
+        line=source_line(study, step),
     )
 
 

@@ -91,6 +91,16 @@ IDLE = documented_schema(
     count=(pa.int64(), "how many pieces it is made of"),
     nvtx=(pa.string(), "the range alone"),
 )
+LINES = documented_schema(
+    line=(pa.string(), "such as train.py:119; a C++ function or a PyTorch operator where the trace has no lines"),
+    text=(pa.string(), "the line's text, if the file is at hand"),
+    lost_ns=(pa.int64(), "its part of all findings; rows are sorted by the larger of the two times"),
+    idle_ns=(pa.int64(), "how long the GPU with the most kernel time idled while the host was at this line"),
+    causes=(pa.list_(pa.string()), "the causes of the lost time, the largest first"),
+    file=(pa.string(), "the file alone"),
+    number=(pa.int64(), "the line's number alone"),
+    function=(pa.string(), "the function that the line is in"),
+)
 
 
 def _from_rows(schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
@@ -120,6 +130,10 @@ def plan_table(result: Result) -> pa.Table:
 
 def idle_table(result: Result) -> pa.Table:
     return _from_rows(IDLE, map(vars, result.idle))
+
+
+def lines_table(result: Result) -> pa.Table:
+    return _from_rows(LINES, ({**vars(row), **vars(row.line), "line": row.line.name} for row in result.lines))
 
 
 def steps_table(result: Result) -> pa.Table:

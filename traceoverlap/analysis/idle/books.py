@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.attribution import apportion
-from traceoverlap.analysis.idle.pieces import BEFORE_CALL, IN_CALL, STAGES, Pieces, idle_pieces
+from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, STAGES, Pieces, idle_pieces
 from traceoverlap.analysis.idle.reasons import Reason, reasons
+from traceoverlap.analysis.lines import line_index
+from traceoverlap.analysis.lines.stretches import Stretches, line_changes, lines_of_stretches
 from traceoverlap.analysis.outcome import Outcome, Placed
 from traceoverlap.analysis.overlap import Spans
 from traceoverlap.analysis.ranges import range_edges, range_places
-from traceoverlap.analysis.result import Finding, Idle
+from traceoverlap.analysis.result import Finding, Idle, SourceLine
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.intervals import Intervals
@@ -22,7 +24,9 @@ from traceoverlap.units import printable
 
 _MOST_PLACES = 5  # per reason
 _LONGEST_NAME = 80
+_LONGEST_TEXT = 50
 _HAS_A_SPOT = (Reason.INPUT, Reason.HOST_WORK, Reason.READ_BACK, Reason.OTHER_GPU, Reason.UNEXPLAINED)
+_HAS_A_LINE = (Reason.INPUT, Reason.HOST_WORK, Reason.READ_BACK)
 _WITHOUT_SPOT = {
     Reason.LAUNCH_GAPS: "between launches",
     Reason.SET_UP: "before the work",
@@ -45,6 +49,7 @@ class Books:
     rows: tuple[Idle, ...]
     pieces: Pieces
     reason: Array
+    line: Array  # where the host was, as a code of the study's line index, or -1
 
     def of(self, reason: Reason) -> list[Idle]:
         return [row for row in self.rows if row.reason == reason.id]
@@ -78,6 +83,21 @@ def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
     return pieces.split(np.unique(np.concatenate(edges)) - origin)
 
 
+def _stretches(pieces: Pieces) -> Stretches:
+    """Once an operation has been issued, the GPU no longer waits for the host, wherever that is."""
+    step = np.where(pieces.stage == AFTER_CALL, -1, pieces.step)
+    return Stretches(pieces.start, pieces.end, step, pieces.stage == IN_CALL)
+
+
+def _cut_by_line(study: Study, pieces: Pieces, reason: Array) -> tuple[Pieces, Array, Array]:
+    """The pieces cut so that each has one line, with the reason and the line of each."""
+    if line_index(study).basis is None:
+        return pieces, reason, np.full(len(reason), -1, np.int8)
+    cut = pieces.split(line_changes(study, _stretches(pieces)))
+    reason = reason[np.searchsorted(pieces.start, cut.start, "right") - 1]
+    return cut, reason, lines_of_stretches(study, _stretches(cut))
+
+
 def _removable(pieces: Pieces, remaining: Remaining) -> Array:
     """Per piece, how much of it the possible run does not have at the same step."""
     key = _keys(pieces.step, pieces.stage)
@@ -106,36 +126,44 @@ def _spot(reason: Reason, stage: int, earlier: str | None, own: str | None) -> s
     return "after its last operation" if reason == Reason.OTHER_GPU else "at no recorded call"
 
 
-def _place(nvtx: str | None, spot: str) -> str:
+def _place(nvtx: str | None, line: SourceLine | None, spot: str) -> str:
+    """A line says more than the calls around it."""
+    if line and line.name != nvtx:
+        spot = f"at {line.name}" + (f" ({printable(line.text, _LONGEST_TEXT)})" if line.text else "")
     return f"in '{printable(nvtx, _LONGEST_NAME)}', {spot}" if nvtx else spot
 
 
-def _group(study: Study, device: int, pieces: Pieces, reason: Array) -> tuple[list[Idle], Array]:
+def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array) -> tuple[list[Idle], Array]:
     """A row for each reason and place, and the row of each piece."""
-    trace = study.trace
+    trace, index = study.trace, line_index(study)
     thread = pick(study.seen.program.thread, pieces.step, trace.threads.num_rows)
     nvtx, range_names = range_places(trace, pieces.start + trace.start_ns, thread)
     nvtx[(reason == Reason.SET_UP) | (reason == Reason.TEAR_DOWN)] = -1
     earlier, own = _neighbouring_calls(study, pieces, reason)
+    # Launch gaps are spread over the whole step, and an operator is named by the range already.
+    line = np.where(np.isin(reason, _HAS_A_LINE) & (index.basis != "operators"), line, -1)
+    earlier[line >= 0] = own[line >= 0] = -1
     stage = np.where(own >= 0, pieces.stage, BEFORE_CALL)
     names: list[str | None] = [*(printable(name, _LONGEST_NAME) for name in labels(trace.calls)), None]
-    shape = len(Reason), STAGES, len(range_names) + 1, len(names), len(names)
-    key = np.ravel_multi_index((reason, stage, nvtx, earlier, own), shape, mode="wrap")
+    shape = len(Reason), STAGES, len(range_names) + 1, len(names), len(names), len(index.sources.names) + 1
+    key = np.ravel_multi_index((reason, stage, nvtx, earlier, own, line), shape, mode="wrap")
     _, first, row = np.unique(key, return_index=True, return_inverse=True)
     totals, counts = np.bincount(row, pieces.length).astype(np.int64), np.bincount(row)
     rows = []
     for one, idle_ns, count in zip(first, totals.tolist(), counts.tolist(), strict=True):
         why, name = Reason(reason[one]), range_names[nvtx[one]] if nvtx[one] >= 0 else None
-        place = _place(name, _spot(why, stage[one], names[earlier[one]], names[own[one]]))
-        rows.append(Idle(device, why.id, place, idle_ns, count, name))
+        source = index.sources.get(int(line[one]))
+        place = _place(name, source, _spot(why, stage[one], names[earlier[one]], names[own[one]]))
+        rows.append(Idle(device, why.id, place, idle_ns, count, name, line=source))
     return rows, row
 
 
 def _finding_row(device: int, finding: Finding, idle_ns: int) -> Idle:
     nvtx = finding.by_range[0].name if finding.by_range else None
     call = next((name for name in finding.evidence[0].calls if name != "unrecorded"), "an unrecorded call")
-    place = _place(nvtx, f"around {printable(call, _LONGEST_NAME)}")
-    return Idle(device, "finding", place, idle_ns, finding.evidence[0].count, nvtx, finding.cause)
+    line = finding.by_line[0].line if finding.by_line else None
+    place = _place(nvtx, line, f"around {printable(call, _LONGEST_NAME)}")
+    return Idle(device, "finding", place, idle_ns, finding.evidence[0].count, nvtx, finding.cause, line)
 
 
 def _largest_places(rows: list[Idle]) -> tuple[Idle, ...]:
@@ -154,10 +182,10 @@ def _largest_places(rows: list[Idle]) -> tuple[Idle, ...]:
 def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, findings: Sequence[Finding]) -> Books:
     """`spans` are the recorded operations."""
     pieces = _recorded_pieces(study, spans, device)
-    reason = reasons(study, pieces)
+    pieces, reason, line = _cut_by_line(study, pieces, reasons(study, pieces))
     if not len(reason):
-        return Books(device, (), pieces, reason)
-    rows, row_of_piece = _group(study, device, pieces, reason)
+        return Books(device, (), pieces, reason, line)
+    rows, row_of_piece = _group(study, device, pieces, reason, line)
     if findings:
         removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * (reason != Reason.UNEXPLAINED)))
         gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
@@ -167,4 +195,4 @@ def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, fi
             rows = [replace(row, idle_ns=row.idle_ns - ns) for row, ns in zip(rows, taken, strict=True)]
             shares = apportion({finding.cause: finding.lost_ns for finding in findings}, sum(taken))
             rows += [_finding_row(device, finding, shares[finding.cause]) for finding in findings]
-    return Books(device, _largest_places(rows), pieces, reason)
+    return Books(device, _largest_places(rows), pieces, reason, line)

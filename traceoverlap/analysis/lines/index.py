@@ -27,7 +27,7 @@ class LineIndex:
     sources: Sources
     line: Array
     share: Array  # for adding up: where several lines make the calls of one place, each gets its share of them
-    place: Array  # steps of one thread with the same number are repetitions of each other
+    place: Array  # steps of one thread with the same number are repetitions of each other; 0 is no place
     samples: Mapping[int, Samples] = field(default_factory=dict)  # by thread
 
 
@@ -58,7 +58,8 @@ def _pooled(study: Study, basis: str, of_calls: Array, samples: Mapping[int, Sam
             first, count = sampled.within(enter, leave)
             middle = pick(sampled.line, np.where(count > 0, first + count // 2, -1), UNKNOWN)
             mine = np.where(mine == UNKNOWN, middle, mine)
-        line[steps], share[steps], place[steps] = pool(token[steps], enter, leave, mine, sampled)
+        pooled = pool(token[steps], enter, leave, mine, sampled)
+        line[steps], share[steps], place[steps] = pooled.line, pooled.share, pooled.place + 1
     return LineIndex(basis, trace_sources(study.trace), np.maximum(line, -1), np.maximum(share, -1), place, samples)
 
 

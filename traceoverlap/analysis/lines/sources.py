@@ -68,14 +68,21 @@ class Sources:
         self._rows, self._recorded_at_ns = rows, recorded_at_ns
         self._short = _short_names({file for file, _, _ in rows if file})
         self._files: dict[str, tuple[list[str], int]] = {}
+        self._described: dict[int, SourceLine] = {}
         self.names = [
             f"{self._short[file]}:{number}" if file and number else function or self._short.get(file, "")
             for file, number, function in rows
         ]
 
-    def describe(self, code: int) -> SourceLine | None:
-        if code < 0:
-            return None
+    def get(self, code: int) -> SourceLine | None:
+        return self[code] if code >= 0 else None
+
+    def __getitem__(self, code: int) -> SourceLine:
+        if code not in self._described:
+            self._described[code] = self._describe(code)
+        return self._described[code]
+
+    def _describe(self, code: int) -> SourceLine:
         file, number, function = self._rows[code]
         if not file or not number:
             return SourceLine(printable(self.names[code], _LONGEST_TEXT))

@@ -7,6 +7,8 @@ import numpy as np
 from traceoverlap.analysis.describe import call_name, instance
 from traceoverlap.analysis.idle.books import Books
 from traceoverlap.analysis.idle.reasons import Reason
+from traceoverlap.analysis.lines import line_index
+from traceoverlap.analysis.lines.stretches import main_line
 from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
 from traceoverlap.replay.catalogue import Fix
@@ -48,6 +50,8 @@ class Clues:
         totals = np.bincount(pieces.step[mine], pieces.length[mine])
         step = int(totals.argmax())
         found = instance(study, step, int(totals[step]), -1)
-        start_ns = study.trace.start_ns + int(pieces.start[mine[pieces.step[mine] == step]].min())
+        its_own = mine[pieces.step[mine] == step]
+        start_ns = study.trace.start_ns + int(pieces.start[its_own].min())
+        line = line_index(study).sources.get(main_line(self.idle.line[its_own], pieces.length[its_own]))
         what = call_name(study, step) if start_ns >= found.start_ns else f"the pause before {call_name(study, step)}"
-        return replace(found, call=what, start_ns=min(start_ns, found.start_ns))
+        return replace(found, call=what, start_ns=min(start_ns, found.start_ns), line=line)

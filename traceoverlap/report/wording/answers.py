@@ -3,10 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.result import Explanation, Prediction, Result, Sweep
+from traceoverlap.analysis.result import Explanation, Link, Prediction, Result, Sweep
 from traceoverlap.analysis.verdict import LIMITS, steps_of
 from traceoverlap.report.document import Block, Line, Report, Table
 from traceoverlap.report.wording.figures import each, per_step_range, replay_line
+from traceoverlap.report.wording.lines import quoted
 from traceoverlap.trace import column, labels
 from traceoverlap.units import counted, format_bytes, format_instant, format_range, format_time, printable
 
@@ -94,6 +95,10 @@ def _sweep(answer: Sweep) -> Report:
     return Report(headline, "plain", lines, [table, *_footer(answer)])
 
 
+def _located(link: Link) -> str:
+    return f"{link.what} ({'mostly ' * (link.count > 1)}at {link.line.name})" if link.line else link.what
+
+
 def _explanation(answer: Explanation) -> Report:
     where = f", in range '{answer.nvtx}'" if answer.nvtx else ""
     headline = f"Op {answer.op}, {answer.what}, started {format_time(answer.waited_ns)} after its call{where}."
@@ -103,18 +108,21 @@ def _explanation(answer: Explanation) -> Report:
             format_instant(link.start_ns),
             format_time(link.end_ns - link.start_ns),
             link.op or "",
-            link.what,
+            _located(link),
             link.because + " (inferred)" * bool(link.inferred),
         ]
         for link in answer.chain
     ]
     body: list[Block] = [Table(["at", ">took", "op", "what, going back in time", "why it did not start earlier"], rows)]
+    others = dict.fromkeys(link.line for link in answer.chain if link.line != answer.line)
+    body += [Line("Line", quoted(line)) for line in others if line and line.text]
     body += [
         Line("Inferred", sentence) for sentence in dict.fromkeys(link.inferred for link in answer.chain) if sentence
     ]
     if not answer.complete:
         body.append(Line("", "The chain goes on: ask about the last operation that it names."))
-    return Report(headline, "plain", [unexplained] if answer.unexplained_ns else [], body)
+    summary = [Line("Issued at", quoted(answer.line))] if answer.line else []
+    return Report(headline, "plain", summary + [unexplained] * bool(answer.unexplained_ns), body)
 
 
 def answer_report(answer: Answer) -> Report:

@@ -9,6 +9,7 @@ from traceoverlap.analysis.verdict import is_sound, leading_note
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.figures import amount, each, per_step_range, replay_line
+from traceoverlap.report.wording.lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.units import counted, format_instant, format_time
 
 _IN_FULL = 2  # findings after these get their advice, but not their evidence
@@ -50,7 +51,8 @@ def _gpus(result: Result) -> Iterator[Line]:
 def locate(worst: Instance) -> str:
     """Where to look in a timeline."""
     places = {"thread": worst.thread, "stream": worst.stream, "range": worst.nvtx and f"'{worst.nvtx}'", "op": worst.op}
-    where = ", ".join(f"{name} {value}" for name, value in places.items() if value is not None)
+    named = [f"{name} {value}" for name, value in places.items() if value is not None]
+    where = ", ".join([worst.line.name, *named] if worst.line and worst.line.file else named)
     waited = f"; it waited for {worst.waited_for}" if worst.waited_for else ""
     return f"{worst.call}, {format_time(worst.duration_ns)} at {format_instant(worst.start_ns)} ({where}){waited}"
 
@@ -58,7 +60,7 @@ def locate(worst: Instance) -> str:
 def _finding(rank: int, finding: Finding, result: Result) -> Section:
     advised = result.worth_fixing
     in_full = advised and rank <= _IN_FULL and finding.lost_ns >= result.findings[0].lost_ns / 10
-    blocks: list[Line | Code] = []
+    blocks: list[Line | Code] = [*finding_lines(finding, result)]
     for evidence in finding.evidence:
         blocks.append(Line("Seen", evidence.text, minor=not in_full))
         if evidence.worst:
@@ -68,7 +70,9 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
         blocks.append(Code(finding.snippet, minor=not advised))
     for number, assumption in enumerate(finding.assumptions):
         blocks.append(Line("Assumes", assumption, minor=not advised or number > 0))
-    for label, shares in (("In range", finding.by_range), ("From", finding.by_stack)):
+    shown = {share.line.name for share in finding.by_line}
+    ranges = tuple(share for share in finding.by_range if share.name not in shown)
+    for label, shares in (("In range", ranges), ("From", finding.by_stack)):
         for share in shares[:_MOST_SHARES]:
             text = f"{share.name}: {each(result, share.lost_ns)} in {counted(share.count, 'call')}"
             blocks.append(Line(label, text, minor=True))
@@ -180,6 +184,11 @@ def diagnosis_report(whole: Result) -> Report:
     others = [note for note in result.notes if note is not first and note not in risks]
     body: list[Block] = [*(_note(first) if first else ())]
     body += [_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1)]
-    body += [*_idle(result), *(line for note in others for line in _note(note))]
-    body += [*(_outside(whole, result) if whole.steady else ()), *_trust(result), *details(whole)]
+    body += [*_idle(result), *line_blocks(result), *(line for note in others for line in _note(note))]
+    body += [
+        *(_outside(whole, result) if whole.steady else ()),
+        *line_remarks(result),
+        *_trust(result),
+        *details(whole),
+    ]
     return Report(result.verdict, "unsure" if risks else _tone(result), summary, body, _plan(result))

@@ -1,0 +1,94 @@
+"""Where the host was during stretches of time, such as the pieces of a GPU's idle time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.analysis.lines.index import line_index
+from traceoverlap.analysis.lines.pooling import UNKNOWN, dealt_out
+from traceoverlap.analysis.lines.threads import Samples
+from traceoverlap.analysis.ranges import operator_places
+from traceoverlap.analysis.result import SourceLine
+from traceoverlap.analysis.study import Study
+from traceoverlap.graph.neighbours import pick, previous
+from traceoverlap.trace import Array
+
+
+class Stretches(NamedTuple):
+    """They do not overlap, and stand in the order of time. Each lies in the call of its step, or leads up to it."""
+
+    start: Array
+    end: Array
+    step: Array  # or -1
+    in_call: Array
+
+
+class _Held(NamedTuple):
+    """The samples that lie in stretches, in the order of time."""
+
+    stretch: Array
+    time: Array
+    line: Array
+
+
+def _held(stretches: Stretches, rows: Array, samples: Samples) -> _Held:
+    stretch = pick(rows, np.searchsorted(stretches.start[rows], samples.time, "right") - 1)
+    inside = (stretch >= 0) & (samples.time < pick(stretches.end, stretch))
+    return _Held(stretch[inside], samples.time[inside], samples.line[inside])
+
+
+def _pauses(study: Study, stretches: Stretches) -> list[tuple[Array, Samples]]:
+    """For each sampled thread, the stretches between its calls, and its samples."""
+    thread = np.where(stretches.in_call, -1, pick(study.seen.program.thread, stretches.step))
+    return [(np.flatnonzero(thread == one), samples) for one, samples in line_index(study).samples.items()]
+
+
+def line_changes(study: Study, stretches: Stretches) -> Array:
+    """The sorted instants at which the host moves on to another line within a stretch: halfway between two samples."""
+    found = [np.zeros(0, np.int64)]
+    for rows, samples in _pauses(study, stretches):
+        stretch, time, line = _held(stretches, rows, samples)
+        moves_on = (stretch[1:] == stretch[:-1]) & (line[1:] != line[:-1])
+        found.append((time[1:] - np.diff(time) // 2)[moves_on])
+    return np.unique(np.concatenate(found))
+
+
+def lines_of_stretches(study: Study, stretches: Stretches) -> Array:
+    """A line, or -1, for each stretch; they must have been cut at `line_changes`. A pause that holds no sample gets its
+    line from those at the same place that do, or else from the calls on both sides of it, if they have the same."""
+    index, thread = line_index(study), study.seen.program.thread
+    if index.basis is None:
+        return np.full(len(stretches.step), -1, np.int32)
+    own = pick(index.share, stretches.step)
+    enclosed = own == pick(index.share, pick(previous(thread), stretches.step))
+    line = np.where(stretches.in_call | enclosed, own, -1)
+    if index.basis == "operators":
+        code, names = operator_places(study.trace, stretches.start, pick(thread, stretches.step), study.trace.start_ns)
+        known = {name: number for number, name in enumerate(index.sources.names)}
+        return pick(np.array([known.get(name, -1) for name in names], np.int32), code)
+    if index.basis == "backtraces" and not index.samples:  # a loop can leave a line and come back between two calls
+        return np.where(stretches.in_call, own, -1)
+    for rows, samples in _pauses(study, stretches):
+        held, empty = _held(stretches, rows, samples), np.ones(len(line), np.bool_)
+        empty[held.stretch] = False
+        rows = rows[empty[rows]]
+        dealt = dealt_out(index.place[stretches.step[rows]], index.place[stretches.step[held.stretch]], held.line)
+        line[rows] = np.where(dealt == UNKNOWN, line[rows], dealt)
+        line[held.stretch] = held.line
+    return line
+
+
+def main_line(line: Array, length: Array | None) -> int:
+    """The line with over half of the time, or -1."""
+    totals = np.bincount(line + 1, length, 1)
+    return int(totals.argmax()) - 1 if 2 * totals.max() > totals.sum() else -1
+
+
+def line_of_pauses(study: Study, steps: Array) -> SourceLine | None:
+    """Where the host spent most of the time before the calls of some steps, which are in the order of time."""
+    index, enter = line_index(study), study.seen.timing.enter[steps]
+    pauses = Stretches(enter - study.seen.program.gap[steps], enter, steps, np.zeros(len(steps), np.bool_))
+    sampled = [_held(pauses, rows, samples).line for rows, samples in _pauses(study, pauses)]
+    if any(len(lines) for lines in sampled):
+        return index.sources.get(main_line(np.concatenate(sampled), None))
+    return index.sources.get(main_line(lines_of_stretches(study, pauses), pauses.end - pauses.start))
