@@ -16,7 +16,7 @@ from traceoverlap.api import Options
 from traceoverlap.cli import main
 
 MS = 1_000_000
-TABLES = ("findings", "plan", "operations", "critical_path", "steps")
+TABLES = ("findings", "plan", "operations", "critical_path", "steps", "idle")
 
 
 @pytest.fixture(scope="module")

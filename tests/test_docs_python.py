@@ -8,6 +8,7 @@ import pytest
 
 import traceoverlap
 from traceoverlap import magic
+from traceoverlap.api import Options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
 
@@ -24,6 +25,11 @@ def test_every_member_of_an_analysis_is_described(analysis):
     members = {name for name in dir(analysis) if not name.startswith("_")} - {one.name for one in fields(analysis)}
     assert [name for name in members if not re.search(rf"`{name}[`(]", PAGE)] == []
     assert all(getattr(traceoverlap.Analysis, name).__doc__ for name in members)
+
+
+def test_every_keyword_is_described():
+    described = re.findall(r"`(\w+)`", PAGE.partition("| Argument |")[2].partition("\n\n")[0])
+    assert Options.__optional_keys__ <= set(described)
 
 
 def test_every_column_is_described_in_the_words_of_its_schema(analysis):

@@ -87,6 +87,17 @@ def test_a_terminal_gets_the_text_report_and_no_figure(shell, analysis):
     assert shown(shell, analysis) == [{"text/plain": str(analysis)}]
 
 
+@pytest.mark.parametrize(
+    "mistake", ["analyze('missing\\x1b.sqlite')", "analyze(sample, nvtx='step')", "analyze(sample).whatif('faster')"]
+)
+def test_a_mistake_shows_as_one_message(shell, mistake):
+    shell.user_ns.update(analyze=traceoverlap.analyze, sample=SAMPLE)
+    with capture_output() as captured:
+        assert not shell.run_cell(mistake).success
+    (line,) = (captured.stdout + captured.stderr).splitlines()
+    assert line.startswith("TraceOverlapError: ") and "\x1b" not in line
+
+
 def test_answers_show_the_terminals_headline_and_their_details(shell, analysis):
     prediction, sweep, explanation = analysis.whatif("pin"), analysis.sweep("pin"), analysis.why("last")
     for answer, details, pictures in (

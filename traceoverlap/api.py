@@ -11,8 +11,18 @@ from traceoverlap.analysis.predict import predict, sweep_chunks
 from traceoverlap.analysis.steady.phases import diagnose_run
 from traceoverlap.analysis.study import Study, check_options, steady_part, study_trace
 from traceoverlap.analysis.why import explain_op
+from traceoverlap.arguments import (
+    check_kinds,
+    is_relative,
+    keywords_in_errors,
+    read_fixes,
+    read_instant,
+    read_op,
+    read_path,
+)
 from traceoverlap.nsys.read import read_trace
 from traceoverlap.replay.calibrate import Overrides
+from traceoverlap.report.wording.fixes import lists_the_fixes
 from traceoverlap.results import (
     Analysis,
     Explanation,
@@ -21,10 +31,8 @@ from traceoverlap.results import (
     as_analysis,
     as_prediction,
     as_sweep,
-    read_fixes,
 )
 from traceoverlap.trace import Selection, Trace
-from traceoverlap.units import parse_time
 
 __all__ = ["Analysis", "Options", "analyze", "read", "sweep", "whatif", "why"]
 
@@ -47,11 +55,31 @@ class Options(TypedDict, total=False):
 
 def check_before_work(options: Options) -> None:
     """Refuse a wrong option at once, for callers that do slow or repeated work before they analyse."""
+    check_kinds(options)
     check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
-    for time in filter(None, (options.get("start"), options.get("end"))):
-        parse_time(time)
+    for time in (options.get("start"), options.get("end")):
+        read_instant(time, 0)
 
 
+def check_keywords(function: str, options: Options) -> None:
+    """For a function that takes `Options` as ``**options``: refuse a misspelt one as Python would."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"{function}() got an unexpected keyword argument '{min(unknown)}'")
+
+
+def _selection(path: _Path, options: Options) -> Selection:
+    """A time with a plus counts from where the window starts without `start` and `end`, which takes a reading."""
+    check_before_work(options)
+    nvtx, device, start, end = options["nvtx"], options["device"], options["start"], options["end"]
+    origin_ns = 0
+    if is_relative(start) or is_relative(end):
+        origin_ns = read(
+            path, nvtx=nvtx, device=device, steady=options["steady"], progress=options["progress"]
+        ).start_ns
+    return Selection(nvtx, read_instant(start, origin_ns), read_instant(end, origin_ns), device)
+
+
+@keywords_in_errors()
 def read(
     path: _Path,
     *,
@@ -63,8 +91,10 @@ def read(
     progress: Callable[[str], None] | None = None,
 ) -> Trace:
     """Read a window of a trace into Arrow tables, without analysing it. The arguments are those of `analyze`."""
-    start_ns, end_ns = (None if time is None else parse_time(time) for time in (start, end))
-    trace = read_trace(path, Selection(nvtx, start_ns, end_ns, device), progress=progress)
+    selection = _selection(
+        path, Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
+    )
+    trace = read_trace(read_path(path), selection, progress=progress)
     return steady_part(trace) if steady else trace
 
 
@@ -80,14 +110,15 @@ def _study(
     duplex: float | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Study:
-    overrides = Overrides(pinned_rate, duplex)
-    check_options(framework, overrides)
-    trace = read(path, nvtx=nvtx, start=start, end=end, device=device, progress=progress)
+    window = Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
+    selection = _selection(path, {**window, "framework": framework, "pinned_rate": pinned_rate, "duplex": duplex})
+    trace = read_trace(read_path(path), selection, progress=progress)
     if progress:
         progress("Building the dependency graph")
-    return study_trace(trace, framework, overrides, steady)
+    return study_trace(trace, framework, Overrides(pinned_rate, duplex), steady)
 
 
+@keywords_in_errors()
 def analyze(
     path: _Path,
     *,
@@ -108,7 +139,8 @@ def analyze(
     Args:
         path: an Nsight Systems SQLite export, compressed or not, or a report if nsys is installed.
         nvtx: look only at the span of the NVTX ranges with this name.
-        start, end: look only between these times on the trace's clock: ``"1.5s"``, ``"200ms"``, or nanoseconds.
+        start, end: look only between these times. ``"1.5s"``, or nanoseconds from a table, are on the trace's clock.
+            ``"+200ms"`` counts from where the window starts without them.
         device: look only at this GPU.
         steady: look only at the steps that repeat, without set-up and warm-up. Otherwise they are in ``.steady``.
         framework: ``cuda``, ``numba``, ``cupy``, ``pytorch`` or ``tensorrt``, if it is not the one recognised.
@@ -121,9 +153,11 @@ def analyze(
     """
     study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
     diagnosis = diagnose_run(study, progress or (lambda stage: None))
-    return as_analysis(diagnosis, Path(path).absolute())
+    return as_analysis(diagnosis, Path(read_path(path)).absolute())
 
 
+@keywords_in_errors()
+@lists_the_fixes
 def whatif(
     path: _Path,
     fixes: str | Iterable[str],
@@ -144,6 +178,7 @@ def whatif(
     return as_prediction(predict(study, parsed))
 
 
+@keywords_in_errors()
 def sweep(
     path: _Path,
     fixes: str | Iterable[str] = (),
@@ -164,6 +199,7 @@ def sweep(
     return as_sweep(sweep_chunks(study, parsed))
 
 
+@keywords_in_errors()
 def why(
     path: _Path,
     op: str | int,
@@ -179,5 +215,6 @@ def why(
     progress: Callable[[str], None] | None = None,
 ) -> Explanation:
     """Give the chain of rules and operations that held an operation back. The options are those of `analyze`."""
+    wanted = read_op(op)
     study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
-    return Explanation(**vars(explain_op(study, str(op))))
+    return Explanation(**vars(explain_op(study, wanted)))

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Unpack
 
 from traceoverlap.analysis import compare as plain
 from traceoverlap.analysis.timeline import recorded_timeline
-from traceoverlap.api import Options, analyze
+from traceoverlap.api import Options, analyze, check_keywords
+from traceoverlap.arguments import keywords_in_errors, read_fixes, read_path
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import save_text
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.comparison import comparison_report
-from traceoverlap.results import Analysis, read_fixes
+from traceoverlap.results import Analysis
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -42,13 +43,17 @@ class Comparison(plain.Comparison):
         runs = {"Before": self.before, "After": self.after}
         return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
 
+    @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.report.html import comparison_page
 
         inputs = [self.before._path, self.after._path]
         save_text(
-            Path(path), lambda: comparison_page(self, (self.steady or self).timeline()), force=force, inputs=inputs
+            Path(read_path(path)),
+            lambda: comparison_page(self, (self.steady or self).timeline()),
+            force=force,
+            inputs=inputs,
         )
 
     def __repr__(self) -> str:
@@ -70,6 +75,7 @@ def _as_comparison(found: plain.Comparison, before: Analysis, after: Analysis) -
     return Comparison(**vars(replace(found, before=before, after=after, steady=steady)))
 
 
+@keywords_in_errors()
 def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **options: Unpack[Options]) -> Comparison:
     """Say whether a fix worked: the change in time and overlap, the causes that went, and what to do next.
 
@@ -78,6 +84,7 @@ def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **optio
         fix: what was changed, such as ``"pin,no-sync"``, to set its prediction beside the measured time.
         options: those of `analyze`, for each run that is given as a path. For two different windows, analyse first.
     """
+    check_keywords("compare", options)
     fixes = read_fixes(fix, required=False)
     chosen = [
         name for name, value in options.items() if value is not None and value is not False and name != "progress"

@@ -109,7 +109,7 @@ def _diagnose(args: argparse.Namespace, program: str) -> Analysis:
         try:
             return analyze(trace, **trace_options(args))
         except TraceOverlapError as error:
-            said = str(error) if args.output else str(error).replace(str(trace), "The cell's trace")
+            said = error.with_flags if args.output else error.with_flags.replace(str(trace), "The cell's trace")
             try:
                 find_driver()
             except TraceOverlapError as reason:

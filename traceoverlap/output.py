@@ -41,8 +41,6 @@ def atomic_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> It
 
 
 def save_text(path: Path, render: Callable[[], str], *, force: bool, inputs: Iterable[Path]) -> None:
-    """For the Python interface, whose advice is not a flag. The path is checked before the slow `render` runs."""
-    if path.is_file() and not force:
-        raise TraceOverlapError(f"{path} exists. Choose another name, or pass force=True to replace it.")
+    """The path is checked before the slow `render` runs."""
     with atomic_output(path, force=force, inputs=inputs) as partial:
         partial.write_text(render(), encoding="utf-8")

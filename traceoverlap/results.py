@@ -15,14 +15,15 @@ from traceoverlap.analysis import result
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.predict import predict, sweep_chunks
 from traceoverlap.analysis.why import critical_path, explain_op
+from traceoverlap.arguments import check_kinds, keywords_in_errors, read_fixes, read_instant, read_op, read_path
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.output import save_text
-from traceoverlap.replay.catalogue import Fix, parse_fixes
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.answers import answer_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
+from traceoverlap.report.wording.fixes import lists_the_fixes
 from traceoverlap.trace import Trace
-from traceoverlap.units import format_instant, format_time, parse_time
+from traceoverlap.units import format_instant, format_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,11 +31,6 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _Table = TypeVar("_Table")
-
-
-def read_fixes(fixes: str | Iterable[str], *, required: bool = True) -> tuple[Fix, ...]:
-    texts = [str(one) for one in fixes] if isinstance(fixes, Iterable) and not isinstance(fixes, str) else [str(fixes)]
-    return parse_fixes(texts) if required or any(texts) else ()
 
 
 class _Answer:
@@ -149,17 +145,20 @@ class Analysis(result.Result):
         """The window's rows as they were read, API calls and NVTX ranges included."""
         return self._diagnosis.study.trace
 
+    @keywords_in_errors()
+    @lists_the_fixes
     def whatif(self, fixes: str | Iterable[str]) -> Prediction:
         """Predict the window under fixes such as ``"pin,streams=2"``, or on other hardware, such as ``"link=25"``."""
         return as_prediction(predict(self._diagnosis.study, read_fixes(fixes)))
 
+    @keywords_in_errors()
     def sweep(self, fixes: str | Iterable[str] = ()) -> Sweep:
         """Predict the window for each number of chunks, on top of any other fixes."""
         return as_sweep(sweep_chunks(self._diagnosis.study, read_fixes(fixes, required=False)))
 
     def why(self, op: str | int) -> Explanation:
         """Explain when an operation started. Name it by its id, by a part of its name, or as ``"last"``."""
-        return Explanation(**vars(explain_op(self._diagnosis.study, str(op))))
+        return Explanation(**vars(explain_op(self._diagnosis.study, read_op(op))))
 
     def critical_path(self) -> pa.Table:
         """Return ``tables.critical_path``."""
@@ -177,8 +176,8 @@ class Analysis(result.Result):
 
         Args:
             view: a lane for each stream, as the program sees the GPU, or for each engine, as the hardware does.
-            start, end: draw only this part, in more detail. ``"+2ms"`` counts from the window's start, as the figure's
-                axis does. ``"1.5s"``, or nanoseconds from a table, are on the trace's clock.
+            start, end: draw only this part, written as for `analyze`. ``"1.5s"``, or nanoseconds from a table, are on
+                the trace's clock. ``"+2ms"`` counts from the window's start.
             labelled: if false, draw only the recording, with no word of the diagnosis.
         """
         from traceoverlap.report.drawing.lanes import check_view
@@ -200,20 +199,18 @@ class Analysis(result.Result):
 
         return bandwidth_figure(self._diagnosis)
 
+    @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the report as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.report.html import render_page
 
-        save_text(Path(path), lambda: render_page(self._diagnosis), force=force, inputs=[self._path])
+        save_text(Path(read_path(path)), lambda: render_page(self._diagnosis), force=force, inputs=[self._path])
 
     def _part(self, start: str | int | None, end: str | int | None) -> tuple[int | None, int | None]:
         """The two times on the trace's clock, if some of the window lies between them."""
         first, last = self.window.start_ns, self.window.end_ns
-
-        def instant(time: str | int) -> int:
-            return first + parse_time(time[1:]) if isinstance(time, str) and time[:1] == "+" else parse_time(time)
-
-        start_ns, end_ns = (None if time is None else instant(time) for time in (start, end))
+        check_kinds({"start": start, "end": end})
+        start_ns, end_ns = read_instant(start, first), read_instant(end, first)
         if max(first, first if start_ns is None else start_ns) >= min(last, last if end_ns is None else end_ns):
             raise TraceOverlapError(
                 f"Nothing lies between start={start!r} and end={end!r}. The window runs from '{format_instant(first)}' "

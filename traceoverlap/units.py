@@ -13,6 +13,11 @@ _LONGEST_NS = 2**62
 def parse_time(value: str | int) -> int:
     """Return nanoseconds for a text such as ``1.5s`` or ``200ms``. An integer is nanoseconds already."""
     if not isinstance(value, str):
+        is_seconds = isinstance(value, float) and 0 < value < 1000  # no trace has work in its first microsecond
+        if is_seconds or not abs(value) <= _LONGEST_NS:
+            raise TraceOverlapError(
+                f"{value} is not a time in a trace: a number counts nanoseconds. Write a unit, as in '1.5s' or '200ms'."
+            )
         return int(value)
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(\w*)\s*", value, re.ASCII if value.isascii() else 0)
     if match and Decimal(match[1]) == 0 and not match[2]:

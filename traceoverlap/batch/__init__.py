@@ -6,13 +6,14 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Unpack
 
 from traceoverlap.analysis import ranks
-from traceoverlap.api import Options, check_before_work
+from traceoverlap.api import Options, check_before_work, check_keywords
+from traceoverlap.arguments import check_kinds, keywords_in_errors, read_path
 from traceoverlap.batch.cluster import run_on_cluster
 from traceoverlap.batch.files import find_traces, short_names
 from traceoverlap.batch.local import run_locally
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.report.cell import html_above, html_below
-from traceoverlap.report.document import for_python
+from traceoverlap.report.document import for_python, in_keywords
 from traceoverlap.report.wording.ranks import ranks_report
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ class Ranks(ranks.Ranks):
         """A row for each trace, as a pandas frame. Times are nanoseconds."""
         from traceoverlap.report.tables import ranks_frame
 
-        return ranks_frame(self)
+        frame = ranks_frame(self)
+        return frame.assign(error=frame["error"].map(in_keywords, na_action="ignore"))
 
     def __repr__(self) -> str:
         return f"<Ranks: {(self.steady or self).verdict}>"
@@ -46,13 +48,7 @@ class Ranks(ranks.Ranks):
         return html_above(report) + html_below(report)
 
 
-def _check(options: Options) -> None:
-    """A wrong option is one error, not one for each trace."""
-    if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"analyze_many() got an unexpected keyword argument '{min(unknown)}'")
-    check_before_work(options)
-
-
+@keywords_in_errors()
 def analyze_many(
     paths: _Path | Iterable[_Path], *, jobs: int | None = None, scheduler: str | None = None, **options: Unpack[Options]
 ) -> Ranks:
@@ -67,12 +63,16 @@ def analyze_many(
     Raises:
         TraceOverlapError: an argument is unusable, a folder or pattern holds no trace, or the scheduler is unreachable.
     """
-    _check(options)
+    check_keywords("analyze_many", options)
+    check_kinds({"jobs": jobs})
+    check_before_work(options)  # a wrong option is one error, not one for each trace
     if jobs is not None and scheduler is not None:
         raise TraceOverlapError("A Dask cluster has its own workers. Give a scheduler or a number of jobs, not both.")
     if jobs is not None and jobs < 1:
         raise TraceOverlapError("The number of jobs is at least 1. Leave it out to use what the machine allows.")
-    files = find_traces([paths] if isinstance(paths, str | os.PathLike) else paths)
+    files = find_traces(
+        map(read_path, paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths])
+    )
     progress = options.pop("progress", None) or (lambda stage: None)
     progress(f"Analysing {len(files):,} traces")
     answers = {}

@@ -33,7 +33,7 @@ def analyse_one(file: str, options: Options, version: str) -> Answer:
     try:
         return Answer(analyze(file, **options)._diagnosis.result, None)
     except TraceOverlapError as error:
-        return Answer(None, str(error))
+        return Answer(None, error.with_flags)
     except MemoryError:
         return Answer(None, f"{file} does not fit in memory. Choose a shorter window, or fewer --jobs.")
     except Exception as error:

@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.run(args)
         sys.stdout.flush()
     except TraceOverlapError as error:
-        print("traceoverlap:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        print("traceoverlap:", "\n".join(map(printable, error.with_flags.split("\n"))), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

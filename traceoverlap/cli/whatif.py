@@ -1,22 +1,28 @@
 """Predict how long the run takes after a change, or on other hardware.
 
-fixes: pin, async, streams[=N], copy-stream, no-default-stream, no-sync, hoist-alloc,
-no-launch-blocking, reorder, batch-copies, chunk=N, buffers=N, graph, prefetch, warm-up,
-input[=X], host=X, resident, mps, native-driver, link=GB/s, kernels=X, engines=N
-
 example:
   traceoverlap whatif report.sqlite --fix pin,streams
   traceoverlap whatif report.sqlite --sweep chunk
 """
 
 import argparse
+from functools import partial
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_result, reading
 
 
+def _help_with_fixes(parser: argparse.ArgumentParser) -> str:
+    """The list comes from the fixes themselves, which are too slow to import for any other help."""
+    from traceoverlap.report.wording.fixes import fix_list
+
+    options, example, examples = argparse.ArgumentParser.format_help(parser).rpartition("example:")
+    return f"{options}fixes:\n{fix_list()}\n\n{example}{examples}"
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.format_help = partial(_help_with_fixes, parser)  # type: ignore[method-assign]
     add_trace_arguments(parser)
-    parser.add_argument("--fix", action="append", default=[], metavar="A,B", help="the fixes to apply")
+    parser.add_argument("--fix", action="append", default=[], metavar="A,B", help="the fixes to apply, listed below")
     parser.add_argument("--sweep", choices=["chunk"], help="predict each number of chunks, on top of any --fix")
     add_json_flag(parser)
 

@@ -77,21 +77,30 @@ def _major_section(section: Section) -> Section:
 _IN_PYTHON: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"'whatif --sweep chunk'", "sweep()"),
     (r"'whatif --fix ([\w=,.-]+)'", r'whatif("\1")'),
+    (r"(?<![\w-])--from (\d\S*?s) --to (\d\S*?s)\b", r'start="\1", end="\2"'),
     (r"(?<![\w-])--from (\d\S*?s)\b", r'start="\1"'),
     (r"(?<![\w-])--to (\d\S*?s)\b", r'end="\1"'),
-    (r"(?<![\w-])--from\b", "start="),
-    (r"(?<![\w-])--to\b", "end="),
-    (r"(?<![\w-])--steady\b", "steady=True"),
-    (r"(?<![\w-])--fix\b", "fix="),
-    (r"(?<![\w-])--(nvtx|device|duplex|framework|jobs|pinned-rate)\b", lambda flag: flag[1].replace("-", "_") + "="),
+    (r"(?<![\w-])--nvtx NAME\b", 'nvtx="NAME"'),
+    (r"(?<![\w-])--from(?![\w-])", "start="),
+    (r"(?<![\w-])--to(?![\w-])", "end="),
+    (r"(?<![\w-])--(steady|force)(?![\w-])", r"\1=True"),
+    (
+        r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|pinned-rate)(?![\w-])",
+        lambda flag: flag[1].replace("-", "_") + "=",
+    ),
 )
+
+
+def in_keywords(text: str) -> str:
+    """The same text, with options named as keywords and methods."""
+    for flag, keyword in _IN_PYTHON if "--" in text else ():
+        text = re.sub(flag, keyword, text)
+    return text
 
 
 def _reworded(value: Any) -> Any:
     if isinstance(value, str):
-        for flag, keyword in _IN_PYTHON if "--" in value else ():
-            value = re.sub(flag, keyword, value)
-        return value
+        return in_keywords(value)
     if isinstance(value, Code):
         return value
     if is_dataclass(value) and not isinstance(value, type):
