@@ -58,6 +58,22 @@ def _instance_of_steps(study: Study, rows: Array, opens: Array, closes: Array) -
     return instance
 
 
+def _own_time(study: Study, instance: Array, count: int) -> Array:
+    """Per instance, the host's time in and before its calls, or its operations' time if that is more. Waits for
+    other work are left out: an instance that is held up, or that fills a pipeline, is slow but not warming up."""
+    program = study.seen.program
+    follows_own_call = pick(instance, previous(program.thread, np.ones(program.size, bool))) == instance
+    host, gpu = (
+        np.bincount(instance + 1, times, count + 1)[1:]
+        for times in (program.cost + program.gap * follows_own_call, program.work)
+    )
+    return np.asarray(np.maximum(host, gpu))
+
+
+def _longer_than_usual(times: Array) -> Array:
+    return np.asarray(times > SLOWER * np.median(times[len(times) // 2 :]))
+
+
 def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeated | None:
     trace, program, count = study.trace, study.seen.program, len(rows)
     opens, closes = (
@@ -81,7 +97,8 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
     else:
         new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0), new_earlier)
         after = new_end - new_begin
-    unusual = (end - begin > SLOWER * np.median((end - begin)[len(end) // 2 :])) | holds(program.has(LOADING))[works]
+    own = _own_time(study, instance, count)[works]
+    unusual = (_longer_than_usual(end - begin) & _longer_than_usual(own)) | holds(program.has(LOADING))[works]
     warm_up = min(int(np.append(unusual, False).argmin()), len(end) // 2)
     device = column(trace.streams, "device")[program.stream[((program.action == OP) & (instance >= 0)).argmax()]]
     return Repeated(name, int(device), begin + trace.start_ns, end + trace.start_ns, after, warm_up)
