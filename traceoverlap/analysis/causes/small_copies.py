@@ -18,7 +18,7 @@ from traceoverlap.graph.dataflow import is_copy
 from traceoverlap.graph.program import QUEUE_FULL
 from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.fixes.copies import SMALL_COPY_BYTES, copy_runs
-from traceoverlap.units import format_bytes, format_time
+from traceoverlap.units import counted, format_bytes, format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
@@ -36,7 +36,7 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     if full := int(program.has(QUEUE_FULL)[steps].sum()):
         text += f"; {full:,} blocked with the queue backed up"
     if batches := int((run == np.arange(program.size)).sum()):
-        text += f". They could be {batches:,}"
+        text += f". Merged, they would be {counted(batches, 'copy', 'copies')}"
     return Suspects(steps, start, timing.leave[steps], text + ".")
 
 
