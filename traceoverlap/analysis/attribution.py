@@ -139,7 +139,8 @@ def plan_order(suspicion: Suspicion, shares: Mapping[str, float]) -> dict[str, t
     """The causes in the order in which to fix them, each with the others without which its fix gains nothing."""
     noise, order = 3 * _NOISE * suspicion.length(()), list[str]()
     while left := [cause for cause in suspicion.fixes if cause not in order]:
-        left = [cause for cause in left if cause in _first_choices(suspicion).fixes] or left
+        largest = max(left, key=lambda cause: shares[cause])
+        left = [cause for cause in left if cause == largest or cause in _first_choices(suspicion).fixes]
         gains = {cause: suspicion.length(order) - suspicion.length([*order, cause]) for cause in left}
         best = max(left, key=lambda cause: (gains[cause], shares[cause]))
         order.append(best if gains[best] > noise else left[0])

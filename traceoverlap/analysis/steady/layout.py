@@ -173,8 +173,10 @@ def _whole_window(trace: Trace, loop: Loop) -> Part | None:
     idle_ns = filling_ns - int(sequence.took[:before].sum())
     if not only_steps or idle_ns > (1 - _NEARLY_ALL) * window_ns or filling_ns > _FILLING * window_ns:
         return None
-    edges = np.concatenate([sequence.done[before % size : before : size], loop.begin, [trace.end_ns]])
-    edges[0] = trace.start_ns
+    inner = np.concatenate([sequence.done[before % size : before : size], loop.begin, loop.end[-1:]])
+    half_ns = np.median(loop.wall) / 2  # a part of a step at either end counts if it is more than this
+    inner = inner[(inner > trace.start_ns + half_ns) & (inner < trace.end_ns - half_ns)]
+    edges = np.concatenate([[trace.start_ns], inner, [trace.end_ns]])
     return Part(union(edges[:1], edges[-1:]), len(edges) - 1, edges, _step_name(trace, loop))
 
 

@@ -21,7 +21,7 @@ def describe_rest(layout: Layout) -> str:
     whole_ns, them = layout.end_ns - layout.start_ns, "them" if layout.main.step_count else "it"
     set_up_ns, tear_down_ns, said = layout.set_up.length, layout.tear_down.length, []
     if set_up_ns > _SLIGHT * whole_ns:
-        most = f", which is {set_up_ns / whole_ns:.0%} of the run" if 2 * set_up_ns > whole_ns else ""
+        most = f", which is {min(set_up_ns / whole_ns, 0.99):.0%} of the run" if 2 * set_up_ns > whole_ns else ""
         said.append(f"Before {them}: {format_time(set_up_ns)} of set-up{most}.")
     if besides := _besides(layout):
         said.append(f"Also: {', '.join(besides)}.")

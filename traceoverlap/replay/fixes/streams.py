@@ -22,17 +22,18 @@ def pipeline_chains(scenario: Scenario) -> Array:
 
 
 def short_of_streams(scenario: Scenario, firsts: Array, wanted: int) -> Array:
-    """For each chain, given by its first step: whether it is one of a stretch of twice `wanted` chains of its context
-    that use fewer streams than that. A context with fewer chains is one stretch, and needs no more streams."""
+    """For each chain, given by its first step: whether it is one of `wanted` or more chains in a row, in its context,
+    that use fewer streams than that. A context with fewer chains needs a stream for each."""
     stream = scenario.program.stream[firsts]
     context, short = scenario.streams.context[stream], np.zeros(len(firsts), np.bool_)
     for one in np.unique(context):
         mine = np.flatnonzero(context == one)
-        place, length = np.arange(len(mine)), min(2 * wanted, len(mine))
+        place, length = np.arange(len(mine)), min(wanted, len(mine))
         # A chain adds a stream to each stretch that holds it but not the previous chain of that stream.
         adds_from = np.maximum(previous(stream[mine]), place - length) + 1
         used = np.cumsum(np.bincount(adds_from, minlength=len(mine) + 1) - np.bincount(place + 1))
-        short[mine] = used[np.minimum(place, len(mine) - length)] < min(wanted, length)
+        crowded = used[: len(mine) - length + 1] < length
+        short[mine] = np.convolve(crowded, np.ones(length)) > 0
     return short
 
 
