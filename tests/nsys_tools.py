@@ -14,8 +14,10 @@ REPORT = b"NVIDIA Tegra Profiler Report 1."
 STREAM = b"U3w[END]NVIDIA Nsight Systems Stream 2024.2.1.0!"
 
 _NSYS = """
-import itertools, json, lzma, pathlib, subprocess, sys
+import itertools, json, lzma, pathlib, subprocess, sys, time
 words = sys.argv[1:]
+if words[1:] == ["--help"]:
+    sys.exit(print("--output" if OLD else "--output --include-json --python-sampling"))
 with open(pathlib.Path(__file__).with_name("calls.jsonl"), "a") as log:
     print(json.dumps(words), file=log)
 if words == ["--version"]:
@@ -24,13 +26,23 @@ elif words[0] == "export":
     pathlib.Path(words[words.index("--output") + 1]).write_bytes(
         lzma.decompress(pathlib.Path(EXPORT).read_bytes()) if EXPORT else b"exported")
     sys.exit(EXPORT_ERROR and "Exportation error: " + EXPORT_ERROR)
+elif words[0] == "stop":
+    sys.exit("Session not found")
 elif REFUSE:
     sys.exit(REFUSE)
 else:
     flags = list(itertools.takewhile(lambda word: word.startswith("-"), words[1:]))
     status = subprocess.run(words[1 + len(flags):]).returncode
     report = flags[-1].removeprefix("--output=") + (".qdstrm" if RAW else ".nsys-rep")
+    if HANG == "at once":
+        time.sleep(600)
     pathlib.Path(report).write_bytes(STREAM if RAW else REPORT)
+    if HANG == "while importing":
+        stream = pathlib.Path(__file__).with_name("nsys-report-1a2b.qdstrm")
+        stream.write_bytes(STREAM)
+        print(f"Generating '{stream}'", flush=True)
+    if HANG:
+        time.sleep(600)
     print("Collecting data...\\nGenerating '/tmp/nsys-report-1a2b.qdstrm'\\nGenerated:\\n\\t" + report)
     sys.exit(status)
 """
@@ -50,11 +62,32 @@ def script(path, body, **constants):
     return path
 
 
-def fake_nsys(folder, *, export=None, export_error=None, refuse=None, raw=False, importer=True, importer_error=None):
-    """Install a scripted nsys in Nsight Systems' layout. `export` is a compressed trace for it to hand out."""
+def fake_nsys(
+    folder,
+    *,
+    export=None,
+    export_error=None,
+    refuse=None,
+    raw=False,
+    importer=True,
+    importer_error=None,
+    old=False,
+    hang=None,
+):
+    """Install a scripted nsys in Nsight Systems' layout. `export` is a compressed trace for it to hand out.
+
+    An `old` one has no options for Python frames. `hang` is "at once", "while importing" or "after the report".
+    """
     if importer:
         script(folder / "host-linux-x64" / "QdstrmImporter", _IMPORTER, FAILURE=importer_error, REPORT=REPORT)
-    behaviour = {"EXPORT": export and str(export), "EXPORT_ERROR": export_error, "REFUSE": refuse, "RAW": raw}
+    behaviour = {
+        "EXPORT": export and str(export),
+        "EXPORT_ERROR": export_error,
+        "REFUSE": refuse,
+        "RAW": raw,
+        "OLD": old,
+        "HANG": hang,
+    }
     return script(folder / "target-linux-x64" / "nsys", _NSYS, REPORT=REPORT, STREAM=STREAM, **behaviour)
 
 

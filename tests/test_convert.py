@@ -83,6 +83,12 @@ def test_the_export_lands_in_the_given_folder_and_nothing_beside_the_report(tmp_
     assert [(file.name, file.read_bytes()) for file in (tmp_path / "user").iterdir()] == [(name, content)]
 
 
+def test_the_export_keeps_python_frames(tmp_path, convert):
+    nsys = fake_nsys(tmp_path)
+    convert("a.nsys-rep", REPORT, nsys)
+    assert calls_of(nsys)[0][-3:-1] == ["--include-json", "true"]
+
+
 def test_a_raw_stream_is_imported_first_whatever_its_name(tmp_path, convert):
     nsys = fake_nsys(tmp_path)
     convert("a.nsys-rep", STREAM, nsys)

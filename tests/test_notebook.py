@@ -157,7 +157,8 @@ def nsys(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cell(shell, nsys):
+def cell(shell, nsys, monkeypatch):
+    monkeypatch.setattr(magic, "require_gpu", lambda: None)
     shell.run_line_magic("load_ext", "traceoverlap")
     return lambda line="", code="pass": shell.run_cell_magic("traceoverlap", line, code)
 
@@ -210,6 +211,21 @@ def test_the_magic_passes_options_to_the_nsys_that_is_named(cell, nsys, tmp_path
     assert "--cuda-graph-trace=node" in calls_of(other)[0]
 
 
+def test_the_magic_samples_python_unless_told_not_to(cell, nsys):
+    cell()
+    cell("--no-python-sampling --delay 2")
+    first, second = (set(call) for call in calls_of(nsys) if call[0] == "profile")
+    assert "--python-sampling=true" in first - second and "--delay=2" in second
+
+
+def test_without_a_gpu_the_cell_does_not_run(shell, nsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    shell.run_line_magic("load_ext", "traceoverlap")
+    with pytest.raises(TraceOverlapError, match="No GPU"):
+        shell.run_cell_magic("traceoverlap", "", "pass")
+    assert not calls_of(nsys)
+
+
 def test_a_failed_cell_shows_its_own_line_and_says_why_names_are_missing(shell, cell, capfd):
     shell.user_ns["earlier"] = 1
     with pytest.raises(TraceOverlapError, match=r"failed with status 1.*fresh Python process") as failure:
@@ -224,6 +240,7 @@ def test_a_failed_cell_shows_its_own_line_and_says_why_names_are_missing(shell, 
         ("--fast", "pass", r"unrecognized arguments: --fast. Run '%%traceoverlap\?'"),
         ("--nvtx 'run", "pass", "No closing quotation"),
         ("--as 2nd", "pass", "cannot name a variable"),
+        ("--capture-range step --repeat 2", "pass", "Name the first with -o"),
         ("--from soon", "pass", "not a time"),
         ("--duplex 0", "pass", "duplex factor"),
         ("", "x = 1\n!nvidia-smi", "Line 3 of the cell is not plain Python"),

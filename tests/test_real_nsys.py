@@ -1,6 +1,7 @@
 """Recording and converting with the real nsys, which needs no GPU to trace NVTX ranges."""
 
 import io
+import json
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from nsys_tools import real_nsys
 
 from traceoverlap.cli import main
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys import watch
 from traceoverlap.nsys.convert import export_report
 from traceoverlap.nsys.read import read_trace
 from traceoverlap.nsys.record import record
@@ -78,6 +80,72 @@ def test_record_gives_the_programs_output_status_and_trace(nsys, tmp_path):
     assert record([sys.executable, "-c", program, "-o", "--help"], export, stdout=printed) == 5
     assert printed.getvalue() == "['-o', '--help']\n"
     assert (list(tmp_path.iterdir()), ranges(export)) == ([export], ["marked"])
+
+
+def record_script(tmp_path, text, *words):
+    """The exit status of 'traceoverlap record' for a Python script, whose trace is trace.sqlite."""
+    (tmp_path / "app.py").write_text(f"import nvtx, os, signal, subprocess, sys, time\n{text}")
+    command = [sys.executable, "-u", str(tmp_path / "app.py")]
+    return main(["record", "--no-analyze", "-o", str(tmp_path / "trace.sqlite"), *words, "--", *command])
+
+
+def test_the_export_holds_the_python_frames_of_the_users_line(nsys, tmp_path):
+    assert record_script(tmp_path, "time.sleep(1)") == 0
+    with closing(sqlite3.connect(tmp_path / "trace.sqlite")) as db:
+        strings = dict(db.execute("SELECT id, value FROM StringIds"))
+        stacks = [json.loads(text) for (text,) in db.execute("SELECT jsonText FROM NVTX_EVENTS WHERE jsonText != ''")]
+    frames = [frame for stack in stacks for frame in stack["Python Periodic Sampling"].get("Frames", [])]
+    places = {(strings[int(frame["File"])], int(frame["Line"])) for frame in frames}
+    assert (str(tmp_path / "app.py"), 2) in places
+
+
+@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "lambda *_: sys.exit(1)"])
+def test_the_end_of_the_duration_is_no_failure_however_the_program_takes_it(nsys, tmp_path, capsys, handler):
+    assert record_script(tmp_path, f"signal.signal(signal.SIGTERM, {handler}); time.sleep(600)", "--duration=2") == 0
+    assert "nsys ended the program" in capsys.readouterr().out
+
+
+def test_a_program_that_is_terminated_within_the_duration_has_failed(nsys, tmp_path):
+    assert record_script(tmp_path, "os.kill(os.getpid(), signal.SIGTERM)", "--duration=600") == 143
+
+
+def test_every_capture_of_a_repeated_range_is_kept_and_the_output_between_them(nsys, tmp_path, capsys):
+    steps = """
+for number in range(600):
+    with nvtx.annotate("step"):
+        time.sleep(0.2)
+        with nvtx.annotate(f"inner {number}"):
+            print("step", number)
+    time.sleep(0.2)
+"""
+    assert record_script(tmp_path, steps, "--capture-range=step", "--repeat=3") == 0
+    for number, name in enumerate(["trace.sqlite", "trace.2.sqlite", "trace.3.sqlite"]):
+        assert f"inner {number}" in ranges(tmp_path / name)
+    printed = capsys.readouterr().out
+    assert printed.startswith("step 0\nstep 1\nstep 2\n") and "Generat" not in printed and "%" not in printed
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--delay=600", "ended within the delay of 600 s"),
+        ("--capture-range=step", "no NVTX range named 'step'"),
+        ("--capture-range=cudaProfilerApi", "never called cudaProfilerStart"),
+    ],
+)
+def test_a_recording_that_never_began_says_why(nsys, tmp_path, capsys, option, message):
+    assert record_script(tmp_path, "", option) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_process_that_is_left_behind_does_not_hold_back_the_trace(nsys, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(watch, "PATIENCE_S", 8)
+    leaves = "print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid); time.sleep(1)"
+    status = record_script(tmp_path, f"{MARKED}; {leaves}")
+    printed, error = capsys.readouterr()
+    os.kill(int(printed.split()[0]), signal.SIGTERM)  # fails if recording has ended it
+    assert status == 0 and "left behind (sleep)" in error
+    assert ranges(tmp_path / "trace.sqlite") == ["marked"]
 
 
 @pytest.mark.parametrize("send", ["killpg", "kill"], ids=["to the group, as a terminal does", "to us alone"])

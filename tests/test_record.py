@@ -9,7 +9,7 @@ from nsys_tools import REPORT, STREAM, TOO_NEW, calls_of, fake_nsys
 from traceoverlap import samples
 from traceoverlap.cli import main
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys import gpu
+from traceoverlap.nsys import gpu, watch
 from traceoverlap.nsys.record import record
 
 QUIET = [sys.executable, "-c", "pass"]
@@ -43,7 +43,7 @@ def test_record_traces_cuda_and_nvtx_only_and_passes_the_arguments_untouched(ins
     assert main(["record", "--no-analyze", "--", *command]) == 0
     profile = calls_of(nsys)[0]
     assert profile[:4] == ["profile", "--trace=cuda,nvtx", "--sample=none", "--cpuctxsw=none"]
-    assert profile[5:] == command
+    assert profile[6:] == command
     assert written(tmp_path) == {"trace.sqlite": b"exported"}
 
 
@@ -56,6 +56,72 @@ def test_options_replace_the_defaults_of_the_same_name(install):
         "--cudabacktrace=all:0",
         "--trace=cuda,osrt",
     ]
+
+
+def test_python_is_sampled_unless_that_is_turned_off_or_record_is_called_as_a_function(install, tmp_path):
+    nsys = install()
+    for words in ([], ["--no-python-sampling"], ["--nsys-option=--python-sampling=false"]):
+        main(["record", "--force", "--no-analyze", *words, "--", *QUIET])
+    record(QUIET, tmp_path / "a.sqlite")
+    sampling = [[word for word in call if "python-sampling" in word] for call in calls_of(nsys) if call[0] == "profile"]
+    assert sampling == [["--python-sampling=true"], [], ["--python-sampling=false"], []]
+
+
+def test_an_old_nsys_is_given_no_option_that_it_lacks(install):
+    nsys = install(old=True)
+    assert main(["record", "--no-analyze", "--", *QUIET]) == 0
+    assert not {"--python-sampling=true", "--include-json"} & {word for call in calls_of(nsys) for word in call}
+
+
+@pytest.mark.parametrize(
+    ("words", "flags"),
+    [
+        (["--delay", "30", "--duration", "500ms"], ["--delay=30", "--duration=0.5"]),
+        (["--duration", "10", "--nsys-option=-d5"], ["--duration=5"]),
+        (["--capture-range", "cudaProfilerApi"], ["--capture-range=cudaProfilerApi"]),
+        (
+            ["--capture-range", "a@b", "--repeat", "3"],
+            ["--capture-range=nvtx", r"--nvtx-capture=a\@b@*", "--capture-range-end=repeat-shutdown:3"],
+        ),
+    ],
+)
+def test_the_part_to_record_reaches_nsys(install, words, flags):
+    nsys = install()
+    main(["record", "--no-analyze", "--no-python-sampling", *words, "--", *QUIET])
+    assert calls_of(nsys)[0][4 : -len(QUIET) - 1] == flags
+
+
+def test_an_earlier_numbered_capture_is_refused_before_the_program_runs(install, tmp_path, capsys):
+    nsys = install()
+    (tmp_path / "user" / "trace.2.sqlite").write_bytes(b"precious")
+    assert main(["record", "--capture-range", "step", "--repeat", "2", "--", *QUIET]) == 2
+    assert "trace.2.sqlite exists" in capsys.readouterr().err and calls_of(nsys) == []
+
+
+@pytest.mark.parametrize(
+    ("hang", "status", "message", "files"),
+    [
+        ("after the report", 0, "keeping what it has recorded", {"trace.sqlite": b"exported"}),
+        ("while importing", 2, "kept as trace.qdstrm", {"trace.qdstrm": STREAM}),
+        ("at once", 2, "hung before it had saved anything", {}),
+    ],
+)
+def test_a_hung_nsys_is_named_and_ended_and_what_there_is_is_kept(
+    install, tmp_path, monkeypatch, capsys, hang, status, message, files
+):
+    install(hang=hang)
+    monkeypatch.setattr(watch, "PATIENCE_S", 2)
+    assert main(["record", "--no-analyze", "--", *QUIET]) == status
+    error = capsys.readouterr().err
+    assert "The program has ended, but nsys hangs" in error and message in error
+    assert written(tmp_path) == files
+
+
+def test_a_program_that_sleeps_is_not_taken_for_a_hang(install, monkeypatch, capsys):
+    install()
+    monkeypatch.setattr(watch, "PATIENCE_S", 2)
+    assert main(["record", "--no-analyze", "--", sys.executable, "-c", "import time; time.sleep(4); exit(3)"]) == 3
+    assert "hangs" not in capsys.readouterr().err
 
 
 def test_record_prints_the_diagnosis(install, capsys):
@@ -100,6 +166,11 @@ def test_an_existing_output_is_refused_before_the_program_runs_and_replaced_with
         (["-o", "a.nsys-rep", "--", *QUIET], "plain SQLite"),
         (["--nsys", "missing", "--", *QUIET], "--nsys names missing"),
         (["--nsys-option=--output=x", "--", *QUIET], "leave out its --output"),
+        (["--duration", "soon", "--", *QUIET], "'soon' is not a time"),
+        (["--duration", "0", "--", *QUIET], "above 0"),
+        (["--repeat", "2", "--", *QUIET], "Name them with --capture-range"),
+        (["--capture-range", "step", "--repeat", "0", "--", *QUIET], "above 0"),
+        (["--capture-range", "step", "--delay", "1", "--", *QUIET], "Leave out --delay"),
     ],
 )
 def test_wrong_usage_gets_one_message_and_runs_nothing(install, capsys, words, message):

@@ -4,7 +4,7 @@ The cell runs in a fresh Python process. It sees none of the notebook's variable
 so it must be a whole program, in plain Python.
 
 example:
-  %%traceoverlap --nvtx run --as before -o before.sqlite
+  %%traceoverlap --as before -o before.sqlite
 """
 
 import argparse
@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from traceoverlap.api import Analysis, analyze, check_before_work
-from traceoverlap.cli.options import add_nsys_options, add_trace_options, trace_options
+from traceoverlap.cli.options import add_capture_options, add_nsys_options, add_trace_options, capture_of, trace_options
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys.gpu import find_driver
-from traceoverlap.nsys.record import INTERRUPTED, record
+from traceoverlap.nsys.gpu import require_gpu
+from traceoverlap.nsys.record import INTERRUPTED, record_capture
 from traceoverlap.units import printable
 
 _FRESH = "A recorded cell runs in a fresh Python process"
@@ -49,7 +49,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--as", dest="variable", metavar="NAME", help="also keep the analysis in this variable")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="keep the trace as this SQLite export")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
-    add_nsys_options(parser, "--cuda-graph-trace=node")
+    add_nsys_options(parser)
+    add_capture_options(parser)
     add_trace_options(parser)
     return parser
 
@@ -63,6 +64,8 @@ def _arguments(line: str) -> argparse.Namespace:
         parser.error(str(error))
     if args.variable is not None and (not args.variable.isidentifier() or keyword.iskeyword(args.variable)):
         raise TraceOverlapError(f"'{args.variable}' cannot name a variable. Write, for example, --as before.")
+    if args.repeat and args.repeat > 1 and not args.output:
+        raise TraceOverlapError("--repeat writes a file for each capture range. Name the first with -o FILE.")
     check_before_work(trace_options(args))
     return args
 
@@ -80,11 +83,13 @@ def _program(cell: str) -> str:
     return program
 
 
-def _record(script: Path, trace: Path, args: argparse.Namespace) -> None:
+def _record(script: Path, trace: Path, args: argparse.Namespace) -> Path:
+    """Return the trace to analyse: the last, if a capture range was repeated."""
     search_path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
-    status = record(
+    recording = record_capture(
         [sys.executable, "-u", str(script)],
         trace,
+        capture_of(args),
         nsys=args.nsys,
         force=args.force,
         env={"PYTHONPATH": search_path},  # modules beside the notebook can be imported, as in any other cell
@@ -92,28 +97,27 @@ def _record(script: Path, trace: Path, args: argparse.Namespace) -> None:
         rescue=args.output is not None,
     )
     kept = f" Its trace so far is in {trace}." if args.output else ""
-    if status == INTERRUPTED:
+    if recording.status == INTERRUPTED:
         raise TraceOverlapError(f"The cell was interrupted.{kept}")
-    if status:
+    if recording.status:
         raise TraceOverlapError(
-            f"The cell failed with status {status}; see its messages above. {_FRESH}, so it must import and define "
-            f"all that it uses.{kept}"
+            f"The cell failed with status {recording.status}; see its messages above. {_FRESH}, so it must "
+            f"import and define all that it uses.{kept}"
         )
+    if len(recording.traces) > 1:
+        print(f"Wrote {printable(', '.join(map(str, recording.traces)))}. This is the last capture.")
+    return recording.traces[-1]
 
 
 def _diagnose(args: argparse.Namespace, program: str) -> Analysis:
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
         script, trace = Path(folder, "cell.py"), args.output or Path(folder, "cell.sqlite")
         script.write_text(program, encoding="utf-8")
-        _record(script, trace, args)
+        trace = _record(script, trace, args)
         try:
             return analyze(trace, **trace_options(args))
         except TraceOverlapError as error:
             said = error.with_flags if args.output else error.with_flags.replace(str(trace), "The cell's trace")
-            try:
-                find_driver()
-            except TraceOverlapError as reason:
-                said = f"{reason} {said}"
             raise TraceOverlapError(said) from error
 
 
@@ -122,8 +126,9 @@ def register(shell: Any) -> None:
 
     def traceoverlap(line: str, cell: str) -> Analysis:
         try:
-            args = _arguments(line)
-            analysis = _diagnose(args, _program(cell))
+            args, program = _arguments(line), _program(cell)
+            require_gpu()
+            analysis = _diagnose(args, program)
         except TraceOverlapError as error:
             raise _CellError(str(error)) from None
         if args.variable:

@@ -10,10 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from traceoverlap.errors import TraceOverlapError
+from traceoverlap.units import parse_time
+
 if TYPE_CHECKING:
     from traceoverlap.analysis.glance import Glance
     from traceoverlap.analysis.result import Document
     from traceoverlap.api import Analysis, Options
+    from traceoverlap.nsys.capture import Capture
     from traceoverlap.report.document import Report
 
 
@@ -42,15 +46,47 @@ def add_nsys_path(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nsys", metavar="PATH", type=Path, help="the nsys to use (default: search for one)")
 
 
-def add_nsys_options(parser: argparse.ArgumentParser, example: str) -> None:
+def add_nsys_options(parser: argparse.ArgumentParser) -> None:
     add_nsys_path(parser)
     parser.add_argument(
         "--nsys-option",
         metavar="OPTION",
         action="append",
         default=[],
-        help=f"pass an option to 'nsys profile', as in --nsys-option={example}; may be repeated",
+        help="pass an option to 'nsys profile', as in --nsys-option=--cuda-graph-trace=node; may be repeated",
     )
+
+
+def add_capture_options(parser: argparse.ArgumentParser) -> None:
+    part = parser.add_argument_group("what to record (default: the whole run)")
+    part.add_argument("--delay", type=_seconds, metavar="TIME", help="start after this long, such as 30 or 30s")
+    part.add_argument("--duration", type=_seconds, metavar="TIME", help="record for this long, then end the program")
+    part.add_argument(
+        "--capture-range",
+        metavar="NAME",
+        help="record the first NVTX range of this name, then end the program; "
+        "cudaProfilerApi means from cudaProfilerStart to cudaProfilerStop",
+    )
+    part.add_argument("--repeat", type=int, metavar="N", help="record N capture ranges, each to a file of its own")
+    part.add_argument(
+        "--no-python-sampling",
+        dest="python_sampling",
+        action="store_false",
+        help="do not sample Python's call stacks; findings then name no source line",
+    )
+
+
+def _seconds(text: str) -> float:
+    try:
+        return parse_time(f"{text}s" if text[-1:].isdigit() else text) / 1e9
+    except TraceOverlapError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a time, such as 10, 10s or 500ms") from None
+
+
+def capture_of(args: argparse.Namespace) -> Capture:
+    from traceoverlap.nsys.capture import Capture
+
+    return Capture(args.delay, args.duration, args.capture_range, args.repeat, args.python_sampling)
 
 
 def add_json_flag(parser: argparse._ActionsContainer) -> None:

@@ -2,17 +2,19 @@
 
 The program keeps its input and output, and its exit status becomes ours.
 Ctrl-C ends the program and keeps the trace so far. The report leads with the
-steps that repeat; --nvtx names another part.
+steps that repeat; --nvtx names another part. Python's call stacks are sampled,
+so that findings name your source lines.
 
 example:
-  traceoverlap record -o train.sqlite --nvtx step -- python train.py --steps 20
+  traceoverlap record -o train.sqlite -- python train.py --steps 20
+  traceoverlap record --delay 30 --duration 5 -- python serve.py
 """
 
 import argparse
 import sys
 from pathlib import Path
 
-from traceoverlap.cli.options import add_nsys_options, print_analysis
+from traceoverlap.cli.options import add_capture_options, add_nsys_options, capture_of, print_analysis
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.units import format_bytes, printable
 
@@ -33,42 +35,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steady", action="store_true", help="analyse only the steps that repeat")
     parser.add_argument("--no-analyze", action="store_true", help="only record")
     parser.add_argument("--call-stacks", action="store_true", help="record each CUDA call's stack; slows the host")
-    add_nsys_options(parser, "--duration=10")
+    add_nsys_options(parser)
+    add_capture_options(parser)
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER, help="the program and its arguments")
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.nsys.record import INTERRUPTED, record
+    from traceoverlap.nsys.record import INTERRUPTED, record_capture
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise TraceOverlapError("Name the program to record, as in: traceoverlap record -- python app.py")
     options = [*(_CALL_STACKS if args.call_stacks else ()), *args.nsys_option]
-    status = record(command, args.output, nsys=args.nsys, force=args.force, options=options)
-    saved = f"{printable(str(args.output))} ({format_bytes(args.output.stat().st_size)})"
-    if status:
-        ending = "was interrupted" if status == INTERRUPTED else f"failed with status {status}"
+    recording = record_capture(
+        command, args.output, capture_of(args), nsys=args.nsys, force=args.force, options=options
+    )
+    saved = ", ".join(f"{printable(str(trace))} ({format_bytes(trace.stat().st_size)})" for trace in recording.traces)
+    if recording.status:
+        ending = "was interrupted" if recording.status == INTERRUPTED else f"failed with status {recording.status}"
         print(
             f"traceoverlap: The program {ending}. Its trace so far is in {saved}; 'traceoverlap analyze' reads it.",
             file=sys.stderr,
         )
-        return status
+        return recording.status
+    if recording.cut_short:
+        print("The recording is complete, so nsys ended the program.")
     print(f"Wrote {saved}.", flush=True)
     if not args.no_analyze:
-        _analyze(args)
+        if len(recording.traces) > 1:
+            print("This is the last capture; 'traceoverlap analyze' reads the others.", flush=True)
+        _analyze(args, recording.traces[-1])
     return 0
 
 
-def _analyze(args: argparse.Namespace) -> None:
+def _analyze(args: argparse.Namespace, trace: Path) -> None:
     from traceoverlap.api import analyze
     from traceoverlap.nsys.gpu import find_driver
 
     try:
-        analysis = analyze(args.output, nvtx=args.nvtx, steady=args.steady)
+        analysis = analyze(trace, nvtx=args.nvtx, steady=args.steady)
     except TraceOverlapError as error:
         try:
             find_driver()
         except TraceOverlapError as reason:
-            raise TraceOverlapError(f"There is nothing to analyse in {args.output}. {reason}") from error
+            raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
         raise
     print_analysis(args, analysis)

@@ -5,10 +5,11 @@ import shutil
 from pathlib import Path
 
 from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys.locate import VARIABLE, find_importer, find_nsys, last_words, run_tool, tool_version
+from traceoverlap.nsys.locate import VARIABLE, find_importer, find_nsys, has_option, last_words, run_tool, tool_version
 
 _REPORT = b"NVIDIA Tegra Profiler Report"
 _STREAM = re.compile(rb"NVIDIA Nsight Systems Stream (\d+\.\d+\.\d+)")
+_KEEP_FRAMES = "--include-json"  # Python frames are JSON, which an export leaves out unless asked
 _TOO_NEW = "newer than your current version"
 
 
@@ -28,6 +29,8 @@ def export_report(report: Path, folder: Path, *, nsys: Path | None = None) -> Pa
     source = _import_stream(report, head, folder, tool) if raw else report.absolute()
     # The output's name is relative, because nsys expands the % patterns in it.
     flags = ["--type", "sqlite", "--force-overwrite", "true", "--output", "export.sqlite"]
+    if has_option(tool, "export", _KEEP_FRAMES):
+        flags += [_KEEP_FRAMES, "true"]
     done = run_tool([tool, "export", *flags, source], folder)
     export = folder / "export.sqlite"
     # An nsys that is too old still leaves a valid, nearly empty database behind.
@@ -62,6 +65,7 @@ def _import_stream(stream: Path, head: bytes, folder: Path, nsys: Path) -> Path:
 def _export_error(report: Path, nsys: Path, log: str) -> TraceOverlapError:
     version = tool_version(nsys)
     elsewhere = f"run 'nsys export --type sqlite {report.name}' where it was recorded and use the .sqlite file"
+    elsewhere += f" (add '{_KEEP_FRAMES} true' to keep Python's source lines)"
     if _TOO_NEW in log:
         return TraceOverlapError(
             f"{report} was recorded by a newer Nsight Systems than this nsys ({version}), which cannot read it. "

@@ -5,11 +5,21 @@ import subprocess
 import sys
 from ctypes import CDLL, c_int, create_string_buffer, pointer
 from dataclasses import dataclass
+from pathlib import Path
 
 from traceoverlap.errors import TraceOverlapError
 
 _NO_DEVICE = 100
 _ELSEWHERE = "Record on a machine with an NVIDIA GPU; analysing a trace needs none."
+_ASK = """
+import sys
+sys.path.append(sys.argv[1])
+from traceoverlap.nsys.gpu import TraceOverlapError, find_driver
+try:
+    find_driver()
+except TraceOverlapError as error:
+    print(error)
+"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,18 @@ def find_driver() -> Driver:
     library.cuDriverGetVersion(pointer(cuda))
     names = tuple(_name(library, ordinal) for ordinal in range(count.value))
     return Driver(names, f"{cuda.value // 1000}.{cuda.value % 1000 // 10}", _driver_version())
+
+
+def require_gpu() -> None:
+    """Say why there is no GPU to record, if there is none.
+
+    Another process asks. Starting the driver in this one would fix CUDA_VISIBLE_DEVICES for good, and break CUDA in
+    every process that it forks.
+    """
+    package_folder = str(Path(__file__).parents[2])
+    done = subprocess.run([sys.executable, "-c", _ASK, package_folder], capture_output=True, text=True)
+    if done.stdout.startswith("No GPU"):
+        raise TraceOverlapError(done.stdout.strip())
 
 
 def _name(library: CDLL, ordinal: int) -> str:

@@ -52,7 +52,7 @@ def _installed() -> Iterator[Path]:
     prefixes = _prefixes()
     patterns = [f"{prefix}/{folder}" for kind in _FOLDERS for prefix in prefixes for folder in kind]
     for pattern in (*patterns, _MACOS):
-        for folder in sorted(glob.glob(pattern), key=_numbers, reverse=True):
+        for folder in sorted(glob.glob(pattern), key=numbers_in, reverse=True):
             if found := shutil.which("nsys", path=folder):
                 yield Path(found)
 
@@ -68,7 +68,8 @@ def _prefixes() -> list[str]:
     return [*prefixes, *_SYSTEM_PREFIXES]
 
 
-def _numbers(text: str) -> tuple[int, ...]:
+def numbers_in(text: str) -> tuple[int, ...]:
+    """A sort key that puts 2025.10 after 2025.9."""
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
@@ -109,6 +110,11 @@ def run_tool(command: Sequence[str | Path], folder: Path | None = None) -> subpr
             f"{advice}, or add its folder to LD_LIBRARY_PATH."
         )
     return done
+
+
+def has_option(nsys: Path, command: str, option: str) -> bool:
+    """Whether this version of nsys knows an option. An older one refuses the whole command for it."""
+    return option in run_tool([nsys, command, "--help"]).stdout
 
 
 def cannot_start(program: str | Path, error: OSError) -> TraceOverlapError:

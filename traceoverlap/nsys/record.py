@@ -1,33 +1,44 @@
 """Running a program under nsys, and leaving a SQLite export of what it did."""
 
-import codecs
+import glob
 import os
-import re
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TextIO
+from typing import TextIO
 
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.nsys.capture import ANY_NVTX_STRING, Capture, limit_reached, repeats, why_nothing_was_captured
 from traceoverlap.nsys.convert import export_report
-from traceoverlap.nsys.locate import cannot_start, find_nsys, last_words
+from traceoverlap.nsys.locate import find_nsys, has_option, last_words, numbers_in
+from traceoverlap.nsys.profile import INTERRUPTED, Run, profile
 from traceoverlap.output import atomic_output, check_output
 
-INTERRUPTED = 130
-_GRACE_S = 3
+__all__ = ["INTERRUPTED", "Recording", "record", "record_capture"]
 
 # CPU sampling and context switches slow the host, often need privileges, and tell the analysis nothing.
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none"}
-_SHORT = {"-t": "--trace", "-s": "--sample", "-o": "--output"}
+_PYTHON_SAMPLING = "--python-sampling"
+_SHORT = {
+    "-c": "--capture-range",
+    "-d": "--duration",
+    "-o": "--output",
+    "-p": "--nvtx-capture",
+    "-s": "--sample",
+    "-t": "--trace",
+    "-y": "--delay",
+}
 _OTHER_FORMATS = (".nsys-rep", ".qdrep", ".qdstrm", ".xz", ".gz", ".zst")
-_STARTED = "Collecting data...\n"
-_ENDED = re.compile(r"(?:Generating|Saving temporary) ['\"][^\n]*nsys-report-[^\n]*\.qdstrm")
+
+
+@dataclass(frozen=True)
+class Recording:
+    status: int  # the program's; 0 if nsys ended it as asked
+    traces: tuple[Path, ...]  # one for each capture range
+    cut_short: bool  # nsys ended the program, because the duration or the last capture range was over
 
 
 def record(
@@ -46,35 +57,84 @@ def record(
     `env` is added to the environment. `options` go to ``nsys profile`` and replace our defaults of the same name.
     What the program prints goes to `stdout`, by default ours. After Ctrl-C the export holds the run so far, and the
     status is 130. With `rescue`, a recording that cannot be exported is kept beside `output` in its own format.
+    Further captures of a repeated range are numbered, as in ``trace.2.sqlite``.
     """
-    environment = {**os.environ, **(env or {})}
+    return record_capture(
+        command, output, Capture(), nsys=nsys, force=force, env=env, options=options, stdout=stdout, rescue=rescue
+    ).status
+
+
+def record_capture(
+    command: Sequence[str],
+    output: Path,
+    capture: Capture,
+    *,
+    nsys: Path | None = None,
+    force: bool = False,
+    env: Mapping[str, str] | None = None,
+    options: Sequence[str] = (),
+    stdout: TextIO | None = None,
+    rescue: bool = True,
+) -> Recording:
+    """`record` a part of the run, and say what was written and how the program ended."""
+    flags = _flags(capture, options)
+    environment = {**(ANY_NVTX_STRING if "--nvtx-capture" in flags else {}), **os.environ, **(env or {})}
+    _check_outputs(output, force=force, numbered=repeats(flags))
+    _check_command(command, environment)
+    tool = find_nsys(nsys)
+    # nsys samples only the processes that turn out to be Python, so this also finds one behind a launcher or a script.
+    if capture.python_sampling and has_option(tool, "profile", _PYTHON_SAMPLING):
+        flags.setdefault(_PYTHON_SAMPLING, "true")
+    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as name:
+        folder = Path(name)
+        flags["--output"] = str(folder / "report").replace("%", "%%")
+        run = profile(tool, flags, command, environment, stdout or sys.stdout)
+        reports = _reports(folder, run)
+        if not reports:
+            raise _no_report(run, flags)
+        traces, failures = [], []
+        for number, report in enumerate(reports, start=1):
+            target = _numbered(output, number)
+            try:
+                _export(report, target, run, tool, force)
+                traces.append(target)
+            except TraceOverlapError as error:
+                failures.append(f"{error}{_rescue(report, target) if rescue else ''}")
+    if failures:
+        written = [f"Wrote {', '.join(map(str, traces))}."] if traces else []
+        raise TraceOverlapError("\n".join(failures + written))
+    cut_short = run.status != INTERRUPTED and limit_reached(flags, run.log, traces[-1])
+    return Recording(0 if cut_short else run.status, tuple(traces), cut_short)
+
+
+def _flags(capture: Capture, options: Sequence[str]) -> dict[str, str]:
+    given = dict(map(_name_and_value, options))
+    if "--output" in given or not all(option.startswith("-") for option in options):
+        raise TraceOverlapError(
+            "Write each option for nsys as one word, such as --cuda-graph-trace=node, and leave out its --output."
+        )
+    ours = _DEFAULTS | capture.flags()
+    return {name: value for name, value in ours.items() if name not in given} | given
+
+
+def _name_and_value(option: str) -> tuple[str, str]:
+    if option[:2] in _SHORT:
+        return _SHORT[option[:2]], option[2:].removeprefix("=")
+    name, _, value = option.partition("=")
+    return name, value
+
+
+def _numbered(output: Path, number: int) -> Path:
+    return output if number == 1 else output.with_stem(f"{output.stem}.{number}")
+
+
+def _check_outputs(output: Path, *, force: bool, numbered: bool) -> None:
     if output.suffix.lower() in _OTHER_FORMATS:
         raise TraceOverlapError(f"The trace is saved as plain SQLite, not {output.suffix}. End its name in .sqlite.")
     check_output(output, force=force)
-    _check_command(command, environment)
-    flags = _flags(options)
-    tool = find_nsys(nsys)
-    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as name:
-        folder = Path(name)
-        target = str(folder / "report").replace("%", "%%")
-        status, log = _profile([str(tool), "profile", *flags, f"--output={target}", *command], environment, stdout)
-        reports = sorted(folder.glob("report*.*rep")) or sorted(folder.glob("report*.qdstrm"))
-        if not reports and status == INTERRUPTED:
-            raise KeyboardInterrupt
-        if not reports:
-            said = f" ({last_words(log)})" if log.strip() else ""
-            raise TraceOverlapError(
-                f"nsys ended with status {status} and wrote no report{said}. "
-                "See its messages above, and run 'traceoverlap doctor'."
-            )
-        try:
-            export = export_report(reports[0], folder, nsys=tool)
-        except TraceOverlapError as error:
-            kept = _rescue(reports[0], output) if rescue else ""
-            raise TraceOverlapError(f"{error}{kept}") from error
-        with atomic_output(output, force=force) as partial:
-            shutil.move(export, partial)
-    return status
+    if numbered:
+        for earlier in output.parent.glob(f"{glob.escape(output.stem)}.[0-9]*{glob.escape(output.suffix)}"):
+            check_output(earlier, force=force)
 
 
 def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -91,80 +151,41 @@ def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> No
     raise TraceOverlapError(f"The program {program} was not found. Check its name, or give its full path.")
 
 
-def _flags(options: Sequence[str]) -> list[str]:
-    names = {_SHORT.get(option[:2], option.partition("=")[0]) for option in options}
-    if "--output" in names or not all(option.startswith("-") for option in options):
-        raise TraceOverlapError(
-            "Write each option for nsys as one word, such as --cuda-graph-trace=node, and leave out its --output."
+def _reports(folder: Path, run: Run) -> list[Path]:
+    """One file for each capture, in order: its report, or else its raw stream."""
+    by_name = {file.stem: file for pattern in ("report*.qdstrm", "report*.*rep") for file in folder.glob(pattern)}
+    reports = sorted(by_name.values(), key=lambda file: numbers_in(file.name))
+    if run.unfinished:  # a report that was being written is cut short
+        finished = run.captures - len(run.unfinished)
+        return [*reports[:finished], *run.unfinished]
+    return reports
+
+
+def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
+    if run.status == INTERRUPTED:
+        return KeyboardInterrupt()
+    if run.hung:
+        return TraceOverlapError(
+            "nsys hung before it had saved anything. Record again with --duration, so that nsys stops before the "
+            "program does, and without --call-stacks or further --trace options."
         )
-    return [f"{name}={value}" for name, value in _DEFAULTS.items() if name not in names] + list(options)
+    if not run.status and (reason := why_nothing_was_captured(flags)):
+        return TraceOverlapError(f"Nothing was recorded. {reason}")
+    said = f" ({last_words(run.log)})" if run.log.strip() else ""
+    waits_to_start = flags.keys() & {"--delay", "--capture-range"}
+    step = "The program may have failed before recording began" if waits_to_start else "Run 'traceoverlap doctor'"
+    return TraceOverlapError(
+        f"nsys ended with status {run.status} and wrote no report{said}. {step}, and see the messages above."
+    )
 
 
-def _profile(command: list[str], environment: Mapping[str, str], stdout: TextIO | None) -> tuple[int, str]:
-    """Return the exit status, and what nsys printed once the program had ended."""
-    try:
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
-    except OSError as error:
-        raise cannot_start(command[0], error) from error
-    log: list[str] = []
-    relay = threading.Thread(target=_relay, args=(process.stdout, stdout or sys.stdout, log), daemon=True)
-    relay.start()
-    try:
-        status = process.wait()
-    except KeyboardInterrupt:
-        _stop(process, log)
-        status = INTERRUPTED
-    relay.join(timeout=5)  # a daemon that the program left behind can hold the pipe open
-    return (128 - status if status < 0 else status), "".join(log)
-
-
-def _stop(process: "subprocess.Popen[bytes]", log: list[str]) -> None:
-    """Let nsys end the program and write its report. A second Ctrl-C gives that up.
-
-    nsys drops its report at a second interrupt, and has usually had the first along with us. So it is only told if
-    no terminal has done that, and it shows no sign of stopping.
-    """
-    try:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_S)
-        if not log and not _in_foreground():
-            process.send_signal(signal.SIGINT)
-        process.wait()
-    except KeyboardInterrupt:
-        process.terminate()
-        process.wait()
-        raise
-
-
-def _in_foreground() -> bool:
-    """Whether a terminal sends Ctrl-C to this process and its children alike."""
-    if sys.platform == "win32":
-        return True
-    for descriptor in range(3):
-        with suppress(OSError):
-            return os.tcgetpgrp(descriptor) == os.getpgrp()
-    return False
-
-
-def _relay(pipe: IO[bytes], out: TextIO, log: list[str]) -> None:
-    """Pass on the program's output as it comes. nsys shares the pipe: keep its progress bars and paths in `log`."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    started = False
-    with pipe:
-        while data := os.read(pipe.fileno(), 1 << 16):
-            text = decoder.decode(data)
-            if not started and _STARTED in text:
-                text, started = text.replace(_STARTED, "", 1), True
-            if log:
-                log.append(text)
-                continue
-            if ended := _ENDED.search(text):
-                log.append(text[ended.start() :])
-                text = text[: ended.start()]
-            with suppress(OSError, ValueError):  # nobody reads our output any more; the recording still counts
-                encoding = out.encoding or "utf-8"
-                out.write(text.encode(encoding, "replace").decode(encoding))
-                out.flush()
+def _export(report: Path, target: Path, run: Run, nsys: Path, force: bool) -> None:
+    if report in run.unfinished:  # importing it is what hung
+        raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
+    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
+        export = export_report(report, Path(folder), nsys=nsys)
+        with atomic_output(target, force=force) as partial:
+            shutil.move(export, partial)
 
 
 def _rescue(report: Path, output: Path) -> str:
