@@ -68,6 +68,7 @@ class Trace:
     samples: pa.Table = field(default_factory=lambda: make_table(SAMPLES))
     lines: pa.Table = field(default_factory=lambda: make_table(LINES))
     recorded_at_ns: int | None = None  # since 1970; only a trace with lines has it, to notice a later edit
+    cuda_version: tuple[int, int] | None = None  # the newest CUDA that the driver supports, if the export says
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

@@ -13,6 +13,7 @@ from traceoverlap.trace import Platform
 from traceoverlap.units import counted
 
 ENVIRONMENT = "TARGET_INFO_SYSTEM_ENV"
+CUDA_VERSION = "CudaDriverVersion"
 DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 _FAILED_EXPORT_TABLES = {"stringids", "analysis_file", "processstreams"}
 _NO_MIGRATIONS = "Unified Memory cannot be traced"
@@ -43,6 +44,15 @@ def platform(db: Database) -> Platform:
             if db.query(f"SELECT 1 FROM {ENVIRONMENT} WHERE {rule} LIMIT 1"):
                 return name
     return "linux"
+
+
+def cuda_version(db: Database) -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports. An export writes 12.4 as 12040."""
+    if not db.has(ENVIRONMENT, "name", "value"):
+        return None
+    named = f"SELECT CAST(value AS INTEGER) AS number FROM {ENVIRONMENT} WHERE name = '{CUDA_VERSION}'"
+    rows = db.query(f"SELECT number FROM ({named}) WHERE number BETWEEN 1000 AND 99999 LIMIT 1")
+    return (rows[0][0] // 1000, rows[0][0] % 1000 // 10) if rows else None
 
 
 def diagnostics(db: Database) -> list[str]:

@@ -10,7 +10,7 @@ from traceoverlap import schema
 from traceoverlap.nsys.annotations import overlapping, read_overheads, read_ranges
 from traceoverlap.nsys.database import Progress, opened_database
 from traceoverlap.nsys.devices import Gpus
-from traceoverlap.nsys.diagnostics import MANY, check_export, platform, warnings
+from traceoverlap.nsys.diagnostics import MANY, check_export, cuda_version, platform, warnings
 from traceoverlap.nsys.frames import Frame
 from traceoverlap.nsys.ops import tidy_ops
 from traceoverlap.nsys.reading import ID_BITS, ID_MASK, Reading, Span
@@ -132,6 +132,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         end_ns=window.end,
         selection=selection,
         platform=platform(reading.db),
+        cuda_version=cuda_version(reading.db),
         counters=reading.tally.counters(),
         warnings=warnings(reading.db, reading.tally, gpus, used, size(ops), missing),
     )

@@ -19,7 +19,15 @@ from traceoverlap.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overh
 from traceoverlap.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.nsys.database import Database, as_integer, file_uri, opened_database
 from traceoverlap.nsys.devices import GPU_COLUMNS
-from traceoverlap.nsys.diagnostics import DIAGNOSTICS, ENVIRONMENT, check_export, diagnostics, platform
+from traceoverlap.nsys.diagnostics import (
+    CUDA_VERSION,
+    DIAGNOSTICS,
+    ENVIRONMENT,
+    check_export,
+    cuda_version,
+    diagnostics,
+    platform,
+)
 from traceoverlap.nsys.frames import without_folders
 from traceoverlap.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
 from traceoverlap.nsys.scrub_frames import FrameCopy
@@ -55,6 +63,13 @@ _PLATFORM_ROWS = {
 }
 _VERSIONS = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 _WRITE_ERRORS = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC")
+
+
+def _environment_rows(db: Database) -> list[tuple[str, str]]:
+    """What the advice needs to know of the machine."""
+    version = cuda_version(db)
+    driver = [(CUDA_VERSION, str(1000 * version[0] + 10 * version[1]))] if version else []
+    return [*_PLATFORM_ROWS[platform(db)], *driver]
 
 
 def scrub(source: Path, target: Path, *, rename: bool = False, force: bool = False) -> None:
@@ -183,7 +198,7 @@ class _Copy:
         versions = [(name, value) for name, value in metadata if name in _VERSIONS and re.fullmatch(r"[\d.]+", value)]
         tables: dict[str, list[Any]] = {
             "StringIds (id INTEGER PRIMARY KEY, value TEXT)": [(n, text) for text, n in self.strings.items()],
-            f"{ENVIRONMENT} (name TEXT, value TEXT)": _PLATFORM_ROWS[platform(db)],
+            f"{ENVIRONMENT} (name TEXT, value TEXT)": _environment_rows(db),
             f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in diagnostics(db)],
             "META_DATA_EXPORT (name TEXT, value TEXT)": versions,
         }
