@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.console import Console, RenderableType
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table as Grid
 from rich.text import Text
 
@@ -32,17 +34,26 @@ def text(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
-def _labelled(blocks: Sequence[Line | Code], indent: str) -> Grid:
+def _code(block: Code, indent: int) -> Segments:
+    """Never wrapped or cut, because half a comment on a line of its own would not paste."""
+    lines = (" " * indent + printable(line) for line in block.code.splitlines())
+    return Segments([Segment(line, Style(color="cyan")) for line in lines], new_lines=True)
+
+
+def _labelled(blocks: Sequence[Line | Code], indent: str) -> Iterator[RenderableType]:
     """Paragraphs that hang on a short label each."""
-    grid = Grid.grid(padding=(0, 1))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
+    width = max((text(indent + block.label).cell_len for block in blocks if isinstance(block, Line)), default=0)
     for block in blocks:
         if isinstance(block, Code):
-            grid.add_row("", Text("\n".join(map(printable, block.code.splitlines())), "cyan"))
-        else:
-            grid.add_row(text(indent + block.label), text(block.text, _STYLES[block.tone]))
-    return grid
+            yield _code(block, width + 1)
+            continue
+        grid = Grid.grid(padding=(0, 1))
+        grid.add_column(style="dim", no_wrap=True)
+        grid.add_column(overflow="fold")
+        label = text(indent + block.label)
+        label.align("left", width)
+        grid.add_row(label, text(block.text, _STYLES[block.tone]))
+        yield grid
 
 
 def _table(table: Table) -> Grid:
@@ -76,7 +87,7 @@ def _groups(blocks: Sequence[Block], indent: str = "") -> Iterator[list[Renderab
     """Neighbouring blocks of one kind stand together; each table stands alone."""
     for kind, group in groupby(blocks, _kind):
         if kind == "labelled":
-            yield [_labelled([block for block in group if isinstance(block, Line | Code)], indent)]
+            yield list(_labelled([block for block in group if isinstance(block, Line | Code)], indent))
         elif kind == "Table":
             yield from (list(_parts(block)) for block in group)
         else:
@@ -98,7 +109,7 @@ def _captured(out: Console, parts: Iterator[RenderableType]) -> str:
     """Without the blanks that pad each line, which would end up in files and forum posts."""
     with out.capture() as captured:
         for part in parts:
-            out.print(part)
+            out.print(part, crop=not isinstance(part, Segments))
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
