@@ -18,12 +18,12 @@ def page() -> str:
         "# Causes and fixes",
         "",
         "A cause is reported when its fix shortens the replay, never because a pattern merely occurs.",
-        "`traceoverlap explain NAME` prints the same texts.",
+        "`traceoverlap explain NAME` prints the same texts. [Advice](advice.md) says how a fix's code is chosen.",
         "",
         "| Family | Cause | What it is | Fix |",
         "|---|---|---|---|",
         *(
-            f"| {cause.family} | [`{cause.id}`](#{cause.id}) | {cause.title} | `{'`, `'.join(cause.advice)}` |"
+            f"| {cause.family} | [`{cause.id}`](#{cause.id}) | {cause.title} | `{'`, `'.join(cause.fixes)}` |"
             for cause in causes
         ),
         "",

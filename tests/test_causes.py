@@ -13,12 +13,9 @@ from traceoverlap.replay.catalogue import CATALOGUE
 
 
 @pytest.mark.parametrize("cause", CAUSES.values(), ids=list(CAUSES))
-def test_a_cause_explains_itself_and_advises_for_each_of_its_fixes(cause):
+def test_a_cause_explains_itself_and_each_of_its_fixes(cause):
     assert all(part in cause.explanation for part in ("**In a timeline:**", "**Fix (", "**Take care:**"))
-    assert cause.advice.keys() == cause.snippets.keys() <= CATALOGUE.keys()
-    for fix, snippets in cause.snippets.items():
-        assert f"`{fix}" in cause.explanation
-        assert {"cuda"} <= snippets.keys() <= FRAMEWORKS.keys()
+    assert cause.fixes and all(fix in CATALOGUE and f"`{fix}" in cause.explanation for fix in cause.fixes)
 
 
 def test_the_manual_is_up_to_date():

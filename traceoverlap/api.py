@@ -143,7 +143,8 @@ def analyze(
             ``"+200ms"`` counts from where the window starts without them.
         device: look only at this GPU.
         steady: look only at the steps that repeat, without set-up and warm-up. Otherwise they are in ``.steady``.
-        framework: ``cuda``, ``numba``, ``cupy``, ``pytorch`` or ``tensorrt``, if it is not the one recognised.
+        framework: ``cuda``, ``numba``, ``cupy``, ``pytorch``, ``jax``, ``tensorrt`` or ``other``, if it is not the
+            one recognised.
         pinned_rate: the link's pinned rate in GB/s, instead of the measured or assumed one.
         duplex: how many times slower a pinned copy is while the other direction is active.
         progress: called with a few words at each stage of the work.

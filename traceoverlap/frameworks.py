@@ -6,7 +6,16 @@ import numpy as np
 
 from traceoverlap.trace import Array, Trace, column, labels
 
-FRAMEWORKS = {"cuda": "CUDA C++", "numba": "numba", "cupy": "CuPy", "pytorch": "PyTorch", "tensorrt": "TensorRT"}
+FRAMEWORKS = {
+    "cuda": "CUDA C++",
+    "numba": "numba",
+    "cupy": "CuPy",
+    "pytorch": "PyTorch",
+    "jax": "JAX",
+    "tensorrt": "TensorRT",
+    "other": "another language or library",
+}
+# Those whose calls are made by the interpreter's own thread. JAX is not one: XLA makes its calls, from C++ threads.
 PYTHON_FRAMEWORKS = ("numba", "cupy", "pytorch")
 
 # The first that matches a kernel's or a range's name wins: TensorRT and CuPy are often used beside PyTorch.
@@ -15,6 +24,9 @@ _SIGNS = (
     ("pytorch", r"elementwise_kernel|^reduce_kernel|multi_tensor_apply|CatArrayBatchedCopy|^aten::|^triton_(poi|red)_"),
     ("cupy", r"^cupy_"),
     ("numba", r"\[abi:v\d|cudapy"),
+    # Julia; OpenACC and OpenMP offload, by NVIDIA's compilers and by Clang; TensorFlow, which may also use XLA.
+    ("other", r"^julia_|_\d+_gpu(_+red)?$|^nvkernel_|^__omp_offloading_|^EigenMetaKernel"),
+    ("jax", r"^(loop|input)_\w+_fusion(_\d+)?$|^gemm_fusion_dot|^wrapped_(broadcast|convert)|^(TSL:)?XlaModule"),
 )
 _LIBRARY_RANGES = re.compile(
     r"""^(aten|prims|autograd|torch|c10d|_c10d_functional|inductor|cub|thrust|cudf|raft|cuda|nvfuser|at)::
@@ -37,6 +49,12 @@ def readable_kernel_name(name: str) -> str:
     return re.sub(r"\[abi:v\d.*", " [numba]", name)
 
 
+def _uses_only_the_driver(calls: set[str]) -> bool:
+    """CUDA C++ launches and copies through the runtime. Other languages' bindings go straight to the driver."""
+    issuing = [name for name in calls if re.match(r"cu(da)?(Launch|GraphLaunch|Memcpy)", name)]
+    return bool(issuing) and not any(name.startswith("cuda") for name in issuing)
+
+
 def recognise(trace: Trace) -> str:
     if framework := framework_of("\n".join([*labels(trace.ops), *labels(trace.ranges)[:10_000]])):
         return framework
@@ -44,7 +62,8 @@ def recognise(trace: Trace) -> str:
     calls = set(labels(trace.calls))
     if "cuLaunchKernel" in calls and "cudaMemcpyAsync" in calls and not any(c.startswith("cudaLaunch") for c in calls):
         return "cupy"
-    return "cuda"
+    in_python = any(file.endswith(".py") for file in trace.lines.column("file").to_pylist())
+    return "other" if in_python or _uses_only_the_driver(calls) else "cuda"
 
 
 def is_library_range(label: str) -> bool:

@@ -33,8 +33,7 @@ class Cause:
     # The fixes worth trying, simplest first, on a scenario that the earlier causes' fixes have been applied to.
     propose: Callable[[Scenario], Sequence[Fix]]
     suspects: Callable[[Study, Fix], Suspects]
-    advice: Mapping[str, str]  # by the fix's name; {n} stands for its value
-    snippets: Mapping[str, Mapping[str, str]]  # by the fix's name, then by framework, with "cuda" as the fallback
+    fixes: tuple[str, ...]  # the names of those that it may propose; `analysis.advice` words them
     conditions: Mapping[str, str] = field(default_factory=dict)  # by the fix's name: what the verdict hangs on
     last_resort: bool = False  # its fix is costly and would stand in for others, so it gets only what they leave
     assumes_most: bool = False  # of the data, so it gives way to any cause whose fix does as much

@@ -30,7 +30,9 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     window.add_argument("--device", type=int, metavar="ID", help="only this GPU")
     model = parser.add_argument_group("model (default: from the trace)")
     model.add_argument(
-        "--framework", choices=("cuda", "numba", "cupy", "pytorch", "tensorrt"), help="what made the calls"
+        "--framework",
+        choices=("cuda", "numba", "cupy", "pytorch", "jax", "tensorrt", "other"),
+        help="what made the calls",
     )
     model.add_argument("--pinned-rate", type=float, metavar="GB/s", help="the link's rate for pinned memory")
     model.add_argument("--duplex", type=float, metavar="X", help="a copy's slowdown while both directions are active")

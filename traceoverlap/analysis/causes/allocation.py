@@ -4,7 +4,8 @@
 **In a timeline:** free calls that last until the GPU is idle.
 
 **Fix (`hoist-alloc`):** allocate once before the loop, a set of buffers per stream, or use the stream-ordered
-`cudaMallocAsync` and `cudaFreeAsync`.
+`cudaMallocAsync` and `cudaFreeAsync` (CUDA 11.2). Their pool gives its memory back at every synchronize unless you
+raise its release threshold.
 
 **Take care:** the program may rely on the free's wait before it reads a result.
 """
@@ -34,13 +35,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("hoist-alloc")),
     _suspects,
-    {"hoist-alloc": "Allocate once, before the loop, and reuse the buffers."},
-    {
-        "hoist-alloc": {
-            "cuda": "cudaMalloc(&device[s], bytes);  // before the loop; so too cudaMallocHost, cudaHostRegister",
-            "numba": "buffers = [cuda.device_array(shape, dtype) for _ in streams]  # before the loop",
-            "cupy": "buffers = [cupy.empty(shape, dtype) for _ in streams]  # and keep the memory pool on",
-            "pytorch": "staging = torch.empty(shape, pin_memory=True)  # once; no empty_cache() in the loop",
-        }
-    },
+    ("hoist-alloc",),
 )

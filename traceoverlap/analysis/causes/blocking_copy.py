@@ -6,6 +6,7 @@ The host cannot issue anything to overlap with it, even if the memory is pinned.
 **Fix (`async`):** use `cudaMemcpyAsync` in the stream of the kernel that the copy feeds or drains.
 
 **Take care:** wait for the stream before the host reads the result. With pageable memory the call blocks all the same.
+So does any copy between two host buffers: use `memcpy` for those.
 """
 
 import numpy as np
@@ -34,14 +35,6 @@ CAUSE = Cause(
     __doc__,
     always(Fix("async")),
     _suspects,
-    {"async": "Make the copies async, in the stream of their kernels."},
-    {
-        "async": {
-            "cuda": "cudaMemcpyAsync(to, from, bytes, kind, stream);",
-            "numba": "device.copy_to_device(host, stream=stream)\nresult.copy_to_host(out, stream=stream)",
-            "cupy": "device.set(host, stream=stream)\nresult.get(stream=stream, out=pinned, blocking=False)",
-            "pytorch": "device.copy_(host, non_blocking=True)",
-        }
-    },
+    ("async",),
     conditions={"async": "the host does not need each result"},
 )

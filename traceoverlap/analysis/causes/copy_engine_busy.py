@@ -44,16 +44,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("reorder", "urgent-first")),
     _suspects,
-    {"reorder": "Issue the copy that work depends on first, or send the long one in pieces."},
-    {
-        "reorder": {
-            "cuda": "cudaMemcpyAsync(dSmall, hSmall, smallBytes, kind, compute);  // first\n"
-            "cudaMemcpyAsync(dBulk, hBulk, bulkBytes, kind, background);",
-            "numba": "d_small.copy_to_device(small, stream=compute)  # first\n"
-            "d_bulk.copy_to_device(bulk, stream=background)",
-            "cupy": "d_small.set(small, stream=compute)  # first\nd_bulk.set(bulk, stream=background)",
-            "pytorch": "x = x.to('cuda', non_blocking=True)  # first\n"
-            "with torch.cuda.stream(side): later = later.to('cuda', non_blocking=True)",
-        }
-    },
+    ("reorder",),
 )

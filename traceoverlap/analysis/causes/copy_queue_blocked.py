@@ -58,16 +58,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("reorder", "when-ready")),
     _suspects,
-    {"reorder": "Issue the blocking copy only once its kernels have ended, or raise CUDA_DEVICE_MAX_CONNECTIONS."},
-    {
-        "reorder": {
-            "cuda": "cudaStreamSynchronize(stream);  // the kernels first\n"
-            "cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream);",
-            "numba": "stream.synchronize()  # the kernels first\ndevice.copy_to_host(host, stream=stream)",
-            "cupy": "stream.synchronize()  # the kernels first\ndevice.get(stream=stream, out=host, blocking=False)",
-            "pytorch": "stream.synchronize()  # the kernels first\nhost.copy_(y, non_blocking=True)",
-            "tensorrt": "context->enqueueV3(stream);\ncudaStreamSynchronize(stream);  // before the download\n"
-            "cudaMemcpyAsync(output, dOutput, bytes, cudaMemcpyDeviceToHost, stream);",
-        }
-    },
+    ("reorder",),
 )

@@ -54,14 +54,5 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {"no-default-stream": "Give those calls the stream of their chunk."},
-    {
-        "no-default-stream": {
-            "cuda": "kernel<<<grid, block, 0, stream>>>(...);  // and cudaMemsetAsync(..., stream)",
-            "numba": "kernel[grid, block, stream](...)  # and stream=stream on every copy",
-            "cupy": "with cupy.cuda.Stream(non_blocking=True): ...  # around all of a chunk's work",
-            "pytorch": "with torch.cuda.stream(stream): ...  # around all of a chunk's work",
-            "tensorrt": "context->enqueueV3(stream);  // and the same stream for pre- and post-processing",
-        }
-    },
+    ("no-default-stream",),
 )

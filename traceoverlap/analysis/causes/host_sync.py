@@ -54,16 +54,7 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {"no-sync": "Take the waits out of the loop, and wait once at the end."},
-    {
-        "no-sync": {
-            "cuda": "for (...) { /* copies and kernels only */ }\ncudaDeviceSynchronize();",
-            "numba": "for ...: ...  # copies and kernels only\ncuda.synchronize()",
-            "cupy": "device.get(stream=stream, out=pinned, blocking=False)  # synchronize after the loop",
-            "pytorch": "x = x.to('cuda', non_blocking=True)\ntotal += loss.detach()  # .item() after the loop",
-            "tensorrt": "context->enqueueV3(stream);  // queue the next request before waiting for this one",
-        }
-    },
+    ("no-sync",),
     assumes_most=True,
     conditions={"no-sync": "the host does not need each result"},
 )

@@ -38,11 +38,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("reorder", "depth-first")),
     _suspects,
-    {"reorder": "Issue each chunk's upload, kernel and download together, in one loop."},
-    {
-        "reorder": {
-            "cuda": "for (int i = 0; i < chunks; i++) { upload(i); launch(i); download(i); }",
-            **dict.fromkeys(("numba", "cupy", "pytorch"), "for i in range(chunks): upload(i); launch(i); download(i)"),
-        }
-    },
+    ("reorder",),
 )

@@ -34,6 +34,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("no-launch-blocking")),
     _suspects,
-    {"no-launch-blocking": "Unset CUDA_LAUNCH_BLOCKING."},
-    {"no-launch-blocking": {"cuda": "unset CUDA_LAUNCH_BLOCKING"}},
+    ("no-launch-blocking",),
 )

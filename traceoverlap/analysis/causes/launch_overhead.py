@@ -62,22 +62,7 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {
-        "graph": "Capture the repeated sequence as a CUDA graph, or fuse its kernels.",
-        "chunk": "Do the same work in fewer, larger chunks: {n}.",
-    },
-    {
-        "graph": {
-            "cuda": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); sequence(s);\n"
-            "cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
-            "numba": "fused[grid, block, stream](...)  # numba has no graph API: loop inside one kernel",
-            "cupy": "stream.begin_capture(); sequence(); graph = stream.end_capture()\ngraph.launch(stream)",
-            "pytorch": "model = torch.compile(model, mode='reduce-overhead')  # or torch.cuda.graph",
-            "tensorrt": "cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal); context->enqueueV3(s);\n"
-            "cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&exec, g, 0); cudaGraphLaunch(exec, s);",
-        },
-        "chunk": {"cuda": "const int chunks = {n};", **dict.fromkeys(("numba", "cupy", "pytorch"), "chunks = {n}")},
-    },
+    ("graph", "chunk"),
     last_resort=True,
     least_share=0.03,
     conditions={"chunk": "the chunks can be merged"},

@@ -3,9 +3,10 @@ much longer, and may wait for the whole GPU, which breaks the overlap of the fir
 
 **In a timeline:** one very long launch call per kernel, near the start.
 
-**Fix (`warm-up`):** launch each kernel once before the part that matters, or set `CUDA_MODULE_LOADING=EAGER`.
+**Fix (`warm-up`):** launch each kernel once before the part that matters.
 
 **Take care:** this is paid once per process. It moves the time out of the window, and does not save it.
+`CUDA_MODULE_LOADING=EAGER` loads every kernel of every library, which can take far longer than it saves.
 """
 
 import numpy as np
@@ -33,8 +34,7 @@ CAUSE = Cause(
     __doc__,
     always(Fix("warm-up")),
     _suspects,
-    {"warm-up": "Warm up before the part that you time; this cost is paid once per process."},
-    {"warm-up": {"cuda": "export CUDA_MODULE_LOADING=EAGER"}},
+    ("warm-up",),
     paid_once=True,
     least_share=0.03,
 )

@@ -48,16 +48,7 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {"chunk": "If the kernel can work on a part of the data, cut it into {n} chunks over 4 streams."},
-    {
-        "chunk": {
-            "cuda": "for (int i = 0; i < {n}; i++) process(i * n / {n}, n / {n}, streams[i % 4]);",
-            "numba": "for i, part in enumerate(np.array_split(host, {n})): process(part, streams[i % 4])",
-            "cupy": "for i, part in enumerate(np.array_split(host, {n})): process(part, streams[i % 4])",
-            "pytorch": "for i, part in enumerate(host.chunk({n})): process(part, streams[i % 4])",
-            "tensorrt": "// {n} smaller batches, on contexts[i % 4] and streams[i % 4]",
-        }
-    },
+    ("chunk",),
     least_share=0.03,
     conditions={"chunk": "the work can be cut into pieces"},
 )

@@ -37,12 +37,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("prefetch")),
     _suspects,
-    {"prefetch": "Prefetch the managed memory before the kernel, or copy it explicitly."},
-    {
-        "prefetch": {
-            "cuda": "cudaMemPrefetchAsync(data, bytes, {cudaMemLocationTypeDevice, device}, 0, stream);  // CUDA 13",
-            "numba": "device = cuda.to_device(host, stream=stream)  # instead of cuda.managed_array",
-            "cupy": "cupy.cuda.runtime.memPrefetchAsync(a.data.ptr, a.nbytes, device, stream.ptr)",
-        }
-    },
+    ("prefetch",),
 )

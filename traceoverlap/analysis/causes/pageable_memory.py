@@ -47,14 +47,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("pin")),
     _suspects,
-    {"pin": "Pin the host buffers, once."},
-    {
-        "pin": {
-            "cuda": "cudaMallocHost(&host, bytes);  // instead of malloc or new",
-            "numba": "host = cuda.pinned_array(shape, dtype)\ndevice.copy_to_device(host, stream=stream)",
-            "cupy": "host = cupyx.empty_pinned(shape, dtype)\ndevice.set(host, stream=stream)",
-            "pytorch": "loader = DataLoader(dataset, pin_memory=True)\nx = x.to('cuda', non_blocking=True)",
-            "tensorrt": "cudaMallocHost(&input, inputBytes);\ncudaMallocHost(&output, outputBytes);",
-        }
-    },
+    ("pin",),
 )

@@ -3,8 +3,8 @@ and often runs copies and kernels strictly in turn although the program does eve
 
 **In a timeline:** pinned, async work on several streams that never overlaps.
 
-**Fix (`native-driver`):** run on Linux, or use the TCC driver where the GPU supports it. Switching hardware-accelerated
-GPU scheduling on or off sometimes helps.
+**Fix (`native-driver`):** run on native Linux. Windows programs can use the TCC driver where the GPU has one; a GeForce
+has none, and TCC hides the GPU from WSL2. Switching hardware-accelerated GPU scheduling on or off sometimes helps.
 
 **Take care:** no change to the program is known to help, and every prediction on these platforms is less certain.
 """
@@ -34,6 +34,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("native-driver")),
     _suspects,
-    {"native-driver": "Run on native Linux or with the TCC driver; the program is not at fault."},
-    {"native-driver": {"cuda": "nvidia-smi -dm TCC  # where the GPU supports it"}},
+    ("native-driver",),
 )

@@ -48,13 +48,5 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {"buffers": "Use a ring of {n} buffers."},
-    {
-        "buffers": {
-            "cuda": "cudaStreamWaitEvent(upload, freed[i % {n}]);  // chunk i uses buffer[i % {n}]",
-            "numba": "freed[i % {n}].wait(upload)  # chunk i uses buffers[i % {n}]",
-            "cupy": "upload.wait_event(freed[i % {n}])  # chunk i uses buffers[i % {n}]",
-            "pytorch": "upload.wait_event(freed[i % {n}])  # batch i uses buffers[i % {n}]",
-        }
-    },
+    ("buffers",),
 )

@@ -3,7 +3,8 @@ it idle for a tenth of a millisecond or so.
 
 **In a timeline:** a ready kernel waits for another process's kernel, and then some more.
 
-**Fix (`mps`):** run the processes under the Multi-Process Service, merge them into one, or give each a GPU.
+**Fix (`mps`):** run the processes under the Multi-Process Service (Linux only), merge them into one, or give each a
+GPU.
 
 **Take care:** only processes in the trace can be seen. One that was not traced shows as unexplained time.
 """
@@ -37,6 +38,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("mps")),
     _suspects,
-    {"mps": "Run the processes under MPS, or give each its own GPU."},
-    {"mps": {"cuda": "nvidia-cuda-mps-control -d"}},
+    ("mps",),
 )

@@ -62,28 +62,6 @@ CAUSE = Cause(
     __doc__,
     _propose,
     _suspects,
-    {
-        "streams": "Deal the chunks round-robin over 4 streams, each with its own buffers.",
-        "copy-stream": "Move the copies to a side stream, joined by events; the kernels keep their order.",
-    },
-    {
-        "streams": {
-            "cuda": "cudaStream_t s = streams[i % 4];  // for chunk i's copies and kernel",
-            "numba": "s = streams[i % 4]  # for chunk i's copies, and kernel[grid, block, s]",
-            "cupy": "with streams[i % 4]: ...  # each a cupy.cuda.Stream(non_blocking=True)",
-            "pytorch": "with torch.cuda.stream(streams[i % 4]): ...  # chunk i's copies and kernels",
-            "tensorrt": "contexts[i % 4]->enqueueV3(streams[i % 4]);  // a context and buffers per stream",
-        },
-        "copy-stream": {
-            "cuda": "cudaMemcpyAsync(next, host, bytes, cudaMemcpyHostToDevice, side);\n"
-            "cudaEventRecord(uploaded, side); cudaStreamWaitEvent(compute, uploaded);",
-            "numba": "d_next.copy_to_device(host, stream=side)\nuploaded.record(side); uploaded.wait(compute)",
-            "cupy": "d_next.set(host, stream=side)\ncompute.wait_event(side.record())",
-            "pytorch": "with torch.cuda.stream(side): x = batch.to('cuda', non_blocking=True)\n"
-            "main.wait_stream(side); x.record_stream(main)",
-            "tensorrt": "cudaMemcpyAsync(dInput[i % 2], input, bytes, cudaMemcpyHostToDevice, side);\n"
-            "cudaEventRecord(uploaded, side); cudaStreamWaitEvent(stream, uploaded);",
-        },
-    },
+    ("streams", "copy-stream"),
     conditions={"streams": "the chunks are independent"},
 )

@@ -7,7 +7,8 @@ about a thousand are pending, the queue is full and each further call blocks.
 **Fix (`batch-copies`):** keep the pieces in one buffer and copy that, or use `cudaMemcpy2DAsync` for rows with a
 pitch, or `cudaMemcpyBatchAsync` (CUDA 12.8) for scattered pieces.
 
-**Take care:** packing scattered pieces on the host takes time that the prediction does not include.
+**Take care:** packing scattered pieces on the host takes time that the prediction does not include. A pinned buffer
+may be packed again only after its last upload has ended.
 """
 
 import numpy as np
@@ -47,13 +48,5 @@ CAUSE = Cause(
     __doc__,
     always(Fix("batch-copies")),
     _suspects,
-    {"batch-copies": "Batch them: keep the pieces in one buffer and copy it with one call."},
-    {
-        "batch-copies": {
-            "cuda": "cudaMemcpyAsync(device, host, pieces * pieceBytes, kind, stream);",
-            "numba": "device[first:last].copy_to_device(host[first:last], stream=stream)  # all pieces",
-            "cupy": "device[first:last].set(host[first:last], stream=stream)  # all pieces",
-            "pytorch": "torch.stack(pieces, out=pinned)\nx = pinned.to('cuda', non_blocking=True)",
-        }
-    },
+    ("batch-copies",),
 )
