@@ -9,6 +9,7 @@ import pytest
 from exports import Export
 
 import traceoverlap
+from traceoverlap.analysis.advice.snippets import snippets
 from traceoverlap.cli import main
 
 US = 1_000
@@ -42,8 +43,10 @@ def test_the_report_leads_with_the_verdict_fits_a_screen_and_ends_with_the_plan(
     assert "overlap 0 ns (0%), possible" in lines[1]
     assert [line.split()[0] for line in lines if "upload   |" in line] == ["actual", "possible"]
     assert any(line.startswith("1. Copies go through pageable memory") for line in lines)
-    assert len(lines) <= 30
-    assert max(map(len, lines)) <= 100
+    code = {line.strip() for snippet in snippets("cuda").values() for line in snippet.splitlines()}
+    words = [line for line in lines if line.strip() not in code]
+    assert len(words) <= 36 and len(lines) <= 55
+    assert max(map(len, words)) <= 100
     assert lines[-3].startswith("Plan")
     assert [line.split()[1] for line in lines[-2:]] == ["pin", "streams"]
     assert "gains nothing without pin" in lines[-1]

@@ -49,7 +49,7 @@ def pin(case: Situation) -> Advice:
     elif case.direction != "download":
         uploads = case.in_framework(
             pytorch="A pin_memory() before each upload gains nothing.",
-            rest="Make the input there: copying it in at each step gains little.",
+            rest="Make the input in that memory: copying it in at each step gains little.",
         )
     unknown = case.framework in ("tensorrt", "other")
     shares_memory = column(case.study.trace.devices, "integrated").any()
