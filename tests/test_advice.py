@@ -221,3 +221,13 @@ def test_real_programs_get_advice_that_fits(shared_trace, trace, framework, caus
     finding = next(one for one in (result.steady or result).findings if one.cause == cause)
     assert (result.framework, words in finding.advice) == (framework, True)
     assert snippets(framework)[name] in finding.snippet if name else not finding.snippet
+
+
+@pytest.mark.parametrize(
+    ("kernel", "framework"),
+    [("input_reduce_fusion_1", "jax"), ("julia_update_42", "other"), ("jacobi_84_gpu", "other"), ("fusion", "cuda")],
+)
+def test_jax_and_other_languages_are_recognised_even_after_renaming(tmp_path, kernel, framework):
+    path = chunked(name=kernel).write(tmp_path / "trace.sqlite")
+    scrub(path, tmp_path / "renamed.sqlite", rename=True)
+    assert [traceoverlap.analyze(one).framework for one in (path, tmp_path / "renamed.sqlite")] == [framework] * 2

@@ -293,9 +293,6 @@ def test_shares_are_rounded_so_that_they_add_up():
         ("vectorized_elementwise_kernel", "pytorch", "vectorized_elementwise_kernel"),
         ("cupy_add__float32", "cupy", "cupy_add__float32"),
         ("trt_ampere_h1688cudnn", "tensorrt", "trt_ampere_h1688cudnn"),
-        ("input_reduce_fusion_1", "jax", "input_reduce_fusion_1"),
-        ("julia_update_42", "other", "julia_update_42"),
-        ("jacobi_84_gpu", "other", "jacobi_84_gpu"),
         ("blur", "cuda", "blur"),
     ],
 )
