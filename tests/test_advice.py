@@ -17,11 +17,13 @@ from traceoverlap.analysis.advice.snippets import PROGRAMS, snippets, source
 from traceoverlap.analysis.cause import Suspects
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.study import study_trace
-from traceoverlap.frameworks import FRAMEWORKS
+from traceoverlap.frameworks import FRAMEWORKS, recognise
 from traceoverlap.graph.program import OP
 from traceoverlap.nsys.read import read_trace
 from traceoverlap.nsys.scrub import scrub
 from traceoverlap.replay.catalogue import Fix
+from traceoverlap.schema import LINES
+from traceoverlap.trace import make_table
 
 ROOT = Path(__file__).parents[1]
 MEASURED = json.loads((ROOT / "benchmarks" / "advice.json").read_text(encoding="utf-8"))
@@ -231,3 +233,14 @@ def test_jax_and_other_languages_are_recognised_even_after_renaming(tmp_path, ke
     path = chunked(name=kernel).write(tmp_path / "trace.sqlite")
     scrub(path, tmp_path / "renamed.sqlite", rename=True)
     assert [traceoverlap.analyze(one).framework for one in (path, tmp_path / "renamed.sqlite")] == [framework] * 2
+
+
+@pytest.mark.parametrize(("file", "framework"), [("train.py", "other"), ("main.cu", "cuda")])
+def test_an_unknown_python_library_is_not_taken_for_cpp(pipeline, file, framework):
+    lines = make_table(LINES, {"file": [file], "number": [1], "function": ["main"]})
+    assert recognise(replace(read_trace(pipeline), lines=lines)) == framework
+
+
+def test_small_copies_in_both_directions_get_one_snippet(pipeline):
+    text, code = advice_on(pipeline, "small-copies", Fix("batch-copies"))
+    assert code == snippets("cuda")["batch-upload"] and "both directions" in text

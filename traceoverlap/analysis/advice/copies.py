@@ -104,11 +104,12 @@ def batch(case: Situation) -> Advice:
     piece = format_bytes(typical(case.program.bytes[case.steps]))
     scattered = "For rows with a pitch there is cudaMemcpy2DAsync"
     scattered += ", and for scattered pieces cudaMemcpyBatchAsync (CUDA 12.8)." if case.driver_has(12, 8) else "."
-    names = [f"batch-{one}" for one in ("upload", "download") if direction in (one, "both")]
+    shown = "upload" if direction == "both" else direction  # the two snippets use one name for different buffers
     return advice(
         f"Batch the {COPIES[direction]}{f' of {piece}' * bool(len(case.steps))}: keep the pieces in one buffer, and "
         "copy it with one call.",
+        "Do so in both directions." * (direction == "both"),
         case.in_framework(cuda=scattered),
         "Cost: packing scattered pieces, which the prediction leaves out.",
-        snippet=case.snippet(*names),
+        snippet=case.snippet(f"batch-{shown}"),
     )

@@ -82,7 +82,8 @@ def wait_less(case: Situation) -> Advice:
     if case.fix.value == KEEP_NEEDED:
         sentences.append("Keep the waits for a value that decides what runs next, or for a buffer to come free.")
     sentences.sort(key=lambda sentence: sentence.startswith("Cost:"))
-    return advice(*sentences, snippet="\n\n".join(filter(None, snippets)))
+    between = f"\n{'//' if case.framework == 'cuda' else '#'} and, as part of that same loop:\n"
+    return advice(*sentences, snippet=between.join(filter(None, snippets)))
 
 
 def _keep_the_pool(case: Situation) -> Advice:
