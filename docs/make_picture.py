@@ -6,12 +6,14 @@ The default is a sample. Any other trace needs an NVTX range 'run'.
 import sys
 from pathlib import Path
 
-from snapshot import figure_png
+from snapshot import pictures
 
 import traceoverlap
 from traceoverlap import samples
+from traceoverlap.report.viewer.element import viewer_html
+from traceoverlap.report.viewer.scenes import diagnosis_scenes
 
 if __name__ == "__main__":
     trace = sys.argv[1] if len(sys.argv) > 1 else samples.path("default_stream-faulty")
-    figure = traceoverlap.analyze(trace, nvtx="run").timeline()
-    Path(__file__).with_name("timeline.png").write_bytes(figure_png(figure, width=1250, scale=2))
+    timeline = viewer_html(diagnosis_scenes(traceoverlap.analyze(trace, nvtx="run")._diagnosis))
+    Path(__file__).with_name("timeline.png").write_bytes(pictures([timeline], width=1250, scale=2)[0])

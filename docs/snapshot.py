@@ -1,14 +1,15 @@
-"""Static pictures of plotly figures, for the README and the notebooks. Needs Playwright, and Chromium on PATH."""
+"""Pictures of figures and timelines, for the README and the notebooks. Needs Playwright, and Chromium on PATH."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from playwright.sync_api import Browser, sync_playwright
 from plotly.graph_objects import Figure
 
-from traceoverlap.report.html import page_shell
+from traceoverlap.report.page.shell import figure_html, page_shell
+from traceoverlap.report.viewer.element import MARK
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -27,17 +28,25 @@ def chromium() -> Iterator[Browser]:
         yield browser
 
 
-def figure_png(figure: Figure, *, width: int = 1100, scale: float = 1) -> bytes:
-    """Return a figure as a PNG of `width` times `scale` pixels, without its buttons."""
-    still = Figure(figure)
-    still.layout.update(width=width, updatemenus=[{"visible": False}] * len(still.layout.updatemenus))
+def pictures(parts: Sequence[Figure | str], *, width: int = 1100, scale: float = 1) -> list[bytes]:
+    """A PNG of `width` times `scale` pixels for each plotly figure, or HTML of a timeline, without its buttons.
 
-    def shoot() -> bytes:
+    They share a page, because starting the browser takes longer than drawing them.
+    """
+
+    def still(part: Figure | str) -> str:
+        if isinstance(part, str):
+            html = part.replace(MARK, f"{MARK} data-still", 1)
+        else:
+            html = figure_html(Figure(part.data, part.layout.to_plotly_json() | {"width": width, "updatemenus": []}))
+        return f'<div class="still" style="width: {width}px">{html}</div>'
+
+    def shoot() -> list[bytes]:
         with chromium() as browser:
             page = browser.new_page(viewport={"width": width + 100, "height": 900}, device_scale_factor=scale)
-            page.set_content(page_shell("figure", [still]))
-            page.wait_for_selector("body[data-ready]")
-            return page.locator(".figure .svg-container").screenshot(style=".modebar { display: none }")
+            page.set_content(page_shell("pictures", ["<style>main { padding: 0 }</style>", *map(still, parts)]))
+            page.wait_for_selector("body[data-ready]", timeout=120_000)
+            return [one.screenshot() for one in page.locator(".still").all()]
 
     with ThreadPoolExecutor(1) as pool:  # Playwright refuses a thread that runs an event loop, as a notebook's does
         return pool.submit(shoot).result()

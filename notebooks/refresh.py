@@ -20,7 +20,7 @@ from nbclient import NotebookClient
 from PIL import Image
 from plotly.graph_objects import Figure
 
-from traceoverlap.report.html import page_shell
+from traceoverlap.report.viewer.element import MARK
 
 FOLDER = Path(__file__).resolve().parent
 PLOTLY = "application/vnd.plotly.v1+json"
@@ -46,17 +46,17 @@ def outputs(notebook: Any) -> list[Any]:
     return [output for cell in notebook.cells for output in cell.get("outputs", ())]
 
 
-def _shoot(specs: list[dict[str, Any]]) -> list[bytes]:
-    """All of a notebook's figures share a page, because starting the browser takes longer than drawing them."""
-    from snapshot import chromium
+def is_picture(output: Any) -> bool:
+    """Whether an output is a plotly figure, or the timeline of an analysis or a comparison."""
+    data = output.get("data", {})
+    return PLOTLY in data or MARK in data.get("text/html", "")
 
-    stills = [Figure(spec["data"], spec["layout"] | {"width": _WIDTH, "updatemenus": []}) for spec in specs]
-    with chromium() as browser:
-        page = browser.new_page(viewport={"width": _WIDTH + 100, "height": 900})
-        page.set_content(page_shell("figures", stills))
-        page.wait_for_selector("body[data-ready]", timeout=120_000)
-        drawn = page.locator(".figure .svg-container").all()
-        return [figure.screenshot(style=".modebar { display: none }") for figure in drawn]
+
+def _shoot(found: list[Any]) -> list[bytes]:
+    from snapshot import pictures
+
+    parts = [Figure(one.data[PLOTLY]) if PLOTLY in one.data else one.data["text/html"] for one in found]
+    return pictures(parts, width=_WIDTH)
 
 
 def _packed(png: bytes) -> str:
@@ -69,8 +69,8 @@ def refresh(path: Path) -> int:
     """Rewrite a notebook, and return the number of its pictures."""
     notebook = execute(path)
     notebook.metadata = nbformat.from_dict(_METADATA)
-    figures = [output for output in outputs(notebook) if PLOTLY in output.get("data", ())]
-    for output, png in zip(figures, _shoot([output.data[PLOTLY] for output in figures]), strict=True):
+    figures = [output for output in outputs(notebook) if is_picture(output)]
+    for output, png in zip(figures, _shoot(figures), strict=True):
         output.data = {"image/png": _packed(png), "text/plain": "[A picture; run the cell to explore it.]"}
         output.metadata = {}
     nbformat.write(notebook, path)

@@ -93,3 +93,18 @@ def tangled(chunks=12):
         export.copy(now + 5 * US, now + 2 * MS, call("cudaMemcpy", 2 * MS), kind=2, host=PAGEABLE, bytes=3 * 10**7)
         call("cudaFree", 300 * US)
     return export
+
+
+def ranks(steps=6):
+    """Four processes with a GPU each: a kernel, then an all-reduce. GPU 2 starts late, and the others wait in NCCL."""
+    export = Export()
+    for device in range(4):
+        if device:
+            export.gpu(device, "Test GPU")
+        who, where = {"pid": 100 + device, "tid": 1 + device}, {"pid": 100 + device, "device": device}
+        for step in range(steps):
+            at, late = MS + 5 * MS * step, 2 * MS * (device == 2)
+            for name, start, end in (("work", late, late + MS), ("ncclDevKernel_AllReduce", late + MS, 4 * MS)):
+                call = export.call("cudaLaunchKernel_v7000", at + start - 9 * US, at + start - 4 * US, **who)
+                export.kernel(at + start, at + end - US, call, name=name, **where)
+    return export

@@ -30,7 +30,7 @@ def test_the_index_lists_every_notebook():
 @every_notebook
 def test_a_notebook_runs_and_has_a_stored_picture_for_each_figure(path):
     ran, stored = refresh["execute"](path), nbformat.read(path, as_version=4)
-    figures = pictures_per_cell(ran, refresh["PLOTLY"])
+    figures = [sum(map(refresh["is_picture"], cell.get("outputs", ()))) for cell in ran.cells]
     assert sum(figures) >= 3
     assert pictures_per_cell(stored, "image/png") == figures, "run notebooks/refresh.py"
 

@@ -16,6 +16,7 @@ from traitlets.config import Config
 import traceoverlap
 from traceoverlap import TraceOverlapError, magic, samples
 from traceoverlap.report.cell import UNSURE
+from traceoverlap.report.viewer.element import MARK
 
 PLOTLY = "application/vnd.plotly.v1+json"
 HOSTILE = "</pre><img src=x onerror=alert(1)>$x$\x1b[2J"
@@ -62,7 +63,7 @@ def test_an_analysis_shows_its_verdict_then_the_picture_then_what_to_do(shell, a
     finding = analysis.findings[0]
     assert analysis.verdict in words([above])
     assert above["text/plain"] == str(analysis)
-    assert len(picture[PLOTLY]["data"]) == len(analysis.timeline().data)
+    assert MARK in picture["text/html"]
     for text in (finding.title, finding.advice, finding.snippet, *finding.assumptions, "Plan", "confidence high"):
         assert text.replace("--pinned-rate", "pinned_rate=").replace("--duplex", "duplex=") in words([below])
 

@@ -13,22 +13,24 @@ from drawn import diagnosed, pipelined, serial, tangled, unchunked
 from traceoverlap.cli import main
 from traceoverlap.replay import excerpts
 from traceoverlap.report.html import render_page
-from traceoverlap.units import format_time
+from traceoverlap.report.viewer import scenes as viewer_scenes
+from traceoverlap.report.wording.figures import each
 
 
 def scenes_of(page):
-    return json.loads(re.search(r'id="scenes">(.*?)</script>', page)[1])
+    return json.loads(html.unescape(re.search(r'data-scenes="(.*?)"', page)[1]))
 
 
-def unpacked(scenes, number):
-    return zlib.decompress(base64.b64decode(scenes["pictures"][number])).decode()
+def header(scene):
+    return json.loads(zlib.decompress(base64.b64decode(scene["run"])).partition(b"\n")[0])
 
 
 def test_the_page_is_written_beside_the_json_and_replaces_nothing_unasked(tmp_path, capsys):
     trace, page = serial().write(tmp_path / "run.sqlite"), tmp_path / "run.html"
     command = ["analyze", str(trace), "--json", "--html", str(page)]
     assert main(command) == 0
-    assert json.loads(capsys.readouterr().out)["steady"]["verdict"] in html.unescape(page.read_text(encoding="utf-8"))
+    result = json.loads(capsys.readouterr().out)
+    assert (result["steady"] or result)["verdict"] in html.unescape(page.read_text(encoding="utf-8"))
     page.write_text("mine")
     assert main(command) == 2
     assert page.read_text() == "mine"
@@ -45,7 +47,7 @@ def test_the_page_holds_no_environment_path_or_host_name(tmp_path):
     (folder := tmp_path / "s3cr3t-folder").mkdir()
     page = render_page(diagnosed(export, folder))
     scenes = scenes_of(page)
-    everything = page + "".join(unpacked(scenes, number) for number in range(len(scenes["pictures"])))
+    everything = page + str([header(scene) for scene in (*scenes["recorded"], *scenes["replays"].values())])
     assert "pageable upload" in everything
     assert not re.search("s3cr3t|made-up|PATH=/usr", everything)
 
@@ -60,27 +62,29 @@ def test_every_set_of_many_fixes_has_its_picture_and_the_plans_time(tmp_path):
     scenes, ticked = scenes_of(page), 0
     assert len(scenes["replays"]) == 2 ** len(causes) >= 64
     assert len(page.encode()) < 15e6
-    for replay in scenes["replays"]:
-        assert f": {replay['time']}</b>" in unpacked(scenes, replay["pictures"]["engines"][0]["picture"])
     for step in diagnosis.result.plan:
         ticked |= 1 << causes.index(step.cause)
-        assert scenes["replays"][ticked]["time"] == format_time(step.predicted_ns)
+        assert f": {each(diagnosis.result, step.predicted_ns)}" in scenes["replays"][str(ticked)]["title"][0]
 
 
-def test_names_that_do_not_compress_keep_the_page_under_15_mb(tmp_path):
+def test_names_that_do_not_compress_keep_the_runs_within_their_room(tmp_path, monkeypatch):
     letters = random.Random(1)
 
     def name(chunk):
         return "".join(chr(letters.randrange(0x4E00, 0x9FFF)) for _ in range(80))
 
-    assert len(render_page(diagnosed(serial(2900, name=name), tmp_path)).encode()) < 15e6
+    monkeypatch.setattr(viewer_scenes, "_RECORDED_BYTES", 300_000)
+    monkeypatch.setattr(viewer_scenes, "_ALL_BYTES", 400_000)
+    scenes = scenes_of(render_page(diagnosed(serial(2900, name=name), tmp_path)))
+    assert sum(len(scene["run"]) for scene in (*scenes["recorded"], *scenes["replays"].values())) < 450_000
+    assert header(scenes["recorded"][0])["held"]["ops"]
 
 
 def test_a_long_run_says_which_pictures_are_estimates(tmp_path, monkeypatch):
     monkeypatch.setattr(excerpts, "WHOLE_STEPS", 100)
-    scenes = scenes_of(render_page(diagnosed(serial(100), tmp_path)))
-    pictures = [unpacked(scenes, replay["pictures"]["streams"][0]["picture"]) for replay in scenes["replays"]]
-    assert ["Estimated from" in picture for picture in pictures] == [True] * (len(pictures) - 1) + [False]
+    possible, *others = scenes_of(render_page(diagnosed(serial(100), tmp_path)))["replays"].values()
+    assert "Estimated from" not in possible["remark"]
+    assert others and all("Estimated from" in replay["remark"] for replay in others)
 
 
 @pytest.mark.parametrize(("export", "swept"), [(unchunked(), True), (pipelined(), False)])

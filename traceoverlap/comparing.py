@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from traceoverlap.analysis import compare as plain
 from traceoverlap.analysis.timeline import recorded_timeline
@@ -43,18 +43,21 @@ class Comparison(plain.Comparison):
         runs = {"Before": self.before, "After": self.after}
         return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
 
+    def _scenes(self) -> dict[str, Any]:
+        from traceoverlap.report.viewer.scenes import comparison_scenes
+
+        leading = self.steady or self
+        runs = {"Before": (self.before, leading.before), "After": (self.after, leading.after)}
+        diagnoses = {name: (whole._diagnosis, part._diagnosis) for name, (whole, part) in runs.items()}
+        return comparison_scenes(diagnoses, leading.per_step)
+
     @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.report.html import comparison_page
 
         inputs = [self.before._path, self.after._path]
-        save_text(
-            Path(read_path(path)),
-            lambda: comparison_page(self, (self.steady or self).timeline()),
-            force=force,
-            inputs=inputs,
-        )
+        save_text(Path(read_path(path)), lambda: comparison_page(self, self._scenes()), force=force, inputs=inputs)
 
     def __repr__(self) -> str:
         return f"<Comparison: {(self.steady or self).verdict}>"
@@ -67,7 +70,7 @@ class Comparison(plain.Comparison):
     def _ipython_display_(self) -> None:
         from traceoverlap.notebook import show_report
 
-        show_report(for_python(comparison_report(self)), str(self), (self.steady or self).timeline)
+        show_report(for_python(comparison_report(self)), str(self), self._scenes)
 
 
 def _as_comparison(found: plain.Comparison, before: Analysis, after: Analysis) -> Comparison:

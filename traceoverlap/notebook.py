@@ -9,6 +9,7 @@ import IPython
 
 from traceoverlap.report.cell import html_above, html_below
 from traceoverlap.report.document import Report
+from traceoverlap.report.viewer.element import viewer_html
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -24,8 +25,18 @@ def _publish(bundle: dict[str, Any]) -> None:
     _IPYTHON.display.display(bundle, raw=True)
 
 
-def show_report(report: Report, text: str, draw: Callable[[], Figure] | None) -> None:
-    """A frontend shows one type of each output, so a picture between two pieces of HTML takes three outputs."""
+def _bundle(picture: Figure | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(picture, dict):
+        viewer = viewer_html(picture | {"window": 'start="FROM", end="TO"'})
+        return {"text/plain": "[A timeline belongs here.]", "text/html": viewer}
+    return {"text/plain": _NO_PICTURE, **picture._repr_mimebundle_()}  # as the user's plotly renderer has it
+
+
+def show_report(report: Report, text: str, draw: Callable[[], Figure | dict[str, Any]] | None) -> None:
+    """`draw` gives a plotly figure, or the scenes of a timeline to explore.
+
+    A frontend shows one type of each output, so a picture between two pieces of HTML takes three outputs.
+    """
     shell = _IPYTHON.get_ipython()
     if shell is None or "text/html" not in shell.display_formatter.active_types:
         _publish({"text/plain": text})
@@ -33,5 +44,5 @@ def show_report(report: Report, text: str, draw: Callable[[], Figure] | None) ->
         _publish({"text/plain": text, "text/html": html_above(report) + html_below(report)})
     else:
         _publish({"text/plain": text, "text/html": html_above(report)})
-        _publish({"text/plain": _NO_PICTURE, **draw()._repr_mimebundle_()})  # as the user's plotly renderer has it
+        _publish(_bundle(draw()))
         _publish({"text/plain": "", "text/html": html_below(report)})

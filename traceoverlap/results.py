@@ -229,8 +229,9 @@ class Analysis(result.Result):
 
     def _ipython_display_(self) -> None:
         from traceoverlap.notebook import show_report
+        from traceoverlap.report.viewer.scenes import diagnosis_scenes
 
-        show_report(for_python(diagnosis_report(self)), str(self), (self.steady or self).timeline)
+        show_report(for_python(diagnosis_report(self)), str(self), lambda: diagnosis_scenes(self._diagnosis))
 
 
 def as_analysis(diagnosis: Diagnosis, path: Path) -> Analysis:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.holds import Holds, find_holds
 from traceoverlap.analysis.outcome import Outcome, replay_with
 from traceoverlap.analysis.study import Study
 from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
@@ -27,13 +28,22 @@ class Timeline:
 
     trace: Trace
     waits: pa.Table
+    holds: Holds
+    recorded_op: Array  # per operation, the row of the recording that it stems from
+    recorded_step: Array  # per call, the step of the recording that it stems from, or -1
+
+
+def _inverse(places: Array, size: int) -> Array:
+    """For each of `size` places, the index in `places` that names it, or -1."""
+    found = np.full(size, -1, np.int32)
+    found[places[places >= 0]] = np.flatnonzero(places >= 0)
+    return found
 
 
 def _waits(study: Study, seen: Observed, step: Array, start: Array) -> pa.Table:
     """`step` and `start` are per operation."""
     link, by = start_reasons(seen)
-    row_of_step = np.full(seen.program.size, -1, np.int32)
-    row_of_step[step[step >= 0]] = np.flatnonzero(step >= 0)
+    row_of_step = _inverse(step, seen.program.size)
     rule, origin = pick(link, step, START), study.trace.start_ns
     known = step >= 0
     return make_table(
@@ -48,8 +58,14 @@ def _waits(study: Study, seen: Observed, step: Array, start: Array) -> pa.Table:
 
 
 def recorded_timeline(study: Study) -> Timeline:
+    trace, seen, step = study.trace, study.seen, study.recording.step_of_op
+    step_of_call = _inverse(study.recording.call, trace.calls.num_rows)
     return Timeline(
-        study.trace, _waits(study, study.seen, study.recording.step_of_op, column(study.trace.ops, "start_ns"))
+        trace,
+        _waits(study, seen, step, column(trace.ops, "start_ns")),
+        find_holds(trace, seen, step_of_call, _inverse(step, seen.program.size)),
+        np.arange(trace.ops.num_rows, dtype=np.int32),
+        step_of_call,
     )
 
 
@@ -71,8 +87,7 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     made = made[np.argsort(timing.enter[made], kind="stable")]
     calls = {name: column(trace.calls, name)[call[made]] for name in CALLS.names}
     calls |= {"start_ns": timing.enter[made] + trace.start_ns, "end_ns": timing.leave[made] + trace.start_ns}
-    row_of_call = np.full(program.size, -1, np.int32)
-    row_of_call[made] = np.arange(len(made))
+    row_of_call = _inverse(made, program.size)
 
     order = np.argsort(placed.start, kind="stable")
     step, op = placed.step[order], placed.op[order]
@@ -97,7 +112,9 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
         streams=_replayed_streams(trace, outcome),
         end_ns=trace.start_ns + outcome.replay.length,
     )
-    return Timeline(replayed, _waits(study, outcome.observed(), step, ops["start_ns"]))
+    seen = outcome.observed()
+    holds = find_holds(replayed, seen, made, _inverse(step, program.size))
+    return Timeline(replayed, _waits(study, seen, step, ops["start_ns"]), holds, op, program.origin[made])
 
 
 def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:

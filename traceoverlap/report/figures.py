@@ -19,7 +19,6 @@ from traceoverlap.units import format_instant, format_time
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_HINT = "Choose a shorter window for the detail."
 _SWITCH_PX = 8
 
 
@@ -74,17 +73,19 @@ def timeline_figure(
     )
     possible, spans = (possible_timeline(diagnosis), blame.evidence_spans(diagnosis)) if blamed else (None, {})
     headline = literal(result.verdict.partition(". ")[0].rstrip("."), 0)
-    title = blame.recorded_title(result, labelled) + f". {headline}." * (labelled and not blamed)
+    title = blame.recorded_title(result, format_time(result.wall_ns), labelled).marked_up + f". {headline}." * (
+        labelled and not blamed
+    )
 
     def draw(view: View) -> list[Panel]:
-        above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title, _HINT)
+        above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title)
         if possible is None:
             return [above]
         causes, painter = (
             diagnosis.fixes.keys(),
             Painter(sort_into_lanes(possible, view), scale, stretch, True, replayed=True),
         )
-        below = run_panel(painter, blame.possible_title(result, causes, result.possible_ns), _HINT)
+        below = run_panel(painter, blame.possible_title(result, causes, format_time(result.possible_ns)).marked_up)
         return [
             blame.with_causes(above, result, spans, scale, stretch),
             blame.with_gains(below, result, causes, result.possible_ns, scale, stretch),
@@ -101,7 +102,7 @@ def stacked_timelines_figure(named: Sequence[tuple[str, Timeline]], *, view: Vie
         start_ns, end_ns = timeline.trace.start_ns, timeline.trace.end_ns
         own, stretch = scale._replace(origin_ns=start_ns), Stretch(start_ns, start_ns + longest_ns)
         title = f"<b>{literal(name)}: {format_time(end_ns - start_ns)}</b>"
-        return run_panel(Painter(sort_into_lanes(timeline, view), own, stretch, True), title, _HINT)
+        return run_panel(Painter(sort_into_lanes(timeline, view), own, stretch, True), title)
 
     return _switchable(lambda view: [panel(*one, view) for one in named], view, scale, 0, longest_ns)
 

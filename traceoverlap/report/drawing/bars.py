@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.intervals import union
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
@@ -16,8 +15,8 @@ from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, column, labels
 from traceoverlap.units import format_time
 
-MOST_BARS = 2_500
-_BARS_PER_BIN = 4
+_MOST_BARS = 2_500
+_MOST_BINS = 625
 _FEW_ARROWS, _ARROWS_ACROSS = 12, 40
 _ORDINARY_RULES = ("stream-order", "engine")
 _NAMED = (Style.KERNEL, Style.COMMUNICATION)
@@ -26,15 +25,14 @@ _DOT_SHARE = 1 / 150  # of the stretch, between two dots
 
 
 class Stretch(NamedTuple):
-    """What to draw. With more than `most_bars` rows in it, all but the long ones are summed up in bins."""
+    """What to draw. With too many rows in it, all but the long ones are summed up in bins."""
 
     start_ns: int
     end_ns: int
-    most_bars: int = MOST_BARS
 
     @property
     def edges(self) -> Array:
-        bins = max(min(self.most_bars // _BARS_PER_BIN, self.end_ns - self.start_ns), 1)
+        bins = max(min(_MOST_BINS, self.end_ns - self.start_ns), 1)
         return self.start_ns + np.linspace(0, self.end_ns - self.start_ns, bins + 1).astype(np.int64)
 
 
@@ -50,7 +48,7 @@ class Painter:
 
     def _captions(self, layer: Layer, rows: Array) -> list[str]:
         """The names that fit into their bars."""
-        start_ns, end_ns, _ = self.stretch
+        start_ns, end_ns = self.stretch
         seen = np.minimum(layer.end[rows], end_ns) - np.maximum(layer.start[rows], start_ns)
         names = names_of(getattr(self.lanes.timeline.trace, layer.table), rows, 32)
         room = (seen / (end_ns - start_ns) * LETTERS_ACROSS * 1.2).tolist()
@@ -66,7 +64,7 @@ class Painter:
             bar |= {"x": ((layer.end[mine] - layer.start[mine]) / self.scale.unit_ns).tolist()}
             bar |= {"marker": marker(look), "hoverinfo": "text"}
             if on_gpu:
-                bar |= {"hovertext": describe_ops(timeline, mine, self.explained), "customdata": self._links(mine)}
+                bar |= {"hovertext": describe_ops(timeline, mine, self.explained)}
             else:
                 bar |= {"hovertext": describe_host(timeline.trace, getattr(timeline.trace, layer.table), mine)}
             if (not on_gpu or style in _NAMED) and any(captions := self._captions(layer, mine)):
@@ -93,7 +91,7 @@ class Painter:
                 below = below + part / whole
 
     def _overlap(self, rows: Array) -> Iterator[Spec]:
-        ops, (start_ns, end_ns, most) = self.lanes.ops, self.stretch
+        ops, (start_ns, end_ns) = self.lanes.ops, self.stretch
         kind, device = (column(self.lanes.timeline.trace.ops, name)[rows] for name in ("kind", "device"))
         start, end = np.clip(ops.start[rows], start_ns, end_ns), np.clip(ops.end[rows], start_ns, end_ns)
         for one, lanes in self.lanes.devices.items():
@@ -101,7 +99,7 @@ class Painter:
             both = union(start[kernel], end[kernel]).intersect(union(start[copy], end[copy]))
             top, bottom = lanes.start - 0.5, lanes.stop - 0.5
             named = {"name": "overlap", "legendgroup": "overlap", "zorder": -1}
-            if len(both.start) > most // _BARS_PER_BIN and len(rows) > most:
+            if len(both.start) > _MOST_BINS and len(rows) > _MOST_BARS:
                 share = both.shares(edges := self.stretch.edges)
                 yield band(self.scale.at(edges), 0 * share + bottom, bottom - share * len(lanes), OVERLAP) | named
             elif both.length:
@@ -126,19 +124,6 @@ class Painter:
         if len(x):
             yield QUEUED | named | {"mode": "markers", "x": x.tolist(), "y": y.tolist()}
 
-    def _links(self, rows: Array) -> list[list[float | None]]:
-        """For a page to draw under the pointer: the place and lane of each call, then those of each blocker's end."""
-        (_, calls, ops), timeline = self.lanes.layers, self.lanes.timeline
-        call, blocker = column(timeline.trace.ops, "call")[rows], column(timeline.waits, "blocker")[rows]
-        issued, ended = self.scale.at(column(timeline.waits, "issued_ns")[rows]), self.scale.at(ops.end[blocker])
-        hosts, others = pick(calls.lane, call), pick(ops.lane, blocker if self.explained else np.full(len(rows), -1))
-        return [
-            [*((at, host) if host >= 0 else (None, None)), *((end, other) if other >= 0 else ())]
-            for at, host, end, other in zip(
-                issued.tolist(), hosts.tolist(), ended.tolist(), others.tolist(), strict=True
-            )
-        ]
-
     def _arrows(self, rows: Array) -> Iterator[Spec]:
         """From blocker to blocked, between lanes. Of many, only those of a recording's unusual rules, spaced out."""
         ops, waits = self.lanes.ops, self.lanes.timeline.waits
@@ -147,7 +132,7 @@ class Painter:
         ordinary = np.isin(labels(waits, "rule"), _ORDINARY_RULES)[column(waits, "rule")[rows]]
         if len(rows) > _FEW_ARROWS:
             rows = rows[~ordinary & (not self.replayed)]
-            start_ns, end_ns, _ = self.stretch
+            start_ns, end_ns = self.stretch
             slot = (ops.start[rows] - start_ns) / (end_ns - start_ns) * _ARROWS_ACROSS
             downwards = ops.lane[rows] > ops.lane[blocker[rows]]
             rows = rows[np.unique(2 * np.floor(slot) + downwards, return_index=True)[1]]
@@ -166,13 +151,13 @@ class Painter:
 
     def paint(self) -> tuple[list[Spec], int]:
         """The traces, and how many rows they sum up instead of drawing them."""
-        (start_ns, end_ns, most), layers = self.stretch, self.lanes.layers
+        (start_ns, end_ns), layers = self.stretch, self.lanes.layers
         inside = [layer.within(start_ns, end_ns) for layer in layers]
         took = [layer.end[rows] - layer.start[rows] for layer, rows in zip(layers, inside, strict=True)]
         shortest = -1
-        if sum(map(len, inside)) > most:
+        if sum(map(len, inside)) > _MOST_BARS:
             edges = self.stretch.edges
-            shortest = max(edges[1] - edges[0], np.partition(np.concatenate(took), -most - 1)[-most - 1])
+            shortest = max(edges[1] - edges[0], np.partition(np.concatenate(took), -_MOST_BARS - 1)[-_MOST_BARS - 1])
         traces, summed = list(self._overlap(inside[-1])), 0
         for layer, rows, lengths in zip(layers, inside, took, strict=True):
             traces += [*self._summaries(layer, rows[lengths <= shortest]), *self._bars(layer, rows[lengths > shortest])]

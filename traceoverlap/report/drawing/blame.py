@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,25 @@ from traceoverlap.units import format_time
 _MOST_BOXES = 400
 
 
+class Title(NamedTuple):
+    strong: str
+    rest: str = ""
+
+    @property
+    def marked_up(self) -> str:
+        return f"<b>{self.strong}</b>{self.rest}"
+
+
+class Gain(NamedTuple):
+    """A part of the time by which a replay ends before the recording."""
+
+    mark: str
+    title: str
+    verb: str
+    time_ns: int
+    colour: str
+
+
 def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
     return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.findings}
 
@@ -29,19 +49,19 @@ def _overlap(result: Result, share: str) -> str:
     return ", overlap " + " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"])) if shares else ""
 
 
-def recorded_title(result: Result, labelled: bool = True) -> str:
-    return f"<b>Recorded: {format_time(result.wall_ns)}</b>" + _overlap(result, "overlap_share") * labelled
+def recorded_title(result: Result, time: str, labelled: bool = True) -> Title:
+    return Title(f"Recorded: {time}", _overlap(result, "overlap_share") * labelled)
 
 
-def possible_title(result: Result, causes: Collection[str], length_ns: int) -> str:
+def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
     fixes = dict.fromkeys(step.fix for step in result.plan if step.cause in causes)
     if not fixes:
-        return f"<b>Replayed with no fix: {format_time(length_ns)}</b>"
+        return Title(f"Replayed with no fix: {time}")
     limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"
     limit *= len(causes) == len(result.findings)
     named = " + ".join(fixes) if len(fixes) <= 3 else f"{len(fixes)} fixes"
     doubt = " (uncertain)" * (result.confidence == "low")
-    return f"<b>Possible{doubt}: {format_time(length_ns)}</b> with {named}{limit}"
+    return Title(f"Possible{doubt}: {time}", f" with {named}{limit}")
 
 
 def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scale: Scale, stretch: Stretch) -> Panel:
@@ -63,8 +83,8 @@ def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scal
     return run.plus(Panel(lanes, traces, [], []))
 
 
-def _gains(result: Result, causes: Collection[str], length_ns: int) -> list[tuple[str, str, str, int, str]]:
-    """From the end of the replay to the end of the recording: a mark, a title, a verb, a time and a colour each."""
+def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]:
+    """In order, from the end of the replay to the end of the recording."""
     ranked = [(rank, finding) for rank, finding in enumerate(result.findings) if finding.cause in causes]
     gain_ns = result.replay_ns - length_ns
     if len(ranked) == len(result.findings):
@@ -73,7 +93,7 @@ def _gains(result: Result, causes: Collection[str], length_ns: int) -> list[tupl
         colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED
         parts = [("+".join(str(rank + 1) for rank, _ in ranked), "The ticked fixes", "saved", gain_ns, colour)]
     parts.append(("?", "The replay misses this", "unexplained", result.unexplained_ns + min(gain_ns, 0), GREY))
-    return [part for part in parts if part[3] > 0]
+    return [gain for part in parts if (gain := Gain(*part)).time_ns > 0]
 
 
 def with_gains(
@@ -84,7 +104,7 @@ def with_gains(
     notes: list[Spec] = []
     lane_count = len(run.lanes)
     at_ns, middle = result.window.start_ns + length_ns, (lane_count - 1) / 2
-    for mark, title, verb, part_ns, colour in _gains(result, causes, length_ns):
+    for mark, title, verb, part_ns, colour in gains(result, causes, length_ns):
         amount = f"{format_time(part_ns)} {verb}"
         traces.append(
             {

@@ -42,14 +42,17 @@ def _layout(title: str, height: int, xaxis: Spec, yaxis: Spec) -> Spec:
 
 
 def waterfall(result: Result) -> Spec:
-    scale, left_ns = Scale.fitting(result.wall_ns), result.wall_ns
+    """Its times are those of one step where the window is made of steps, as in the report's text."""
+    wall_ns, possible_ns = result.per_step(result.wall_ns), result.per_step(result.possible_ns)
+    scale, left_ns = Scale.fitting(wall_ns), wall_ns
     steps = [(f"{rank + 1}. {one.cause}", one.lost_ns, cause_colour(rank)) for rank, one in enumerate(result.findings)]
-    bars = [("recorded", 0, result.wall_ns, format_time(result.wall_ns), MUTED)]
-    for name, lost_ns, colour in [*steps, ("unexplained", result.unexplained_ns, GREY)]:
+    bars = [("recorded", 0, wall_ns, format_time(wall_ns), MUTED)]
+    for name, in_window_ns, colour in [*steps, ("unexplained", result.unexplained_ns, GREY)]:
+        lost_ns = result.per_step(in_window_ns)
         left_ns -= lost_ns
         change = f"{'-' if lost_ns >= 0 else '+'}{format_time(abs(lost_ns))}"
         bars.append((name, min(left_ns, left_ns + lost_ns), abs(lost_ns), change, colour))
-    bars.append(("possible", 0, result.possible_ns, format_time(result.possible_ns), LOOKS[Style.KERNEL].fill))
+    bars.append(("possible", 0, possible_ns, format_time(possible_ns), LOOKS[Style.KERNEL].fill))
     names, bases, lengths, texts, colours = map(list, zip(*bars, strict=True))
     trace = {
         "type": "bar",
@@ -63,12 +66,11 @@ def waterfall(result: Result) -> Spec:
         "hoverinfo": "skip",
         "marker": {"color": colours},
     }
-    xaxis = {"ticksuffix": f" {scale.unit}", "range": [0, 1.18 * scale.at(max(result.wall_ns, result.replay_ns))]}
+    longest = scale.at(max(wall_ns, result.per_step(result.replay_ns)))
+    xaxis = {"ticksuffix": f" {scale.unit}", "range": [0, 1.25 * longest]}
     yaxis = {"autorange": "reversed", "type": "category", "ticklabelstandoff": 6, "showgrid": False}
-    return {
-        "data": [trace],
-        "layout": _layout("From recorded to possible", max(110 + 34 * len(bars), 320), xaxis, yaxis),
-    }
+    title = "From recorded to possible" + ", a step" * bool(result.step_count)
+    return {"data": [trace], "layout": _layout(title, max(110 + 34 * len(bars), 320), xaxis, yaxis)}
 
 
 def _copies(style: Style, size: Array, took: Array) -> Spec:
@@ -120,8 +122,9 @@ def bandwidth(trace: Trace, result: Result) -> Spec:
 
 def chunk_sweep(sweep: Sweep) -> Spec:
     points, colour = sweep.points, LOOKS[Style.UPLOAD].fill
-    scale, counts = Scale.fitting(max(point.predicted_ns for point in points)), [point.count for point in points]
-    low, high = ([scale.at(point.predicted_range_ns[end]) for point in points] for end in (0, 1))
+    times = [sweep.per_step(point.predicted_ns) for point in points]
+    scale, counts = Scale.fitting(max(times)), [point.count for point in points]
+    low, high = ([scale.at(sweep.per_step(point.predicted_range_ns[end])) for point in points] for end in (0, 1))
     marks = [
         " and ".join(["best"] * (count == sweep.best_count) + ["now"] * (count == sweep.current_count))
         for count in counts
@@ -131,7 +134,7 @@ def chunk_sweep(sweep: Sweep) -> Spec:
         "type": "scatter",
         "mode": "lines+markers+text",
         "x": counts,
-        "y": [scale.at(point.predicted_ns) for point in points],
+        "y": [scale.at(time_ns) for time_ns in times],
         "text": [f"<b>{mark}</b>" * bool(mark) for mark in marks],
         "textposition": "top center",
         "cliponaxis": False,
@@ -143,11 +146,12 @@ def chunk_sweep(sweep: Sweep) -> Spec:
         },
         "hoverinfo": "text",
         "hovertext": [
-            f"{counted(point.count, 'chunk')} of {format_bytes(point.chunk_bytes)}<br>{format_time(point.predicted_ns)}"
-            for point in points
+            f"{counted(point.count, 'chunk')} of {format_bytes(point.chunk_bytes)}<br>{format_time(time_ns)}"
+            for point, time_ns in zip(points, times, strict=True)
         ],
     }
     xaxis = {"type": "log", "title": {"text": "chunks"}, "tickvals": counts, "ticktext": [f"{n:,}" for n in counts]}
-    title = "Predicted time by number of chunks" + f", with {' + '.join(sweep.fixes)}" * bool(sweep.fixes)
+    title = f"Predicted time{' a step' * bool(sweep.step_count)} by number of chunks"
+    title += f"<br><sup>with {' + '.join(sweep.fixes)}</sup>" * bool(sweep.fixes)
     layout = _layout(title, 320, xaxis, {"ticksuffix": f" {scale.unit}", "rangemode": "tozero"})
     return {"data": [likely | {"x": counts + counts[::-1], "y": low + high[::-1]}, curve], "layout": layout}

@@ -12,7 +12,9 @@ from traceoverlap.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
 from traceoverlap.trace import Array, Trace, column, labels
 from traceoverlap.units import format_bytes, format_time
 
-_MEMORY: dict[Memory, str] = {one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)}
+MEMORY_WORDS: dict[Memory, str] = {
+    one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)
+}
 
 
 def _values(table: pa.Table, rows: Array, *names: str) -> list[tuple[int, ...]]:
@@ -27,7 +29,9 @@ def names_of(table: pa.Table, rows: Array, longest: int = 80) -> list[str]:
 
 def _op_titles(trace: Trace, rows: Array) -> list[str]:
     return [
-        name if kind in KERNEL_KINDS else f"{format_bytes(size)} {_MEMORY.get(Memory(memory), '')}{NOUNS[OpKind(kind)]}"
+        name
+        if kind in KERNEL_KINDS
+        else f"{format_bytes(size)} {MEMORY_WORDS.get(Memory(memory), '')}{NOUNS[OpKind(kind)]}"
         for name, (kind, size, memory) in zip(
             names_of(trace.ops, rows), _values(trace.ops, rows, "kind", "bytes", "memory"), strict=True
         )

@@ -19,6 +19,8 @@ VIEWS: tuple[View, ...] = ("streams", "engines")
 MOST_DEVICES = 8
 _MOST_STREAMS = 16  # over all devices
 _MOST_THREADS = 4
+_MOST_THREADS_OF_A_GPU = 2
+_OWN_GPU = 0.8  # the share of a thread's operations from which it belongs to their GPU
 _MOST_RANGE_LANES = 3
 _OP_STYLES = {
     OpKind.KERNEL: Style.KERNEL,
@@ -58,7 +60,8 @@ class Lanes:
     ranges: Layer
     calls: Layer
     ops: Layer
-    devices: dict[int, range]  # the lanes of each device that is drawn
+    devices: dict[int, range]  # the lanes of the operations of each device that is drawn
+    tops: dict[int, int]  # the first lane of each of those devices, which is that of its own thread if it has one
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -97,14 +100,32 @@ def _ranges(trace: Trace, names: list[str]) -> Layer:
     return _layer(trace, "ranges", lane, np.full(len(start), Style.RANGE))
 
 
-def _calls(trace: Trace, names: list[str]) -> Layer:
-    thread, kind = column(trace.calls, "thread"), column(trace.calls, "kind")
-    lane, own, others = _share_out(np.bincount(thread), _MOST_THREADS)
+def _gpu_of_threads(trace: Trace, drawn: list[int]) -> Array:
+    """Per thread, the one GPU of several that it works for, or -1."""
+    owner = np.full(trace.threads.num_rows, -1)
+    if trace.devices.num_rows > 1:
+        call = column(trace.ops, "call")
+        thread, device = column(trace.calls, "thread")[call[call >= 0]], column(trace.ops, "device")[call >= 0]
+        issued = np.bincount(thread, minlength=len(owner))
+        for one in drawn:
+            owner[np.bincount(thread[device == one], minlength=len(owner)) > _OWN_GPU * issued] = one
+    return owner
+
+
+def _threads(trace: Trace, weight: Array, most: int, prefix: str, names: list[str]) -> Array:
+    """Add lanes for the threads that have any weight, and return the lane of each thread."""
+    lane, own, others = _share_out(weight, most)
     first, tids = len(names), column(trace.threads, "tid")
-    names += ["host thread"] if len(own) == 1 else [f"host thread {tids[one]}" for one in own]
+    alone = len(own) == 1 and prefix == "host"
+    names += ["host thread"] if alone else [f"{prefix} thread {tids[one]}" for one in own]
     names += [f"{others:,} more threads"] * bool(others)
+    return first + lane
+
+
+def _calls(trace: Trace, lane_of_thread: Array) -> Layer:
+    thread, kind = column(trace.calls, "thread"), column(trace.calls, "kind")
     waits = (kind >= CallKind.DEVICE_SYNC) & (kind <= CallKind.EVENT_QUERY)
-    return _layer(trace, "calls", first + lane[thread], np.where(waits, Style.WAIT, Style.CALL))
+    return _layer(trace, "calls", lane_of_thread[thread], np.where(waits, Style.WAIT, Style.CALL))
 
 
 def op_styles(trace: Trace) -> Array:
@@ -145,21 +166,14 @@ def _by_engine(style: Array) -> tuple[Array, list[str]]:
     return lane[style], names
 
 
-def _ops(trace: Trace, view: View, names: list[str]) -> tuple[Layer, dict[int, range]]:
-    style, device, ids = op_styles(trace), column(trace.ops, "device"), np.sort(column(trace.devices, "id"))
-    lane, devices, drawn = np.full(len(style), -1), {}, ids[:MOST_DEVICES].tolist()
-    for one in drawn:
-        here, first = device == one, len(names)
-        rows = np.flatnonzero(here & (style != Style.MIGRATION))
-        most = max(min(_MOST_STREAMS // len(drawn), 9), 3)
-        own, titles = _by_stream(trace, rows, most) if view == "streams" else _by_engine(style[rows])
-        lane[rows] = first + own
-        if (migrations := here & (style == Style.MIGRATION)).any():
-            lane[migrations] = first + len(titles)
-            titles.append("migrations")
-        names += [f"GPU {one} {title}" if len(ids) > 1 else title for title in titles]
-        devices[one] = range(first, len(names))
-    return _layer(trace, "ops", lane, style), devices
+def _ops(trace: Trace, rows: Array, style: Array, view: View, most_streams: int) -> tuple[Array, list[str]]:
+    """For the operations of one GPU: the lane of each, counted from 0, and the names of the lanes."""
+    moving = style[rows] == Style.MIGRATION
+    others = rows[~moving]
+    own, titles = _by_stream(trace, others, most_streams) if view == "streams" else _by_engine(style[others])
+    lane = np.full(len(rows), len(titles))
+    lane[~moving] = own
+    return lane, titles + ["migrations"] * bool(moving.any())
 
 
 def check_view(view: str) -> None:
@@ -167,9 +181,26 @@ def check_view(view: str) -> None:
         raise TraceOverlapError(f"A timeline has no view {view!r}. Choose from: {', '.join(VIEWS)}.")
 
 
-def sort_into_lanes(timeline: Timeline, view: View) -> Lanes:
-    """From the top: NVTX ranges, host threads, then each device's streams or engines."""
+def sort_into_lanes(timeline: Timeline, view: View, most_devices: int | None = MOST_DEVICES) -> Lanes:
+    """From the top: NVTX ranges, host threads, then for each device its own threads and its streams or engines."""
     check_view(view)
-    names: list[str] = []
-    ranges, calls = _ranges(timeline.trace, names), _calls(timeline.trace, names)
-    return Lanes(timeline, names, ranges, calls, *_ops(timeline.trace, view, names))
+    trace, names = timeline.trace, list[str]()
+    drawn = np.sort(column(trace.devices, "id"))[:most_devices].tolist()
+    ranges, owner = _ranges(trace, names), _gpu_of_threads(trace, drawn)
+    call_count = np.bincount(column(trace.calls, "thread"), minlength=len(owner))
+    lane_of_thread = _threads(trace, call_count * (owner < 0), _MOST_THREADS, "host", names)
+
+    style, most_streams = op_styles(trace), max(min(_MOST_STREAMS // len(drawn), 9), 3)
+    lane, devices, tops = np.full(len(style), -1), {}, {}
+    for one in drawn:
+        tops[one], its_own = len(names), owner == one
+        beside = _threads(trace, call_count * its_own, _MOST_THREADS_OF_A_GPU, f"GPU {one}", names)
+        lane_of_thread[its_own] = beside[its_own]
+        rows, first = np.flatnonzero(column(trace.ops, "device") == one), len(names)
+        own, titles = _ops(trace, rows, style, view, most_streams)
+        lane[rows] = first + own
+        names += [f"GPU {one} {title}" if trace.devices.num_rows > 1 else title for title in titles]
+        devices[one] = range(first, len(names))
+    return Lanes(
+        timeline, names, ranges, _calls(trace, lane_of_thread), _layer(trace, "ops", lane, style), devices, tops
+    )

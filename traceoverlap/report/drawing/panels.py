@@ -3,23 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from traceoverlap.analysis.variants import Sketch
 from traceoverlap.report.drawing.bars import Painter
 from traceoverlap.report.drawing.lanes import MOST_DEVICES
-from traceoverlap.report.drawing.shapes import ARROW, QUEUED, busy_band
-from traceoverlap.report.drawing.style import LOOKS, MUTED, OVERLAP, RULE, Scale, Spec, Style, base_layout, marker
+from traceoverlap.report.drawing.shapes import ARROW, QUEUED
+from traceoverlap.report.drawing.style import LOOKS, MUTED, OVERLAP, RULE, Scale, Spec, base_layout, marker
 from traceoverlap.units import counted, format_time
 
 _TITLE_PX = 50
 _LANES_PX, _LEAST_LANE_PX, _MOST_LANE_PX = 460, 18, 32  # for all lanes together, and for one
-_ENGINES = {  # the lane, its style, and its style for pageable memory
-    "upload": ("uploads", Style.UPLOAD, Style.PAGEABLE_UPLOAD),
-    "compute": ("kernels", Style.KERNEL, Style.KERNEL),
-    "download": ("downloads", Style.DOWNLOAD, Style.PAGEABLE_DOWNLOAD),
-    "peer": ("peer copies", Style.PEER, Style.PEER),
-}
 _MARGIN = {"l": 150, "r": 24, "t": 8, "b": 96, "autoexpand": True}
 
 
@@ -61,7 +52,7 @@ class Panel(NamedTuple):
         }
 
 
-def heading(text: str, remark: str = "") -> Panel:
+def _heading(text: str, remark: str = "") -> Panel:
     """A title above a panel, with a remark on the line below."""
     place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "y domain", "y": 1, "yanchor": "bottom"}
     place |= {"showarrow": False, "align": "left", "borderpad": 0}
@@ -70,45 +61,29 @@ def heading(text: str, remark: str = "") -> Panel:
     return Panel({}, [], notes, [])
 
 
-def dividers(lanes: Sequence[int]) -> list[Spec]:
+def _dividers(lanes: Sequence[int]) -> list[Spec]:
     """A line above each of these lanes."""
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "yref": "y", "line": {"color": RULE, "width": 1}}
     return [line | {"y0": lane - 0.5, "y1": lane - 0.5, "layer": "below"} for lane in lanes]
 
 
-def run_panel(painter: Painter, title: str, hint: str) -> Panel:
-    """`hint` says how to get the detail, where the panel has to sum up."""
+def run_panel(painter: Painter, title: str) -> Panel:
     (traces, summed), lanes, remarks = painter.paint(), painter.lanes, []
     if summed:
         edges = painter.stretch.edges
         remarks.append(
             f"Aggregated: {summed:,} short calls, ranges and operations; the height is the busy share of each "
-            f"{format_time(edges[1] - edges[0])}. {hint}"
+            f"{format_time(edges[1] - edges[0])}. Choose a shorter window for the detail."
         )
     if (hidden := lanes.timeline.trace.devices.num_rows - MOST_DEVICES) > 0:
         remarks.append(f"{counted(hidden, 'more GPU')} not drawn; choose one with --device.")
-    shapes = dividers([0, *(one.start for one in lanes.devices.values())])
-    return Panel(dict(enumerate(lanes.names)), traces, [], shapes, bool(summed)).plus(heading(title, " ".join(remarks)))
+    shapes = _dividers([0, *lanes.tops.values(), *(one.start for one in lanes.devices.values())])
+    return Panel(dict(enumerate(lanes.names)), traces, [], shapes, bool(summed)).plus(
+        _heading(title, " ".join(remarks))
+    )
 
 
-def sketch_panel(sketch: Sketch, scale: Scale, title: str) -> Panel:
-    devices = sorted({device for device, _ in sketch.busy})
-    keys = [
-        (device, engine) for device in devices[:MOST_DEVICES] for engine in _ENGINES if (device, engine) in sketch.busy
-    ]
-    lanes, traces = {}, []
-    for lane, (device, engine) in enumerate(keys):
-        (name, *styles), share = _ENGINES[engine], sketch.busy[device, engine]
-        style = styles[(device, engine) in sketch.pageable]
-        lanes[lane] = f"GPU {device} {name}" if len(devices) > 1 else name
-        text = f"<b>{name}</b><br>busy for {format_time(float(share @ np.diff(sketch.edges)))} in all"
-        traces.append(busy_band(scale.at(sketch.edges), lane, 0 * share, share, style, text))
-    source = f"Estimated from {len(sketch.edges) - 1} stretches of the run" if sketch.estimated else "Aggregated"
-    remark = f"{source}: the height is each engine's busy share. Tick all fixes for the detail."
-    return Panel(lanes, traces, [], dividers([0]), True).plus(heading(title, remark))
-
-
-def legend(groups: set[str]) -> list[Spec]:
+def _legend(groups: set[str]) -> list[Spec]:
     """Empty traces that stand in the legend for these groups, whichever panels have them."""
     bar = {"type": "bar", "orientation": "h"}
     keys = [(look.name, look.name, bar | {"marker": marker(look)}) for look in LOOKS.values()]
@@ -124,15 +99,15 @@ def legend(groups: set[str]) -> list[Spec]:
     ]
 
 
-def legend_groups(panel: Panel) -> set[str]:
+def _legend_groups(panel: Panel) -> set[str]:
     return {trace.get("legendgroup", "") for trace in panel.traces}
 
 
-def axis_name(place: int) -> str:
+def _axis_name(place: int) -> str:
     return f"yaxis{place + 1}" if place else "yaxis"
 
 
-def frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, top_px: int = 0) -> Spec:
+def _frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, top_px: int = 0) -> Spec:
     """The layout around panels of so many lanes each."""
     lane_px = min(max(_LANES_PX // max(sum(lane_counts), 1), _LEAST_LANE_PX), _MOST_LANE_PX)
     inner, margin = sum(lane_counts) * lane_px + len(lane_counts) * _TITLE_PX, _MARGIN | {"t": _MARGIN["t"] + top_px}
@@ -152,7 +127,7 @@ def frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, 
         },
         "xaxis": {
             "range": [scale.at(start_ns), scale.at(end_ns)],
-            "anchor": axis_name(len(lane_counts) - 1).replace("axis", ""),
+            "anchor": _axis_name(len(lane_counts) - 1).replace("axis", ""),
             "ticksuffix": f" {scale.unit}",
             "exponentformat": "none",
             "title": {"text": "time from the start of the window", "font": {"size": 11, "color": MUTED}, "standoff": 6},
@@ -167,7 +142,7 @@ def frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, 
     top = inner
     for place, count in enumerate(lane_counts):
         top -= _TITLE_PX + count * lane_px
-        layout[axis_name(place)] = {
+        layout[_axis_name(place)] = {
             "domain": [top / inner, (top + count * lane_px) / inner],
             "fixedrange": True,
             "showgrid": False,
@@ -181,10 +156,10 @@ def frame(lane_counts: Sequence[int], scale: Scale, start_ns: int, end_ns: int, 
 
 def stack(panels: Sequence[Panel], scale: Scale, start_ns: int, end_ns: int, top_px: int = 0) -> Spec:
     """A whole figure."""
-    layout = frame([len(panel.lanes) for panel in panels], scale, start_ns, end_ns, top_px)
+    layout = _frame([len(panel.lanes) for panel in panels], scale, start_ns, end_ns, top_px)
     placed = [panel.placed(place) for place, panel in enumerate(panels)]
     for place, one in enumerate(placed):
-        layout[axis_name(place)] |= one["axis"]
+        layout[_axis_name(place)] |= one["axis"]
     layout |= {name: [spec for one in placed for spec in one[name]] for name in ("annotations", "shapes")}
-    keys = legend(set().union(*map(legend_groups, panels)))
+    keys = _legend(set().union(*map(_legend_groups, panels)))
     return {"data": [trace for one in placed for trace in one["data"]] + keys, "layout": layout}

@@ -1,51 +1,36 @@
-// Draws the figures that the page holds as JSON. The body gets data-ready once all of them are there.
-"use strict";
+// Draws the plotly figures that the page holds as JSON. The body gets data-ready once all of them are there.
 
-const CONFIG = {
-  responsive: true,
-  displaylogo: false,
-  showTips: false,
-  modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
-};
+const CONFIG = { responsive: true, displayModeBar: false, showTips: false };
+const darkScreen = matchMedia("(prefers-color-scheme: dark)");
 
-// While the pointer is on an operation, join it to its call and to its blocker. The lines lie on top of the figure,
-// because plotly would redraw every bar to add them.
-function showLinks(plot) {
-  const element = (name, attributes) => {
-    const made = document.createElementNS("http://www.w3.org/2000/svg", name);
-    for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
-    return made;
-  };
-  const clear = () => plot.querySelector(".links")?.remove();
-  plot.on("plotly_unhover", clear);
-  plot.on("plotly_afterplot", clear);
-  plot.on("plotly_hover", ({ points: [{ customdata, base, y, xaxis, yaxis }] }) => {
-    clear();
-    if (!customdata) return;
-    const across = (x) => xaxis._offset + Math.min(Math.max(xaxis.l2p(x), 0), xaxis._length);
-    const at = (x, lane) => [across(x), yaxis._offset + yaxis.l2p(lane)];
-    const [issued, host, ended, lane] = customdata;
-    const [to, links] = [at(base, y), element("svg", { class: "links" })];
-    if (issued !== null) links.append(element("path", { class: "call", d: `M${at(issued, host)}L${to}` }));
-    if (ended !== undefined) {
-      const from = at(ended, lane);
-      const turn = (Math.atan2(to[1] - from[1], to[0] - from[0]) * 180) / Math.PI;
-      const head = { d: "M0,0L-9,-4L-9,4Z", transform: `translate(${to}) rotate(${turn})` };
-      links.append(element("path", { class: "blocker", d: `M${from}L${to}` }), element("path", head));
-    }
-    plot.querySelector(".main-svg").after(links);
+// On a dark screen, the paper goes, and every colour that would be too dark to see gets lighter.
+function themed(text) {
+  const lighter = (pair) => Math.round((parseInt(pair, 16) + 2 * 255) / 3).toString(16);
+  const brightness = (colour) => [0.3, 0.6, 0.1].reduce((sum, weight, at) => sum + weight * parseInt(colour.substr(1 + 2 * at, 2), 16), 0);
+  return JSON.parse(text, (key, value) => {
+    if (!darkScreen.matches || !/color$|^\d+$/.test(key)) return value;
+    if (value === "white") return "#161b22";
+    if (key === "gridcolor") return "#303843";
+    return /^#[\da-f]{6}$/.test(value) && brightness(value) < 105 ? value.replace(/[\da-f]{2}/g, lighter) : value;
   });
 }
 
-// A page's own script can put a promise here, to have its figure drawn before the others.
-const drawnFirst = [];
-
-addEventListener("DOMContentLoaded", async () => {
-  await Promise.all(drawnFirst);
+async function drawFigures() {
   for (const spec of document.querySelectorAll(".figure > .spec")) {
     await new Promise((resume) => setTimeout(resume));
-    const { data, layout } = JSON.parse(spec.textContent);
-    showLinks(await Plotly.newPlot(spec.previousElementSibling, data, layout, CONFIG));
+    const { data, layout } = themed(spec.textContent);
+    await Plotly.react(spec.previousElementSibling, data, layout, CONFIG);
   }
+}
+
+// Plotly takes longer to start than the timeline takes to draw, so it waits as plain text until the timeline is there.
+addEventListener("DOMContentLoaded", async () => {
+  await Promise.all([...document.querySelectorAll(".traceoverlap-timeline")].map((viewer) => viewer.queue));
+  await new Promise((resume) => setTimeout(resume, 50));
+  const script = document.createElement("script");
+  script.text = document.getElementById("plotly").text;
+  document.body.append(script);
+  await drawFigures();
+  darkScreen.addEventListener("change", drawFigures);
   document.body.dataset.ready = "true";
 });

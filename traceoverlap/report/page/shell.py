@@ -27,23 +27,19 @@ def asset(name: str) -> str:
     return files("traceoverlap.report.page").joinpath(name).read_text(encoding="utf-8")
 
 
-def json_script(document: object, attributes: str) -> str:
-    """Data for the page's script. It holds no ``<``, so nothing in it can end the element."""
-    text = json.dumps(document, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return f'<script type="application/json" {attributes}>{text}</script>'
-
-
 def figure_html(figure: Figure | Spec) -> str:
-    """A figure as a piece of a page's body."""
+    """A figure as a piece of a page's body. Its JSON holds no ``<``, so nothing in it can end the element."""
     spec = figure if isinstance(figure, dict) else json.loads(figure.to_json())
-    return '<div class="figure"><div></div>' + json_script(spec, 'class="spec"') + "</div>"
+    text = json.dumps(spec, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return f'<div class="figure"><div></div><script type="application/json" class="spec">{text}</script></div>'
 
 
-def page_shell(title: str, parts: Sequence[str | Figure], *, script: str = "") -> str:
-    """Return a whole page. A string among the parts is HTML, in which the caller has `escaped` every text."""
+def page_shell(title: str, parts: Sequence[str], *, script: str = "") -> str:
+    """Return a whole page. The parts are HTML, in which the caller has `escaped` every text."""
     from plotly.offline import get_plotlyjs
 
-    body = "\n".join(part if isinstance(part, str) else figure_html(part) for part in parts)
+    body = "\n".join(parts)
+    plotly = get_plotlyjs() if 'class="figure"' in body else ""
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -60,8 +56,9 @@ def page_shell(title: str, parts: Sequence[str | Figure], *, script: str = "") -
 <noscript>The figures need JavaScript.</noscript>
 <footer>traceoverlap {__version__}</footer>
 </main>
-<script>{get_plotlyjs()}</script>
-<script>{asset("figures.js")}{script}</script>
+<script type="text/plain" id="plotly">{plotly}</script>
+<script>"use strict";
+{asset("figures.js")}{script}</script>
 </body>
 </html>
 """

@@ -1,0 +1,233 @@
+"""What the viewer is given: the packed runs, their titles, where to open, and where each worst instance lies."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.holds import HELD_BECAUSE
+from traceoverlap.analysis.lines import lines_of_steps
+from traceoverlap.analysis.result import Result
+from traceoverlap.analysis.study import Study
+from traceoverlap.analysis.timeline import Timeline, length_without, possible_timeline, recorded_timeline
+from traceoverlap.analysis.variants import sketch_without, timelines_are_cheap
+from traceoverlap.analysis.why import BECAUSE
+from traceoverlap.analysis.worst import Row, Worst, worst_instances
+from traceoverlap.graph.critical import LINKS
+from traceoverlap.report.drawing import blame
+from traceoverlap.report.drawing.lanes import View
+from traceoverlap.report.drawing.style import Spec
+from traceoverlap.report.viewer.looks import looks
+from traceoverlap.report.viewer.runs import Lines, pack_run, pack_sketch
+from traceoverlap.report.viewer.tracks import Tracks
+from traceoverlap.report.wording.diagnosis import locate
+from traceoverlap.report.wording.figures import each
+from traceoverlap.trace import Array, Trace, column
+from traceoverlap.units import format_instant, format_time
+
+_RECORDED_BYTES, _ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
+_MANY_STREAMS, _MANY_OPS = 9, 10_000
+_MOST_STEPS = 100_000
+_FEW_STEPS, _FEW_SHORT_STEPS = 3, 8
+_OPS_AT_A_GLANCE = 100
+_TYPICAL = 0.03  # how far from the mean the steps to open on may be
+_CROWDED = 2_500  # operations
+_ROOM = 0.12  # on each side of a worst instance, in its own lengths
+
+
+class _Steps(NamedTuple):
+    edges: Array  # on the trace's clock; without steps, the two ends of the window
+    first_number: int | None = None  # as the report counts them; None without steps
+    at_first: slice = slice(0, 1)  # the steps to open on
+
+
+def _no_steps(result: Result) -> _Steps:
+    return _Steps(np.array([result.window.start_ns, result.window.end_ns]))
+
+
+def _first_typical(edges: Array, few: int, earliest: int) -> int:
+    """The first step of a few that together take about their mean time. Where waits come in bursts, they have one."""
+    lengths = (edges[few:] - edges[:-few])[earliest:]
+    away = np.abs(lengths / lengths.mean() - 1)
+    return earliest + int(np.argmax(away <= max(away.min(), _TYPICAL)))
+
+
+def _steps(diagnosis: Diagnosis) -> _Steps:
+    """Those that the analysis found or, in a window that the user chose, those of a repeated NVTX range."""
+    study, result, op_count = diagnosis.study, diagnosis.result, diagnosis.study.trace.ops.num_rows
+    if study.steps:
+        edges, number, warm_up = study.steps.edges[: _MOST_STEPS + 1], 1, 1
+    elif result.repeats and op_count > _CROWDED:
+        steps, number, warm_up = result.repeats[0].steps, 0, result.repeats[0].warm_up_count
+        edges = np.array([*(step.start_ns for step in steps), steps[-1].start_ns + steps[-1].wall_ns])
+    else:
+        return _no_steps(result)
+    count = len(edges) - 1
+    few = min(max(_OPS_AT_A_GLANCE * count // op_count, _FEW_STEPS), _FEW_SHORT_STEPS, count)
+    first = _first_typical(edges, few, min(warm_up, count - few))
+    return _Steps(edges, number, slice(first, first + few))
+
+
+def _replayed_edges(recorded: Trace, replay: Timeline, edges: Array) -> Array:
+    """In a replay, a step is over once the operations are that began before its end in the recording."""
+    began = np.maximum(column(recorded.ops, "start_ns"), recorded.start_ns)[replay.recorded_op]
+    reached = np.full(len(edges) + 1, replay.trace.start_ns)
+    np.maximum.at(reached, np.searchsorted(edges, began, "right"), column(replay.trace.ops, "end_ns"))
+    return np.maximum.accumulate(reached[:-1])
+
+
+def _lines(study: Study, timeline: Timeline) -> Lines:
+    return Lines(*lines_of_steps(study, timeline.recorded_step))
+
+
+def _a_step(result: Result, time_ns: int) -> str:
+    return each(result, time_ns) + " a step" * bool(result.step_count)
+
+
+def _books(result: Result, length_ns: int) -> str:
+    """The recorded time as a sum, because a gain counts from the replay without fixes and not from the recording."""
+    gain_ns, missed_ns = result.replay_ns - length_ns, result.unexplained_ns
+    gain = f"+ {each(result, gain_ns)} saved" if gain_ns >= 0 else f"- {each(result, -gain_ns)} slower"
+    missed = f"{'+' if missed_ns >= 0 else '-'} {each(result, abs(missed_ns))} unexplained"
+    unfixed = f" (the replay without fixes takes {each(result, result.replay_ns)})"
+    unfixed *= each(result, result.replay_ns) != each(result, result.wall_ns)
+    return f"{_a_step(result, result.wall_ns)} recorded = {each(result, length_ns)} {gain} {missed}{unfixed}."
+
+
+def _zoom(worst: Worst) -> tuple[int, int]:
+    """The time that counts, the named operations, and a call that is the subject. Of a blocker, its end will do."""
+    rows = [row for row in (worst.subject, worst.op) if row]
+    times = [*worst.spans.start, *worst.spans.end, *(time for row in rows for time in (row.start_ns, row.end_ns))]
+    times = times or [worst.instance.start_ns, worst.instance.end_ns]
+    if blocker := worst.blocker:
+        times += [blocker.end_ns, max(blocker.start_ns, blocker.end_ns - (max(times) - min(times)) // 2)]
+    room = max(int(_ROOM * (max(times) - min(times))), 1_000)
+    return int(min(times)) - room, int(max(times)) + room
+
+
+def _worst_scene(worst: Worst, origin_ns: int) -> Spec:
+    def found_by(row: Row | None) -> Spec | None:
+        return row and {
+            "table": row.table,
+            "start": row.start_ns - origin_ns,
+            "length": row.end_ns - row.start_ns,
+            "id": row.correlation,
+        }
+
+    marked = [format_instant(time) for time in worst.spans.start[:1]]
+    later = (
+        f" The marked time begins at {marked[0]}."
+        if marked and marked[0] != format_instant(worst.instance.start_ns)
+        else ""
+    )
+    return {
+        "range": [time - origin_ns for time in _zoom(worst)],
+        "spans": (np.column_stack(worst.spans) - origin_ns).tolist(),
+        "label": f"worst: {format_time(worst.instance.duration_ns)}",
+        "text": f"{locate(worst.instance)}.{later}",
+        "subject": found_by(worst.subject),
+        "others": [found_by(row) for row in (worst.call, worst.op) if row and row != worst.subject],
+        "blocker": found_by(worst.blocker),
+    }
+
+
+def _first_view(trace: Trace) -> View:
+    """Streams show little once there are many of them, or once their operations are all summed up."""
+    crowded = len(np.unique(column(trace.ops, "stream"))) > _MANY_STREAMS or trace.ops.num_rows > _MANY_OPS
+    return "engines" if crowded or trace.devices.num_rows > 1 else "streams"
+
+
+def _recorded(
+    whole: Diagnosis, part: Diagnosis, steps: _Steps, wanted: Sequence[int], most_bytes: int, blamed: bool
+) -> str:
+    """All of a run, with what the diagnosis of a part of it says."""
+    tracks = Tracks(recorded_timeline(whole.study))
+    tracks.add_idle(whole, part.result)
+    if blamed:
+        tracks.add_causes(blame.evidence_spans(part))
+    wanted = [*steps.edges[steps.at_first], *wanted]
+    return pack_run(tracks, _lines(whole.study, tracks.timeline), steps.edges, wanted, most_bytes)
+
+
+def _replay(diagnosis: Diagnosis, causes: Collection[str], steps: _Steps, most_bytes: int) -> Spec:
+    """The run with some causes fixed. Short of all fixes it is a sketch, unless time and room allow more."""
+    result, study, length_ns = diagnosis.result, diagnosis.study, length_without(diagnosis, causes)
+    run, remark, complete = "", "", len(causes) == len(result.findings)
+    if complete or (timelines_are_cheap(diagnosis) and most_bytes > 0):
+        timeline = possible_timeline(diagnosis, causes)
+        edges = _replayed_edges(study.trace, timeline, steps.edges)
+        run = pack_run(Tracks(timeline), _lines(study, timeline), edges, edges[steps.at_first].tolist(), most_bytes)
+    else:
+        sketch = sketch_without(diagnosis, causes)
+        source = f"Estimated from {len(sketch.edges) - 1} stretches of the run" if sketch.estimated else "Summed up"
+        run, remark = (
+            pack_sketch(sketch),
+            f"{source}: the height is each engine's busy share. Tick all fixes for the detail.",
+        )
+    gains = [
+        gain._asdict() | {"amount": f"{_a_step(result, gain.time_ns)} {gain.verb}"}
+        for gain in blame.gains(result, causes, length_ns)
+    ]
+    title = blame.possible_title(result, causes, _a_step(result, length_ns))
+    return {"run": run, "title": title, "remark": f"{_books(result, length_ns)} {remark}".strip(), "gains": gains}
+
+
+def _replays(diagnosis: Diagnosis, steps: _Steps, every_set: bool, most_bytes: int) -> dict[int, Spec]:
+    """By a number that has one bit for each finding. The possible run comes first, and the others share the rest."""
+    causes = [finding.cause for finding in diagnosis.result.findings]
+    everything, replays = (1 << len(causes)) - 1, {}
+    for number in range(everything, -1, -1) if every_set else [everything]:
+        fixed = [cause for bit, cause in enumerate(causes) if number >> bit & 1]
+        share = most_bytes if number == everything else most_bytes // (number + 1)
+        replays[number] = _replay(diagnosis, fixed, steps, share)
+        most_bytes -= len(replays[number]["run"])
+    return replays
+
+
+def _common(part: Diagnosis, steps: _Steps) -> Spec:
+    return {
+        "view": _first_view(part.study.trace),
+        "firstStep": steps.first_number,
+        "opening": [steps.at_first.start, steps.at_first.stop],
+        "because": {"ops": [BECAUSE[link] for link in LINKS], "calls": list(HELD_BECAUSE.values())},
+        "rules": LINKS,
+        "window": "--from FROM --to TO",
+    }
+
+
+def _worst_of_report(whole: Diagnosis) -> dict[str, Worst]:
+    """A risk of stale data is reported wherever in the run it lies."""
+    risk, found = "unordered-download", worst_instances(whole.leading)
+    if risk not in found and any(note.id == risk for note in whole.result.notes):
+        found[risk] = worst_instances(whole)[risk]
+    return found
+
+
+def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
+    """The recorded run above the possible one. With `every_set`, each set of fixes has a replay to show instead."""
+    part, worst = whole.leading, _worst_of_report(whole)
+    result, steps = part.result, _steps(part)
+    wanted = [row.start_ns for one in worst.values() for row in (one.call, one.op) if row]
+    run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, result.worth_fixing)
+    replayed = result.worth_fixing or (every_set and bool(result.findings))
+    return _common(part, steps) | {
+        "looks": looks(result),
+        "recorded": [{"run": run, "title": blame.recorded_title(result, _a_step(result, result.wall_ns))}],
+        "replays": _replays(part, steps, every_set, _ALL_BYTES - len(run)) if replayed else {},
+        "fixes": (1 << len(result.findings)) - 1 if result.worth_fixing else None,
+        "worst": {key: _worst_scene(one, whole.result.window.start_ns) for key, one in worst.items()},
+    }
+
+
+def comparison_scenes(runs: Mapping[str, tuple[Diagnosis, Diagnosis]], per_step: bool) -> Spec:
+    """Recorded runs above each other. Each is given by name, as the whole run and the part of it that is compared."""
+    steps = {name: _steps(part) if per_step else _no_steps(part.result) for name, (_, part) in runs.items()}
+    recorded = []
+    for name, (whole, part) in runs.items():
+        time = _a_step(part.result, part.result.wall_ns) if per_step else format_time(part.result.wall_ns)
+        run = _recorded(whole, part, steps[name], (), _ALL_BYTES // len(runs), blamed=False)
+        recorded.append({"run": run, "title": blame.Title(f"{name}: {time}")})
+    first = next(iter(runs))
+    scenes = {"looks": looks(), "recorded": recorded, "replays": {}, "fixes": None, "worst": {}}
+    return _common(runs[first][1], steps[first]) | scenes
