@@ -77,7 +77,8 @@ def test_an_old_nsys_is_given_no_option_that_it_lacks(install):
     ("words", "flags"),
     [
         (["--delay", "30", "--duration", "500ms"], ["--delay=30", "--duration=0.5"]),
-        (["--duration", "10", "--nsys-option=-d5"], ["--duration=5"]),
+        (["--duration", "10", "--nsys-option=-d5"], ["-d5"]),
+        (["--nsys-option=--enable=a", "--nsys-option=--enable=b"], ["--enable=a", "--enable=b"]),
         (["--capture-range", "cudaProfilerApi"], ["--capture-range=cudaProfilerApi"]),
         (
             ["--capture-range", "a@b", "--repeat", "3"],

@@ -3,6 +3,8 @@
 Each is named ``WORKLOAD-VARIANT``, and its NVTX range ``run`` is the part that counts::
 
     traceoverlap.analyze(samples.path("pageable-faulty"), nvtx="run")
+
+``train`` and ``train-fixed`` are an ordinary PyTorch program instead. They have Python frames, and no range.
 """
 
 import json
@@ -17,6 +19,11 @@ from traceoverlap.errors import TraceOverlapError
 __all__ = ["Sample", "describe", "names", "path", "source"]
 
 _PACKAGE = Path(__file__).resolve().parent
+# Recordings of programs in sample_traces/programs/, which are no workloads.
+PROGRAMS = {
+    "train-faulty": "A first draft of a PyTorch training loop, with the lines that lose its time",
+    "train-fixed": "The same loop, with the printed advice pasted in",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ def _folder() -> Path:
     raise TraceOverlapError("The sample traces are missing from this installation. Install traceoverlap again.")
 
 
+def programs_folder() -> Path:
+    """Where the source files of `PROGRAMS` are."""
+    return _folder() / "programs"
+
+
 @cache
 def _index() -> dict[str, Any]:
     traces: dict[str, Any] = json.loads((_folder() / "index.json").read_bytes())["traces"]
@@ -49,23 +61,36 @@ def _index() -> dict[str, Any]:
 
 
 def names() -> list[str]:
-    """The name of every sample."""
+    """The name of every workload's sample."""
     every = (f"{workload.name}-{variant.name}" for workload in WORKLOADS for variant in workload.variants)
     return [name for name in every if name in _index()]
+
+
+def _about(workload_name: str, variant_name: str) -> str:
+    name = f"{workload_name}-{variant_name}"
+    if name in PROGRAMS:
+        return PROGRAMS[name]
+    if workload_name not in {workload.name for workload in WORKLOADS}:
+        choices = [*PROGRAMS, *(workload.name for workload in WORKLOADS)]
+        raise TraceOverlapError(
+            f"There is no sample '{name.removesuffix('-faulty')}'. Choose from: {', '.join(choices)}."
+        )
+    workload = find_workload(workload_name)
+    return workload.about if variant_name == "faulty" else workload.variant(variant_name).about
 
 
 def describe(name: str) -> Sample:
     """Describe a sample. Here and below, a workload's name alone means its faulty variant."""
     workload_name, _, variant_name = name.partition("-")
-    workload = find_workload(workload_name)
-    variant = workload.variant(variant_name or "faulty")
-    name = f"{workload.name}-{variant.name}"
+    variant_name = variant_name or "faulty"
+    name = f"{workload_name}-{variant_name}"
+    about = _about(workload_name, variant_name)
     entry = _index()[name]
     return Sample(
         name=name,
-        workload=workload.name,
-        variant=variant.name,
-        about=workload.about if variant.name == "faulty" else variant.about,
+        workload=workload_name,
+        variant=variant_name,
+        about=about,
         command=tuple(entry["command"]),
         environment=dict(entry["environment"]),
         output=entry["output"],
@@ -80,6 +105,9 @@ def path(name: str) -> Path:
 
 
 def source(name: str) -> str:
-    """The numba.cuda program that a sample records. It is read as text, so it needs no GPU package."""
-    module = find_workload(describe(name).workload).module
+    """The program that a sample records. It is read as text, so it needs no GPU package."""
+    sample = describe(name)
+    if sample.name in PROGRAMS:
+        return (programs_folder() / sample.command[-1]).read_text(encoding="utf-8")
+    module = find_workload(sample.workload).module
     return (_PACKAGE / "workloads" / f"{module}.py").read_text(encoding="utf-8")

@@ -1,15 +1,20 @@
 """Analyse a bundled sample trace. Needs no GPU and no nsys.
 
-The samples are real recordings of short numba.cuda programs, each with a
-planted fault and then with the fault fixed.
+The samples are real recordings. 'train' is a first draft of a PyTorch training
+loop. The others are short numba.cuda programs, each with a planted fault. Each
+is also recorded with its fix.
 
 example:
-  traceoverlap demo one_stream
+  traceoverlap demo train
+  traceoverlap demo one_stream --html report.html
 """
 
 import argparse
+from pathlib import Path
 
 from traceoverlap.cli.options import print_analysis
+from traceoverlap.output import check_output
+from traceoverlap.units import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,13 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--list", action="store_true", help="list the samples")
     instead.add_argument("--path", action="store_true", help="print the sample's path, for use with other commands")
     instead.add_argument("--source", action="store_true", help="print the program that the sample records")
+    instead.add_argument("--html", type=Path, metavar="FILE", help="also write an interactive page that works offline")
+    parser.add_argument("--force", action="store_true", help="replace the page if it exists")
 
 
 def run(args: argparse.Namespace) -> int:
     from traceoverlap import samples
 
     if args.list:
-        for name in samples.names():
+        for name in (*samples.PROGRAMS, *samples.names()):
             print(f"{name:23} {samples.describe(name).about}")
     elif args.path:
         print(samples.path(args.name))
@@ -42,13 +49,25 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(args: argparse.Namespace) -> None:
+    from contextlib import chdir
+
     from traceoverlap import samples
     from traceoverlap.api import analyze
 
-    sample = samples.describe(args.name)
+    sample, trace = samples.describe(args.name), samples.path(args.name)
+    page = args.html and args.html.absolute()
+    if page:
+        check_output(args.html, force=args.force, inputs=[trace])
     print(f"Sample {sample.name}: {sample.about}.\n", flush=True)
-    print_analysis(args, analyze(samples.path(args.name), nvtx="run"))
+    with chdir(samples.programs_folder()):  # a line's text is looked for under the current folder
+        analysis = analyze(trace, nvtx=None if sample.name in samples.PROGRAMS else "run")
+        if page:
+            analysis.save_html(page, force=args.force)
+        print_analysis(args, analysis)
     print()
+    if page:
+        print(f"Wrote {printable(str(args.html))}.")
     if sample.variant != "fixed":
         print(f"The same program, recorded with the fix: traceoverlap demo {sample.workload}-fixed")
-    print(f"Its code: traceoverlap demo {sample.workload} --source\nMore samples: traceoverlap demo --list")
+    short_name = sample.name.removesuffix("-faulty")
+    print(f"Its code: traceoverlap demo {short_name} --source\nMore samples: traceoverlap demo --list")

@@ -59,6 +59,9 @@ def limit_reached(flags: Mapping[str, str], log: str, export: Path) -> bool:
 
     The exit status cannot tell: a program may answer the signal with any status, and others can send it too.
     """
+    ends_in_its_own_time = flags.get("--kill") == "none" or flags.get("--stop-on-exit") == "false"
+    if ends_in_its_own_time:
+        return False
     duration_s = float(flags.get("--duration") or 0)
     if duration_s and _recorded_ns(export) >= duration_s * 1e9:
         return True

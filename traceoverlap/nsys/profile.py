@@ -29,10 +29,14 @@ class Run:
 
 
 def profile(
-    nsys: Path, flags: Mapping[str, str], program: Sequence[str], environment: Mapping[str, str], out: TextIO
+    nsys: Path,
+    words: Sequence[str],
+    flags: Mapping[str, str],
+    program: Sequence[str],
+    environment: Mapping[str, str],
+    out: TextIO,
 ) -> Run:
-    """Run `program` under nsys, and pass its output on to `out`."""
-    words = [f"{name}={value}" if value else name for name, value in flags.items()]
+    """Run `program` under nsys and pass its output on to `out`. `flags` has the values of the options in `words`."""
     try:
         process = subprocess.Popen([nsys, "profile", *words, *program], env=environment, stdout=subprocess.PIPE)
     except OSError as error:

@@ -77,18 +77,19 @@ def record_capture(
     rescue: bool = True,
 ) -> Recording:
     """`record` a part of the run, and say what was written and how the program ended."""
-    flags = _flags(capture, options)
+    words = _words(capture, options)
+    flags = dict(map(_name_and_value, words))
     environment = {**(ANY_NVTX_STRING if "--nvtx-capture" in flags else {}), **os.environ, **(env or {})}
     _check_outputs(output, force=force, numbered=repeats(flags))
     _check_command(command, environment)
     tool = find_nsys(nsys)
     # nsys samples only the processes that turn out to be Python, so this also finds one behind a launcher or a script.
-    if capture.python_sampling and has_option(tool, "profile", _PYTHON_SAMPLING):
-        flags.setdefault(_PYTHON_SAMPLING, "true")
+    if capture.python_sampling and _PYTHON_SAMPLING not in flags and has_option(tool, "profile", _PYTHON_SAMPLING):
+        words.append(f"{_PYTHON_SAMPLING}=true")
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as name:
         folder = Path(name)
-        flags["--output"] = str(folder / "report").replace("%", "%%")
-        run = profile(tool, flags, command, environment, stdout or sys.stdout)
+        words.append(f"--output={folder / 'report'}".replace("%", "%%"))
+        run = profile(tool, words, flags, command, environment, stdout or sys.stdout)
         reports = _reports(folder, run)
         if not reports:
             raise _no_report(run, flags)
@@ -107,14 +108,15 @@ def record_capture(
     return Recording(0 if cut_short else run.status, tuple(traces), cut_short)
 
 
-def _flags(capture: Capture, options: Sequence[str]) -> dict[str, str]:
+def _words(capture: Capture, options: Sequence[str]) -> list[str]:
+    """Our options for nsys, less those that the user gives, and then the user's as they were written."""
     given = dict(map(_name_and_value, options))
     if "--output" in given or not all(option.startswith("-") for option in options):
         raise TraceOverlapError(
             "Write each option for nsys as one word, such as --cuda-graph-trace=node, and leave out its --output."
         )
     ours = _DEFAULTS | capture.flags()
-    return {name: value for name, value in ours.items() if name not in given} | given
+    return [f"{name}={value}" for name, value in ours.items() if name not in given] + list(options)
 
 
 def _name_and_value(option: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 _REPORT = r"[^\n\r]*\breport(?:\.\d+)?\.(?:nsys-rep|qdrep|qdstrm|sqlite)"
-_STREAM = r"(?:Generating|Saving temporary) ['\"](?P<stream>[^\n'\"]*nsys-report-[^\n'\"]*\.qdstrm)['\"][^\n]*\n"
+_STREAM = r"(?:Generating|Saving temporary) ['\"](?P<stream>[^\n'\"]*nsys-report-[^\n'\"]*\.qdstrm)['\"][^\n]*\n?"
 _MESSAGES = re.compile(
     "|".join(
         (
