@@ -14,11 +14,11 @@ needs_chromium = pytest.mark.skipif(
 _BARS = """(viewer, [look, place]) => {
   const panel = viewer.panels[place], { run, axis } = panel;
   const tracks = run.tracks.filter((one) => one.look === look);
-  const items = tracks.flatMap((one) => run.itemsWithin(one, axis.from, axis.to));
+  const items = look ? tracks.flatMap((one) => run.itemsWithin(one, axis.from, axis.to)) : [viewer.state.chosen];
   return items.map((item) => {
-    const start = run[item.table].start[item.row], end = start + run[item.table].length[item.row];
+    const rows = run[item.table], start = rows.start[item.row], end = start + rows.length[item.row];
     const [x, y] = panel.point(item, (Math.max(start, axis.from) + Math.min(end, axis.to)) / 2);
-    return { start: run.origin + start, end: run.origin + end, x, y };
+    return { start: run.origin + start, end: run.origin + end, x, y, id: rows.id?.[item.row] };
   }).sort((a, b) => a.start - b.start);
 }"""
 _COLOUR = """(canvas, [x, y]) => {
@@ -58,6 +58,9 @@ class Timeline:
     def bars(self, look, place=0):
         """Those in view, each with its times and the middle of it in the picture."""
         return self.element.evaluate(_BARS, [look, place])
+
+    def chosen(self):
+        return self.bars(None)[0]
 
     def colour(self, x, y, place=0, layer=0):
         """Of a pixel of the picture, or with layer 1 of the marks upon it."""
