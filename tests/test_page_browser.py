@@ -17,6 +17,7 @@ from traceoverlap.report.page.shell import escaped, figure_html, page_shell
 from traceoverlap.report.viewer import runs, scenes
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.figures import each
+from traceoverlap.schema import OpKind
 from traceoverlap.units import format_bytes, format_time, parse_time
 
 HOSTILE = [
@@ -113,6 +114,18 @@ def test_dragging_anywhere_in_a_long_run_gives_the_operations_there(visit, long_
     assert timeline.colour(timeline.x_of(bars[1]["end"] + 1_300 * US), bars[1]["y"]) != KERNEL
     assert "busy share" not in timeline.text("#remark")
     assert timeline.bars("kernel", 1), "the possible run follows to the same step"
+
+
+def test_dragging_over_a_step_of_a_pytorch_run_gives_every_kernel_of_it(visit, shared_trace):
+    analysis = traceoverlap.analyze(shared_trace("lab/big_torch"))
+    _, timeline = visit(render_page(analysis._diagnosis))
+    timeline.press("#whole")
+    timeline.drag(analysis.window.start_ns + 3_100 * MS, analysis.window.start_ns + 3_145 * MS)
+    (start, end), ops = timeline.range(), analysis.trace.frame("ops")
+    kernels = ops[(ops.kind == OpKind.KERNEL) & (ops.end_ns >= start) & (ops.start_ns <= end)]
+    assert end - start == pytest.approx(45 * MS, rel=0.15)
+    assert [bar["start"] for bar in timeline.bars("kernel")] == kernels.start_ns.tolist()
+    assert len(kernels) > 500
 
 
 def test_the_overview_shows_the_whole_run_and_leads_into_it(visit, long, long_page):

@@ -1,4 +1,4 @@
-""""Zoom to worst" in Chromium, for every cause and every note that names an instance."""
+""" "Zoom to worst" in Chromium, for every cause and every note that names an instance."""
 
 import pytest
 from browsing import browser, needs_chromium, visit
@@ -55,7 +55,8 @@ def test_every_cause_and_note_is_tried():
 def test_the_view_narrows_to_the_named_operation_and_its_hover_explains_it(visit, shared_trace, key, name):
     has_a_range = "/" not in name or name.startswith("lab/")
     path = shared_trace(name) if "/" in name else samples.path(name)
-    whole = traceoverlap.analyze(path, nvtx="run" if has_a_range else None)._diagnosis
+    window = {"nvtx": "run"} if has_a_range else {"start": 0} if key == "platform" else {}
+    whole = traceoverlap.analyze(path, **window)._diagnosis
     result, (page, timeline) = whole.leading.result, visit(render_page(whole))
     named = {one.cause: one.evidence[0].worst for one in result.findings} | {n.id: n.instance for n in result.notes}
     instance = named[key]
@@ -81,7 +82,9 @@ def test_the_view_narrows_to_the_named_operation_and_its_hover_explains_it(visit
     assert hover == page.locator("#chosen span").all_inner_texts()
     assert hover[0] in instance.call or any(f"op {instance.op}" in line for line in hover)
     if instance.waited_for:
-        blocker = timeline.element.evaluate("({ state: { worst: { blocker: { run, row } } } }) => run.ops.start[row] + run.ops.length[row]")
+        blocker = timeline.element.evaluate(
+            "({ state: { worst: { blocker: { run, row } } } }) => run.ops.start[row] + run.ops.length[row]"
+        )
         assert start <= origin + blocker <= end
 
 

@@ -107,7 +107,7 @@ def bandwidth(trace: Trace, result: Result) -> Spec:
     xaxis: Spec = {"type": "log", "title": {"text": "size of the copy"}, "tickvals": ticks}
     xaxis |= {"ticktext": [format_bytes(tick).replace(".00 ", " ").replace(".0 ", " ") for tick in ticks]}
     xaxis |= {"range": [float(np.log10(min(sizes))) - 1, float(np.log10(max(sizes))) + 1]}
-    layout = _layout("Bandwidth against copy size", 320, xaxis, {"title": {"text": "GB/s"}, "rangemode": "tozero"})
+    layout = _layout("Bandwidth against copy size", 360, xaxis, {"title": {"text": "GB/s"}, "rangemode": "tozero"})
     rates = [one for device in result.devices for one in device.constants if one.name.startswith("pinned-")]
     if not data:
         layout["annotations"] = [{"text": "This window has no copies over the link.", "showarrow": False}]
@@ -117,7 +117,8 @@ def bandwidth(trace: Trace, result: Result) -> Spec:
         line = {"type": "scatter", "mode": "lines", "line": {"color": MUTED, "dash": "dot", "width": 1}}
         line |= {"x": [min(sizes) / 10, max(sizes) * 10], "y": [best.value] * 2, "hoverinfo": "skip"}
         data.append(line | {"name": f"pinned rate ({best.source})"})
-    return {"data": data, "layout": layout | {"showlegend": True, "legend": {"font": {"size": 11}}}}
+    below = {"font": {"size": 11}, "orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
+    return {"data": data, "layout": layout | {"showlegend": True, "legend": below}}
 
 
 def chunk_sweep(sweep: Sweep) -> Spec:

@@ -73,7 +73,7 @@ def run_panel(painter: Painter, title: str) -> Panel:
         edges = painter.stretch.edges
         remarks.append(
             f"Aggregated: {summed:,} short calls, ranges and operations; the height is the busy share of each "
-            f"{format_time(edges[1] - edges[0])}. Choose a shorter window for the detail."
+            f"{format_time(edges[1] - edges[0])}. The analysis itself zooms into the detail."
         )
     if (hidden := lanes.timeline.trace.devices.num_rows - MOST_DEVICES) > 0:
         remarks.append(f"{counted(hidden, 'more GPU')} not drawn; choose one with --device.")

@@ -6,7 +6,8 @@ const darkScreen = matchMedia("(prefers-color-scheme: dark)");
 // On a dark screen, the paper goes, and every colour that would be too dark to see gets lighter.
 function themed(text) {
   const lighter = (pair) => Math.round((parseInt(pair, 16) + 2 * 255) / 3).toString(16);
-  const brightness = (colour) => [0.3, 0.6, 0.1].reduce((sum, weight, at) => sum + weight * parseInt(colour.substr(1 + 2 * at, 2), 16), 0);
+  const brightness = (colour) =>
+    [0.3, 0.6, 0.1].reduce((sum, weight, at) => sum + weight * parseInt(colour.substr(1 + 2 * at, 2), 16), 0);
   return JSON.parse(text, (key, value) => {
     if (!darkScreen.matches || !/color$|^\d+$/.test(key)) return value;
     if (value === "white") return "#161b22";

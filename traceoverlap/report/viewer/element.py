@@ -9,7 +9,7 @@ from importlib.resources import files
 from traceoverlap.report.drawing.style import Spec
 
 MARK = 'class="traceoverlap-timeline mathjax_ignore"'  # what tells a viewer from other HTML
-_SCRIPTS = ("words.js", "run.js", "paint.js", "panel.js", "overview.js", "input.js", "viewer.js")
+_SCRIPTS = ("words.js", "run.js", "paint.js", "panel.js", "overview.js", "captions.js", "input.js", "viewer.js")
 _WITHOUT_SCRIPTS = "[The timeline needs JavaScript. In a notebook, run the cell again or trust the notebook.]"
 
 

@@ -31,7 +31,8 @@ const inOrder = (...times) => times.sort((a, b) => a - b);
 function listenToOverview(viewer, overview) {
   const stretch = (from, to) => inOrder(overview.axis.time(from), overview.axis.time(to));
   onDrag(overview.plot, {
-    clicked: (x) => viewer.visit(overview.panel, ...[-0.5, 0.5].map((side) => overview.axis.time(x) + side * viewer.span)),
+    clicked: (x) =>
+      viewer.visit(overview.panel, ...[-0.5, 0.5].map((side) => overview.axis.time(x) + side * viewer.span)),
     moved: (from, to) => overview.showRange(...stretch(from, to)),
     dropped: (from, to) => (from === to ? viewer.draw() : viewer.visit(overview.panel, ...stretch(from, to))),
   });
@@ -50,10 +51,11 @@ function listenToPanel(viewer, panel) {
     dropped(from, to, shifted) {
       panned = 0;
       viewer.mark({ dragged: null });
-      if (!shifted && from !== to) viewer.move(...inOrder(from, to).map((x) => viewer.timeAt(x / panel.axis.width)), panel);
+      if (!shifted && from !== to)
+        viewer.move(...inOrder(from, to).map((x) => viewer.timeAt(x / panel.axis.width)), panel);
     },
   });
-  plot.addEventListener("pointermove", (event) => event.buttons || viewer.point(panel, event));
+  plot.addEventListener("pointermove", (event) => event.buttons || pointAt(viewer, panel, event));
   plot.addEventListener("pointerleave", () => viewer.mark({ pointed: null }));
   plot.addEventListener("dblclick", () => viewer.open());
   const onWheel = (event) => {
@@ -65,7 +67,9 @@ function listenToPanel(viewer, panel) {
   };
   plot.addEventListener("wheel", onWheel, { passive: false });
   plot.addEventListener("keydown", (event) => {
-    const act = keysOf(viewer, panel)[event.shiftKey && event.key.startsWith("Arrow") ? `Shift ${event.key}` : event.key];
+    const act = keysOf(viewer, panel)[
+      event.shiftKey && event.key.startsWith("Arrow") ? `Shift ${event.key}` : event.key
+    ];
     if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
     act();
     event.preventDefault();
@@ -79,7 +83,8 @@ function keysOf(viewer, panel) {
   const first = () => {
     const onGpu = panel.lanes.filter(({ tracks }) => tracks[0]?.table === "ops");
     const near = onGpu.map((lane) => panel.nearest(lane, panel.axis.from)).filter(Boolean);
-    const away = (item) => Math.abs(startOf(item) - panel.axis.from) + (endOf(item) <= panel.axis.from ? viewer.span : 0);
+    const away = (item) =>
+      Math.abs(startOf(item) - panel.axis.from) + (endOf(item) <= panel.axis.from ? viewer.span : 0);
     return near.sort((a, b) => away(a) - away(b))[0];
   };
   const along = (direction) => go(chosen ? panel.beside(chosen, direction) : first());
@@ -87,7 +92,12 @@ function keysOf(viewer, panel) {
     if (!chosen) return go(first());
     const lanes = direction > 0 ? panel.lanes : [...panel.lanes].reverse();
     const time = clamp(startOf(chosen), panel.axis.from, panel.axis.to);
-    go(lanes.slice(lanes.indexOf(panel.laneOf(chosen)) + 1).map((lane) => panel.nearest(lane, time)).find(Boolean));
+    go(
+      lanes
+        .slice(lanes.indexOf(panel.laneOf(chosen)) + 1)
+        .map((lane) => panel.nearest(lane, time))
+        .find(Boolean),
+    );
   };
   return {
     ArrowLeft: () => along(-1),

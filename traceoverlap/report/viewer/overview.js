@@ -12,7 +12,10 @@ class Overview {
   }
 
   draw() {
-    const { panel: { run }, viewer: { theme } } = this;
+    const {
+      panel: { run },
+      viewer: { theme },
+    } = this;
     const axis = (this.axis = new Axis(0, run.length, this.plot.clientWidth));
     const each = Math.max(Math.floor(26 / run.devices.length), 7);
     const height = each * run.devices.length;

@@ -39,7 +39,11 @@ class Axis {
     const every = [1, 2, 5, 10].map((factor) => factor * 10 ** power).find((one) => one >= least);
     const digits = Math.max(9 - Math.floor(Math.log10(every) + 1e-9), 0);
     const ticks = [];
-    for (let time = Math.ceil((this.from + (origin % every)) / every) * every - (origin % every); time <= this.to; time += every) {
+    for (
+      let time = Math.ceil((this.from + (origin % every)) / every) * every - (origin % every);
+      time <= this.to;
+      time += every
+    ) {
       if (origin + time >= 0) ticks.push({ x: this.x(time), text: formatInstant(origin + time, digits) });
     }
     return ticks;
@@ -138,13 +142,19 @@ function paintBar(context, axis, item, look, top, height) {
 }
 
 const countWithin = (run, tracks, axis) =>
-  tracks.map((track) => run.placesWithin(track, axis.from, axis.to)).reduce((sum, [first, stop]) => sum + stop - first, 0);
+  tracks
+    .map((track) => run.placesWithin(track, axis.from, axis.to))
+    .reduce((sum, [first, stop]) => sum + stop - first, 0);
 
 // Every row is a bar, unless the lane is crowded: then the thin ones are summed up. Returns whether they are.
 function paintLane(context, run, tracks, axis, theme, top, height) {
   const crowded = countWithin(run, tracks, axis) > axis.width / 4;
   const shortestNs = crowded ? THIN_PX * axis.pixelNs : 0;
-  const parts = tracks.map((track) => ({ ...track, ...measure(run, track, axis, shortestNs), look: theme.looks[track.look] }));
+  const parts = tracks.map((track) => ({
+    ...track,
+    ...measure(run, track, axis, shortestNs),
+    look: theme.looks[track.look],
+  }));
   paintShares(context, parts, top, height, 1.5);
   for (const { table, long, look } of parts) {
     for (const row of long) paintBar(context, axis, itemOf(run, table, row), look, top, height);

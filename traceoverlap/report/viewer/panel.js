@@ -12,7 +12,12 @@ class Panel {
     Object.assign(this, { viewer, run, scene, names: make("div", { class: "names" }) });
     [this.canvas, this.overlay] = [make("canvas"), make("canvas")];
     const label = `${scene.title.join("")}. The arrow keys go through its operations.`;
-    this.plot = make("div", { class: "plot", tabindex: 0, role: "application", "aria-label": label }, this.canvas, this.overlay);
+    this.plot = make(
+      "div",
+      { class: "plot", tabindex: 0, role: "application", "aria-label": label },
+      this.canvas,
+      this.overlay,
+    );
     const title = make("p", { class: "title" }, make("b", {}, scene.title[0]), scene.title[1]);
     const remark = make("p", { class: "remark" }, scene.remark ?? "");
     this.element = make("section", {}, title, remark, make("div", { class: "beside" }, this.names, this.plot));
@@ -24,7 +29,8 @@ class Panel {
     const full = clamp(Math.floor(250 / lanes.length), 17, 28);
     let top = 0;
     this.lanes = lanes.map((lane) => {
-      const inLane = (track) => track.lane[state.view] === lane.place && !track.lastLane && !state.hidden.has(track.look);
+      const inLane = (track) =>
+        track.lane[state.view] === lane.place && !track.lastLane && !state.hidden.has(track.look);
       const height = lane.place < 0 || lane.place % 1 ? 17 : full;
       top += height;
       return { ...lane, top: top - height, height, tracks: this.run.tracks.filter(inLane) };
@@ -52,7 +58,10 @@ class Panel {
 
   // The range counts in this run's own time.
   draw(from, to) {
-    const { run, viewer: { theme } } = this;
+    const {
+      run,
+      viewer: { theme },
+    } = this;
     const axis = (this.axis = new Axis(from, to, this.plot.clientWidth));
     const context = prepare(this.canvas, axis.width, this.height + (run.replayed ? 0 : AXIS_PX));
     this.paintBackground(context);
@@ -65,7 +74,11 @@ class Panel {
   }
 
   paintBackground(context) {
-    const { run, axis, viewer: { theme, state } } = this;
+    const {
+      run,
+      axis,
+      viewer: { theme, state },
+    } = this;
     for (const track of run.tracks.filter(({ lastLane, look }) => lastLane && !state.hidden.has(look))) {
       const [first, last] = [track.lane, track.lastLane].map((lane) => this.laneAt(lane[state.view]));
       const parts = [{ ...measure(run, track, axis, Infinity), look: theme.looks[track.look] }];
@@ -85,7 +98,11 @@ class Panel {
 
   // A line under each operation from its call to its start, and arrows from blockers in other lanes.
   paintWaits(context) {
-    const { run, axis, viewer: { theme, scenes } } = this;
+    const {
+      run,
+      axis,
+      viewer: { theme, scenes },
+    } = this;
     const tracks = this.lanes.flatMap((lane) => lane.tracks).filter(({ table }) => table === "ops");
     if (countWithin(run, tracks, axis) > MOST_WAITS) return;
     const ops = tracks.flatMap((track) => run.itemsWithin(track, axis.from, axis.to));
@@ -101,7 +118,9 @@ class Panel {
       held = [...new Map(held.filter(unusual).map((op) => [Math.floor(axis.x(startOf(op)) / 25), op])).values()];
     }
     for (const op of held.filter((one) => startOf(one) >= axis.from)) {
-      paintLine(context, this.point(blockerOf(op), endOf(blockerOf(op))), this.point(op, startOf(op)), theme.ink, { head: 7 });
+      paintLine(context, this.point(blockerOf(op), endOf(blockerOf(op))), this.point(op, startOf(op)), theme.ink, {
+        head: 7,
+      });
     }
   }
 
@@ -112,10 +131,14 @@ class Panel {
   }
 
   paintGains(context) {
-    const { axis, height, viewer: { theme } } = this;
-    if (this.run.replayed && axis.from >= this.run.length) {
-      Object.assign(context, { fillStyle: theme.ink, textAlign: "left" }).fillText("The replay has already ended.", 6, 12);
-    }
+    const {
+      axis,
+      height,
+      viewer: { theme },
+    } = this;
+    Object.assign(context, { fillStyle: theme.muted, textAlign: "left" });
+    if (this.run.replayed && axis.from >= this.run.length) context.fillText("The replay has already ended.", 6, 12);
+    if (this.run.replayed && axis.x(0) > 220) context.fillText("The replay begins with the steady part.", 6, 12);
     for (const { start, end, colour, mark, title, amount } of this.gains) {
       const [left, right] = [start, end].map((time) => clamp(axis.x(time), -1, axis.width + 1));
       const ink = theme.readable(colour);
@@ -129,13 +152,16 @@ class Panel {
       };
       write([`${mark}. ${title}`, mark], height / 2 - 9);
       context.font = `bold 13px ${FONT}`;
-      write([amount, amount.split(" ", 2).join(" ")], height / 2 + 9);
+      write([amount, amount.replace(/ \w+$/, "")], height / 2 + 9);
     }
   }
 
   // The worst instance, the chosen row and the one under the pointer, and the range being dragged over.
   drawMarks() {
-    const { axis, viewer: { theme, state } } = this;
+    const {
+      axis,
+      viewer: { theme, state },
+    } = this;
     const context = prepare(this.overlay, axis.width, this.height);
     const mine = (item) => item?.run === this.run;
     if (state.worst && this === this.viewer.panels[0]) this.paintWorst(context, state.worst);
@@ -161,7 +187,11 @@ class Panel {
   }
 
   paintWorst(context, { key, spans, label, subject, others, blocker }) {
-    const { axis, height, viewer: { theme } } = this;
+    const {
+      axis,
+      height,
+      viewer: { theme },
+    } = this;
     const colour = theme.looks[key]?.fill ?? theme.readable("#c2183c");
     const boxes = spans.map(([start, end]) => axis.box(start, end));
     for (const [left, width] of boxes) {
@@ -186,7 +216,9 @@ class Panel {
     const { run, axis } = this;
     const tracks = this.lanes.find(({ top, height }) => y >= top && y < top + height)?.tracks ?? [];
     let [best, least] = [null, Infinity];
-    for (const item of tracks.flatMap((track) => run.itemsWithin(track, axis.time(x - NEAR_PX), axis.time(x + NEAR_PX)))) {
+    for (const item of tracks.flatMap((track) =>
+      run.itemsWithin(track, axis.time(x - NEAR_PX), axis.time(x + NEAR_PX)),
+    )) {
       const [left, right] = [axis.x(startOf(item)), axis.x(endOf(item))];
       const away = Math.max(left - x, x - right, 0);
       const rank = right - left < 2 * NEAR_PX ? away : NEAR_PX + away + 1 - 1 / (right - left);

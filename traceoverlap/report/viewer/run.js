@@ -87,7 +87,13 @@ class Run {
   placesWithin({ table, rows, reach }, from, to) {
     const { start } = this[table];
     const first = firstThat(rows.length, (place) => reach[place] >= from);
-    return [first, Math.max(firstThat(rows.length, (place) => start[rows[place]] > to), first)];
+    return [
+      first,
+      Math.max(
+        firstThat(rows.length, (place) => start[rows[place]] > to),
+        first,
+      ),
+    ];
   }
 
   itemsWithin(track, from, to) {

@@ -5,7 +5,6 @@
 
 const SHORTEST_NS = 200;
 const NEAR_STEPS = 8; // a view that is this far from its anchor gets a new one
-const MOST_LISTED = 12;
 
 class Viewer extends HTMLElement {
   connectedCallback() {
@@ -116,7 +115,9 @@ class Viewer extends HTMLElement {
   }
 
   get bounds() {
-    const ends = this.panels.flatMap(({ run, gains }) => [0, gains.at(-1)?.end ?? run.length].map((time) => time - this.shift(run)));
+    const ends = this.panels.flatMap(({ run, gains }) =>
+      [0, gains.at(-1)?.end ?? run.length].map((time) => time - this.shift(run)),
+    );
     return [Math.min(...ends), Math.max(...ends)];
   }
 
@@ -147,7 +148,8 @@ class Viewer extends HTMLElement {
     state.range = [start, start + span];
     const inView = ([first, last], shift = 0) => first - shift <= start + span && last - shift >= start;
     if (state.worst && !state.worst.stretches.some((stretch) => inView(stretch))) state.worst = null;
-    if (state.chosen && !inView([startOf(state.chosen), endOf(state.chosen)], this.shift(state.chosen.run))) state.chosen = null;
+    if (state.chosen && !inView([startOf(state.chosen), endOf(state.chosen)], this.shift(state.chosen.run)))
+      state.chosen = null;
     state.pointed = null;
     this.draw();
   }
@@ -201,7 +203,9 @@ class Viewer extends HTMLElement {
   showWorst(key) {
     return this.inTurn(() => {
       const scene = this.scenes.worst[key];
-      const [subject, blocker, ...others] = [scene.subject, scene.blocker, ...scene.others].map((row) => row && this.run.find(row));
+      const [subject, blocker, ...others] = [scene.subject, scene.blocker, ...scene.others].map(
+        (row) => row && this.run.find(row),
+      );
       const stretches = scene.spans.length ? scene.spans : [scene.range];
       Object.assign(this.state, { worst: { ...scene, key, subject, blocker, others, stretches }, chosen: subject });
       if (this.state.hidden.size) {
@@ -227,31 +231,11 @@ class Viewer extends HTMLElement {
     if (endOf(item) <= from || startOf(item) >= to) this.pan((startOf(item) - from) / this.span - 0.5, panel);
   }
 
-  point(panel, { clientX, clientY }) {
-    const [plot, whole, tip] = [panel.plot.getBoundingClientRect(), this.getBoundingClientRect(), this.part("tip")];
-    const [x, y] = [clientX - plot.left, clientY - plot.top];
-    this.mark({ pointed: panel.itemAt(x, y) });
-    const gain = panel.gains.find(({ start, end }) => start <= panel.axis.time(x) && panel.axis.time(x) < end);
-    if (this.state.pointed) this.write(tip, describe(this.state.pointed, this.scenes));
-    else if (gain) this.write(tip, [gain.title, gain.amount]);
-    else return;
-    tip.style.left = "0";
-    const above = clientY + tip.offsetHeight + 20 > Math.min(innerHeight, whole.bottom);
-    tip.style.left = `${clamp(clientX - whole.left + 12, 0, whole.width - tip.offsetWidth)}px`;
-    tip.style.top = `${clientY - whole.top + (above ? -tip.offsetHeight - 16 : 18)}px`;
-  }
-
-  write(element, [title, ...lines]) {
-    element.hidden = !title;
-    if (element.textContent === [title, ...lines].join("")) return;
-    element.replaceChildren(make("b", {}, title ?? ""), ...lines.map((line) => make("span", {}, line)));
-  }
-
   mark(change = {}) {
     const { chosen, pointed, worst } = Object.assign(this.state, change);
     if (!pointed) this.part("tip").hidden = true;
     const about = worst && (chosen === worst.subject || !chosen) ? [`Worst of ${worst.key}: ${worst.text}`] : [];
-    this.write(this.part("chosen"), [...about, ...(chosen ? describe(chosen, this.scenes) : [])]);
+    write(this.part("chosen"), [...about, ...(chosen ? describe(chosen, this.scenes) : [])]);
     this.panels.forEach((panel) => panel.axis && panel.drawMarks());
   }
 
@@ -261,27 +245,9 @@ class Viewer extends HTMLElement {
     this.style.setProperty("--paper", this.theme.paper);
     this.panels.forEach((panel) => panel.arrange());
     for (const view of ["streams", "engines"]) this.part(view).setAttribute("aria-pressed", view === this.state.view);
-    this.drawLegend();
+    drawLegend(this);
     if (this.clientWidth) this.overviews.forEach((overview) => overview.draw());
     this.draw();
-  }
-
-  drawLegend() {
-    const used = new Set(this.panels.flatMap(({ run }) => run.tracks.map(({ look }) => look)));
-    const names = Object.keys(this.scenes.looks).filter((name) => used.has(name) && !this.scenes.looks[name].cause);
-    const focused = this.shadowRoot.activeElement?.dataset.look;
-    const keys = names.map((name) => {
-      const [{ fill, hatched }, { hidden }] = [this.theme.looks[name], this.state];
-      const swatch = make("i", { style: `background-color:${fill}`, class: hatched ? "hatched" : "" });
-      const key = make("button", { "data-look": name, "aria-pressed": !hidden.has(name) }, swatch, name);
-      key.addEventListener("click", () => {
-        if (!hidden.delete(name)) hidden.add(name);
-        this.arrange();
-      });
-      return key;
-    });
-    this.part("legend").replaceChildren(...keys);
-    keys[names.indexOf(focused)]?.focus();
   }
 
   draw() {
@@ -290,35 +256,6 @@ class Viewer extends HTMLElement {
     this.panels.forEach((panel) => panel.draw(...own(panel)));
     this.overviews.forEach((overview) => overview.showRange(...own(overview.panel)));
     this.mark();
-    this.sayWhere();
-  }
-
-  sayWhere() {
-    const [{ run }, [from, to]] = [this, this.state.range];
-    const [first, last] = [from + 1, to - 1].map((time) => run.stepAt(time) + this.scenes.firstStep);
-    const among = this.stepped && to > run.edges[0] && from < run.edges.at(-1);
-    const steps = `${first === last ? `step ${first}` : `steps ${first} to ${last}`} of ${this.stepCount}, `;
-    this.part("where").textContent = (among ? steps : "") + formatTime(to - from);
-    const flags = this.scenes.window.replace("FROM", formatInstant(run.origin + from)).replace("TO", formatInstant(run.origin + to));
-    const summed = this.panels.some((panel) => panel.summedUp) ? "Where bars are too thin, the height is the busy share: zoom in. " : "";
-    const alone = this.recorded.length === 1 ? `To analyze this stretch alone: ${flags}` : "";
-    this.part("remark").replaceChildren(...this.panels.flatMap((panel) => this.whatIsHeld(panel)), summed + alone);
-  }
-
-  // Of a run that is too long to be held whole, where the view goes beyond what is.
-  whatIsHeld(panel) {
-    const { run, axis, scene } = panel;
-    const table = ["ops", "calls"].find((one) => run.calls && !run.holds(one, axis.from, axis.to));
-    if (!table) return [];
-    const stretches = run.held[table].slice(0, MOST_LISTED).map(([from, to]) => {
-      const steps = [from, to].map((time) => run.stepAt(time) + run.firstStep);
-      const inReplay = this.stepped ? `steps ${steps.join(" to ")}` : `${formatTime(from)} to ${formatTime(to)} in`;
-      const button = make("button", { "data-held": "" }, run.replayed ? inReplay : [from, to].map((time) => formatInstant(run.origin + time)).join(" to "));
-      button.addEventListener("click", () => this.visit(panel, from, to));
-      return button;
-    });
-    const what = table === "ops" ? "operations and calls" : "calls and idle times";
-    const words = `${scene.title[0].split(":")[0]}: the run is long, so its single ${what} are held only for`;
-    return [make("div", { class: "row" }, words, ...stretches, "Elsewhere the height is the busy share.")];
+    sayWhere(this);
   }
 }

@@ -49,13 +49,15 @@ function reasonFor(item, scenes) {
 function describe(item, scenes) {
   const { run, table, row } = item;
   const length = run[table].length[row];
-  const when = formatTime(length) + (run.replayed ? " in the replay" : ` at ${formatInstant(run.origin + startOf(item))}`);
+  const when =
+    formatTime(length) + (run.replayed ? " in the replay" : ` at ${formatInstant(run.origin + startOf(item))}`);
   const thread = () => `thread ${run.threads[run[table].thread[row]]}`;
   let lines = [nameOf(item), when];
   if (table === "ops") {
     const [bytes, call] = [run.ops.bytes[row], callOf(item)];
     if (bytes && length) lines[1] += `, ${(bytes / length).toFixed(1)} GB/s`;
-    const waited = call && `started ${formatTime(Math.max(startOf(item) - startOf(call), 0))} after its ${nameOf(call)}`;
+    const waited =
+      call && `started ${formatTime(Math.max(startOf(item) - startOf(call), 0))} after its ${nameOf(call)}`;
     lines.push(placeOf(item), waited, ...reasonFor(item, scenes));
   } else if (table === "calls") {
     const [pause, op] = [run.pauseBefore(row), opOf(item)];

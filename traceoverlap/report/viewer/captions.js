@@ -1,0 +1,78 @@
+// The text around the picture: the hover, the legend, where the view is, and what a long run holds.
+
+const MOST_LISTED = 12;
+
+function write(element, [title, ...lines]) {
+  element.hidden = !title;
+  if (element.textContent === [title, ...lines].join("")) return;
+  element.replaceChildren(make("b", {}, title ?? ""), ...lines.map((line) => make("span", {}, line)));
+}
+
+function pointAt(viewer, panel, { clientX, clientY }) {
+  const [plot, whole, tip] = [panel.plot.getBoundingClientRect(), viewer.getBoundingClientRect(), viewer.part("tip")];
+  const [x, y] = [clientX - plot.left, clientY - plot.top];
+  viewer.mark({ pointed: panel.itemAt(x, y) });
+  const gain = panel.gains.find(({ start, end }) => start <= panel.axis.time(x) && panel.axis.time(x) < end);
+  if (viewer.state.pointed) write(tip, describe(viewer.state.pointed, viewer.scenes));
+  else if (gain) write(tip, [gain.title, gain.amount]);
+  else return;
+  tip.style.left = "0";
+  const above = clientY + tip.offsetHeight + 20 > Math.min(innerHeight, whole.bottom);
+  tip.style.left = `${clamp(clientX - whole.left + 12, 0, whole.width - tip.offsetWidth)}px`;
+  tip.style.top = `${clientY - whole.top + (above ? -tip.offsetHeight - 16 : 18)}px`;
+}
+
+function drawLegend(viewer) {
+  const used = new Set(viewer.panels.flatMap(({ run }) => run.tracks.map(({ look }) => look)));
+  const names = Object.keys(viewer.scenes.looks).filter((name) => used.has(name) && !viewer.scenes.looks[name].cause);
+  const focused = viewer.shadowRoot.activeElement?.dataset.look;
+  const keys = names.map((name) => {
+    const [{ fill, hatched }, { hidden }] = [viewer.theme.looks[name], viewer.state];
+    const swatch = make("i", { style: `background-color:${fill}`, class: hatched ? "hatched" : "" });
+    const key = make("button", { "data-look": name, "aria-pressed": !hidden.has(name) }, swatch, name);
+    key.addEventListener("click", () => {
+      if (!hidden.delete(name)) hidden.add(name);
+      viewer.arrange();
+    });
+    return key;
+  });
+  viewer.part("legend").replaceChildren(...keys);
+  keys[names.indexOf(focused)]?.focus();
+}
+
+function sayWhere(viewer) {
+  const [{ run }, [from, to]] = [viewer, viewer.state.range];
+  const [first, last] = [from + 1, to - 1].map((time) => run.stepAt(time) + viewer.scenes.firstStep);
+  const among = viewer.stepped && to > run.edges[0] && from < run.edges.at(-1);
+  const steps = `${first === last ? `step ${first}` : `steps ${first} to ${last}`} of ${viewer.stepCount}, `;
+  viewer.part("where").textContent = (among ? steps : "") + formatTime(to - from);
+  const flags = viewer.scenes.window
+    .replace("FROM", formatInstant(run.origin + from))
+    .replace("TO", formatInstant(run.origin + to));
+  const summed = viewer.panels.some((panel) => panel.summedUp)
+    ? "Where bars are too thin, the height is the busy share: zoom in. "
+    : "";
+  const alone = viewer.recorded.length === 1 ? `To analyze this stretch alone: ${flags}` : "";
+  viewer.part("remark").replaceChildren(...viewer.panels.flatMap((panel) => whatIsHeld(viewer, panel)), summed + alone);
+}
+
+// Of a run that is too long to be held whole, where the view goes beyond what is.
+function whatIsHeld(viewer, panel) {
+  const { run, axis, scene } = panel;
+  const table = ["ops", "calls"].find((one) => run.calls && !run.holds(one, axis.from, axis.to));
+  if (!table) return [];
+  const stretches = run.held[table].slice(0, MOST_LISTED).map(([from, to]) => {
+    const steps = [from, to].map((time) => run.stepAt(time) + run.firstStep);
+    const inReplay = viewer.stepped ? `steps ${steps.join(" to ")}` : `${formatTime(from)} to ${formatTime(to)} in`;
+    const button = make(
+      "button",
+      { "data-held": "" },
+      run.replayed ? inReplay : [from, to].map((time) => formatInstant(run.origin + time)).join(" to "),
+    );
+    button.addEventListener("click", () => viewer.visit(panel, from, to));
+    return button;
+  });
+  const what = table === "ops" ? "operations and calls" : "calls and idle times";
+  const words = `${scene.title[0].split(":")[0]}: the run is long, so its single ${what} are held only for`;
+  return [make("div", { class: "row" }, words, ...stretches, "Elsewhere the height is the busy share.")];
+}
