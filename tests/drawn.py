@@ -96,15 +96,15 @@ def tangled(chunks=12):
 
 
 def ranks(steps=6):
-    """Four processes with a GPU each: a kernel, then an all-reduce. GPU 2 starts late, and the others wait in NCCL."""
+    """Four processes with a GPU each: a kernel, then an all-reduce. GPU 2 is late and slow; the others wait in NCCL."""
     export = Export()
     for device in range(4):
         if device:
             export.gpu(device, "Test GPU")
         who, where = {"pid": 100 + device, "tid": 1 + device}, {"pid": 100 + device, "device": device}
         for step in range(steps):
-            at, late = MS + 5 * MS * step, 2 * MS * (device == 2)
-            for name, start, end in (("work", late, late + MS), ("ncclDevKernel_AllReduce", late + MS, 4 * MS)):
+            at, late, worked = MS + 5 * MS * step, *((2 * MS, 3_500 * US) if device == 2 else (0, MS))
+            for name, start, end in (("work", late, worked), ("ncclDevKernel_AllReduce", worked, 4 * MS)):
                 call = export.call("cudaLaunchKernel_v7000", at + start - 9 * US, at + start - 4 * US, **who)
                 export.kernel(at + start, at + end - US, call, name=name, **where)
     return export

@@ -245,7 +245,8 @@ def test_the_hover_of_a_sampled_program_has_the_line_that_its_finding_names(visi
 
 def test_each_gpu_has_its_thread_its_nccl_and_its_idle_share(visit, tmp_path):
     diagnosis = diagnosed(ranks(), tmp_path, start=0)
-    _, timeline = visit(render_page(diagnosis))
+    page, timeline = visit(render_page(diagnosis))
+    assert re.search(r"GPU 2 of 4 idles most, .*\(5\d%\)\. GPU 2 computes most", page.inner_text("main"))
     expected = []
     for gpu in diagnosis.result.devices:
         idle = f"idle {gpu.idle_ns / diagnosis.result.wall_ns:.0%}" + ", most" * (gpu.id == 2)

@@ -45,7 +45,8 @@ def _gpus(result: Result) -> Iterator[Line]:
     if len(result.devices) > 1:
         idlest = max(result.devices, key=lambda device: device.idle_ns)
         most = f"GPU {idlest.id} of {len(result.devices)} idles most, {amount(result, idlest.idle_ns)}"
-        yield Line("GPUs", f"{most}. GPU {busiest(result.devices).id} computes most.")
+        computing = max(result.devices, key=lambda device: device.kernel_busy_ns - device.communication_ns)
+        yield Line("GPUs", f"{most}. GPU {computing.id} computes most.")
 
 
 def locate(worst: Instance) -> str:
