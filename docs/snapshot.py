@@ -44,7 +44,15 @@ def pictures(parts: Sequence[Figure | str], *, width: int = 1100, scale: float =
     def shoot() -> list[bytes]:
         with chromium() as browser:
             page = browser.new_page(viewport={"width": width + 100, "height": 900}, device_scale_factor=scale)
-            page.set_content(page_shell("pictures", ["<style>main { padding: 0 }</style>", *map(still, parts)]))
+            page.set_content(
+                page_shell(
+                    "pictures",
+                    [
+                        "<style>main { padding: 0 } [data-still] { margin: 0; padding: 4px 12px }</style>",
+                        *map(still, parts),
+                    ],
+                )
+            )
             page.wait_for_selector("body[data-ready]", timeout=120_000)
             return [one.screenshot() for one in page.locator(".still").all()]
 

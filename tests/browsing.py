@@ -27,6 +27,15 @@ _COLOUR = """(canvas, [x, y]) => {
 }"""
 
 
+def wait_until(page, condition):
+    """Playwright's own wait for a condition needs `eval`, which the page forbids."""
+    for _ in range(600):
+        if page.evaluate(condition):
+            return
+        page.wait_for_timeout(100)
+    pytest.fail(f"never true: {condition}")
+
+
 class Timeline:
     """Times are on the trace's clock. A place is that of a run, from the top."""
 

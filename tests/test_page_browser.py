@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from browsing import SNAPSHOT, Timeline, browser, needs_chromium, visit
+from browsing import SNAPSHOT, Timeline, browser, needs_chromium, visit, wait_until
 from drawn import MS, US, diagnosed, pipelined, ranks, serial
 from playwright.sync_api import expect
 
@@ -246,7 +246,7 @@ def test_the_hover_of_a_sampled_program_has_the_line_that_its_finding_names(visi
 def test_each_gpu_has_its_thread_its_nccl_and_its_idle_share(visit, tmp_path):
     diagnosis = diagnosed(ranks(), tmp_path, start=0)
     page, timeline = visit(render_page(diagnosis))
-    assert re.search(r"GPU 2 of 4 idles most, .*\(5\d%\)\. GPU 2 computes most", page.inner_text("main"))
+    assert re.search(r"GPU 2 of 4 idles most, .*\(60%\)\. GPU 2 computes most", page.inner_text("main"))
     expected = []
     for gpu in diagnosis.result.devices:
         idle = f"idle {gpu.idle_ns / diagnosis.result.wall_ns:.0%}" + ", most" * (gpu.id == 2)
@@ -300,7 +300,7 @@ def test_nothing_is_cut_off_on_a_narrow_screen(visit, tmp_path, width):
     page, timeline = visit(render_page(diagnosed(serial(name="k" * 300), tmp_path)), "body[data-ready]")
     page.set_viewport_size({"width": width, "height": 800})
     timeline.press("#plan [data-zoom]")
-    page.wait_for_function("document.documentElement.scrollWidth <= innerWidth", timeout=20_000)
+    wait_until(page, "document.documentElement.scrollWidth <= innerWidth")
     for selector in ("h1", "#plan [data-zoom]", "section canvas", "#next", "#chosen", ".figure"):
         box = page.locator(selector).first.bounding_box()
         assert 0 <= box["x"] < box["x"] + box["width"] <= width, selector
@@ -319,7 +319,7 @@ def test_a_dark_screen_gets_light_marks_on_a_dark_page(visit, tmp_path):
     assert brightness("body", "backgroundColor") > 200 > 60 > brightness("h1", "color")
     page.emulate_media(color_scheme="dark")
     expect(page.locator(".figure .main-svg").first).to_have_css("background-color", "rgb(22, 27, 34)", timeout=60_000)
-    page.wait_for_function("timeline.theme.dark")
+    wait_until(page, "timeline.theme.dark")
     assert brightness("body", "backgroundColor") < 60 < 150 < brightness("h1", "color")
     assert brightness(".gtitle", "fill") > 150
     assert sum(bytes.fromhex(timeline.colour(*cause)[1:])) > sum(bytes.fromhex(on_white[1:])) + 150
@@ -345,7 +345,7 @@ def test_a_notebooks_outputs_each_have_a_timeline_of_their_own(visit, long, tmp_
         page.evaluate(add, viewer_html(scenes.diagnosis_scenes(diagnosis)))
     expect(page.locator("[data-shows]")).to_have_count(2, timeout=60_000)
     page.evaluate("document.querySelector('main').hidden = false")
-    page.wait_for_function("[...document.querySelectorAll('[data-shows]')].every((one) => one.panels[0].axis)")
+    wait_until(page, "[...document.querySelectorAll('[data-shows]')].every((one) => one.panels[0].axis)")
     first, second = Timeline(page, 0), Timeline(page, 1)
     other = second.range()
     first.press("#whole")

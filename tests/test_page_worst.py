@@ -1,7 +1,7 @@
 """ "Zoom to worst" in Chromium, for every cause and every note that names an instance."""
 
 import pytest
-from browsing import browser, needs_chromium, visit
+from browsing import browser, needs_chromium, visit, wait_until
 from drawn import MS, diagnosed, serial
 
 import traceoverlap
@@ -55,7 +55,7 @@ def test_every_cause_and_note_is_tried():
 def test_the_view_narrows_to_the_named_operation_and_its_hover_explains_it(visit, shared_trace, key, name):
     has_a_range = "/" not in name or name.startswith("lab/")
     path = shared_trace(name) if "/" in name else samples.path(name)
-    window = {"nvtx": "run"} if has_a_range else {"start": 0} if key == "platform" else {}
+    window = {"nvtx": "run"} if has_a_range else {"start": "13.647s"} if key == "platform" else {}
     whole = traceoverlap.analyze(path, **window)._diagnosis
     result, (page, timeline) = whole.leading.result, visit(render_page(whole))
     named = {one.cause: one.evidence[0].worst for one in result.findings} | {n.id: n.instance for n in result.notes}
@@ -93,7 +93,7 @@ def test_a_findings_title_in_the_plan_leads_to_the_picture_and_the_mark_goes_wit
     page.set_viewport_size({"width": 1280, "height": 600})
     for button in ("#plan [data-zoom]", "#finding-2 [data-zoom]"):
         timeline.press(button)
-        page.wait_for_function("Math.abs(timeline.getBoundingClientRect().top) < 200")
+        wait_until(page, "Math.abs(timeline.getBoundingClientRect().top) < 200")
         box = timeline.plot().bounding_box()
         assert 0 <= box["y"] < box["y"] + box["height"] <= 600
         assert timeline.range()[1] - timeline.range()[0] < 5 * MS
