@@ -28,6 +28,7 @@ class LineIndex:
     line: Array
     share: Array  # for adding up: where several lines make the calls of one place, each gets its share of them
     place: Array  # steps of one thread with the same number are repetitions of each other; 0 is no place
+    doubtful: Array  # the call may be an earlier line's
     samples: Mapping[int, Samples] = field(default_factory=dict)  # by thread
 
 
@@ -49,31 +50,30 @@ def _pooled(study: Study, basis: str, of_calls: Array, samples: Mapping[int, Sam
     own = pick(of_calls, call, UNKNOWN)
     token = (study.recording.names().astype(np.int64) + 1) << 8 | (program.kind + 1)
     line, share, place = own.copy(), own.copy(), np.zeros(program.size, np.int64)
+    doubtful = np.zeros(program.size, np.bool_)
     for thread in {*samples, *np.unique(program.thread[own != UNKNOWN]).tolist()}:
         steps = np.flatnonzero((program.thread == thread) & ~program.has(FINISH))
         if not len(steps):
             continue
-        enter, leave, mine = timing.enter[steps], timing.leave[steps], own[steps]
-        if sampled := samples.get(thread):
-            first, count = sampled.within(enter, leave)
-            middle = pick(sampled.line, np.where(count > 0, first + count // 2, -1), UNKNOWN)
-            mine = np.where(mine == UNKNOWN, middle, mine)
-        pooled = pool(token[steps], enter, leave, mine, sampled)
+        pooled = pool(token[steps], timing.enter[steps], timing.leave[steps], own[steps], samples.get(thread))
         line[steps], share[steps], place[steps] = pooled.line, pooled.share, pooled.place + 1
-    return LineIndex(basis, trace_sources(study.trace), np.maximum(line, -1), np.maximum(share, -1), place, samples)
+        doubtful[steps] = pooled.doubtful
+    line, share = np.maximum(line, -1), np.maximum(share, -1)
+    return LineIndex(basis, trace_sources(study.trace), line, share, place, doubtful, samples)
 
 
 def _build(study: Study) -> LineIndex:
     trace = study.trace
     of_the_user = column(trace.samples, "kind")[column(trace.samples, "line") >= 0]
     if len(of_the_user):
-        basis = "backtraces" if (of_the_user == SampleKind.BACKTRACE).any() else "samples"
-        return _pooled(study, basis, _backtraces(trace), samples_by_thread(trace))
+        kind = "backtraces" if (of_the_user == SampleKind.BACKTRACE).any() else "samples"
+        return _pooled(study, kind, _backtraces(trace), samples_by_thread(trace))
     if (column(trace.stacks, "line") >= 0).any():
         of_calls = pick(column(trace.stacks, "line"), column(trace.calls, "stack"), UNKNOWN)
         return _pooled(study, "native-stacks", of_calls, {})
     code, names = operator_places(trace, study.seen.timing.enter, study.seen.program.thread, trace.start_ns)
-    return LineIndex("operators" if names else None, operator_sources(names), code, code, code)
+    basis = "operators" if names else None
+    return LineIndex(basis, operator_sources(names), code, code, code, np.zeros(len(code), np.bool_))
 
 
 _built: WeakKeyDictionary[Study, LineIndex] = WeakKeyDictionary()

@@ -8,14 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.lines.threads import Samples
+from traceoverlap.graph.neighbours import pick
 from traceoverlap.trace import Array
 
 UNKNOWN = -2  # nothing tells the line; -1 is a stack that has no frame of the user's
 
 _WIDE, _NARROW = 7, 3  # a place spans 2 to the power of this many calls
 _REPEATS = 3  # a wide place that is rarer tells less than its narrow one
-_AGREEMENT = 0.8
+_OFTEN = 8
+_AGREEMENT = 0.75
 _SAME_LINE_NS = 3_000  # in less host time than this, Python does not get from one line's call to another's
+_SURELY_INSIDE_NS = 200_000
+_LATE_NS = 100_000
 _REACH = 2  # sampling periods
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,6 +30,7 @@ class Pooled(NamedTuple):
     line: Array  # or UNKNOWN
     share: Array  # the same, but where several lines make the calls of one place, each gets its share of them
     place: Array
+    doubtful: Array  # the call may be an earlier line's
 
 
 def _places(token: Array, doublings: int) -> Array:
@@ -66,8 +71,8 @@ def _agreed(place: Array, own: Array) -> Array:
 
 
 def _between_samples(place: Array, enter: Array, leave: Array, samples: Samples) -> Array:
-    """Per step, the line of the samples that came closest before and after its place, if they agree or one of them
-    is very close. Only the time outside calls counts, since Python does not move on within one."""
+    """Per step, the line of the samples that came closest before and after its place, if they agree.
+    Only the time outside calls counts, since Python does not move on within one."""
     in_calls = np.cumsum(leave - enter)
     at_step = leave - in_calls
     call = np.searchsorted(enter, samples.time, "right") - 1
@@ -79,21 +84,52 @@ def _between_samples(place: Array, enter: Array, leave: Array, samples: Samples)
     last, first = _least_of_each(place, since), _least_of_each(place, until)
     since, until, earlier, later = since[last], until[first], line[before[last]], line[before[first] + 1]
     enclosed = (earlier == later) & (since + until <= _REACH * samples.period_ns)
-    trusted = enclosed | (np.minimum(since, until) <= _SAME_LINE_NS)
-    return np.asarray(np.where(trusted, np.where(since <= until, earlier, later), UNKNOWN)[place])
+    return np.asarray(np.where(enclosed, earlier, UNKNOWN)[place])
 
 
-def pool(token: Array, enter: Array, leave: Array, own: Array, samples: Samples | None) -> Pooled:
-    """`token` tells calls apart, and `own` is the line that a call's own sample or backtrace names."""
-    line, share = own.copy(), own.copy()
+def _contradicted(token: Array, own: Array, guess: Array) -> Array:
+    """The steps whose kind of call has been seen at other lines, but never at the guessed one."""
+    voted, base = own != UNKNOWN, int(max(own.max(), guess.max())) - UNKNOWN + 1
+    seen_there = np.isin(token * base + guess, token[voted] * base + own[voted])
+    return np.asarray(np.isin(token, token[voted]) & ~seen_there)
+
+
+def _from_adjacent_calls(line: Array, open_rows: Array, enter: Array, leave: Array) -> Array:
+    """Calls that follow each other at once, as a copy and its wait do, are made by one line."""
+    group = np.cumsum(np.append(False, enter[1:] - leave[:-1] > _SAME_LINE_NS))
+    return np.asarray(np.where(open_rows, _agreed(group, line), line))
+
+
+def _doubtful(line: Array, enter: Array, leave: Array) -> Array:
+    """A late sample shows the next line, so the first short calls that a line is given may belong before it."""
+    begins = np.append(True, line[1:] != line[:-1])
+    return np.asarray(leave - enter[begins][np.cumsum(begins) - 1] < _LATE_NS)
+
+
+def pool(token: Array, enter: Array, leave: Array, exact: Array, samples: Samples | None) -> Pooled:
+    """`token` tells calls apart, and `exact` is the line that a call's backtrace names. A sample near the end of a
+    call may show the next line already, so it is only a vote for its place."""
+    own, line = exact, exact.copy()
+    if samples is not None:
+        first, count = samples.within(enter, leave)
+        first = np.where((count > 0) & (exact == UNKNOWN), first, -1)
+        own = pick(samples.line, first, exact)
+        line = np.where(leave - pick(samples.time, first, leave) > _SURELY_INSIDE_NS, own, exact)
+    share = line.copy()
     wide, narrow = _places(token, _WIDE), _places(token, _NARROW)
     repeats, voted = np.bincount(wide)[wide] >= _REPEATS, own != UNKNOWN
     for place, counts in ((wide, repeats), (narrow, np.ones_like(repeats))):
         dealt = dealt_out(place, place[voted], own[voted])
         found = _agreed(place, own)
         if samples is not None:
-            found = np.where(dealt == UNKNOWN, _between_samples(place, enter, leave, samples), found)
+            guess = _between_samples(place, enter, leave, samples)
+            # The samples around a rare place are far apart, and a quick loop can go round between them.
+            guess[(np.bincount(place)[place] < _OFTEN) & _contradicted(token, own, guess)] = UNKNOWN
+            found = np.where(dealt == UNKNOWN, guess, found)
         open_rows = counts & (share == UNKNOWN)
         line[open_rows] = found[open_rows]
         share[open_rows] = np.where(found == UNKNOWN, dealt, found)[open_rows]
-    return Pooled(line, share, np.where(repeats, wide, wide.max() + 1 + narrow))
+    open_rows = share == UNKNOWN
+    line, share = (_from_adjacent_calls(one, open_rows, enter, leave) for one in (line, share))
+    doubtful = _doubtful(share, enter, leave) & (exact == UNKNOWN) & (samples is not None)
+    return Pooled(line, share, np.where(repeats, wide, wide.max() + 1 + narrow), doubtful)

@@ -9,6 +9,7 @@ from traceoverlap.trace import Array, Trace, column
 
 _USUAL_PERIOD_NS = 1_000_000
 _BUSY_GAP_NS = 200_000  # a thread is at work between two calls that are this close
+_LAG_NS = 8_000  # nsys reads a stack this long after it has taken the time, and on a busy machine much later
 _MOSTLY = 0.9
 
 
@@ -56,7 +57,7 @@ def _filled_in(own: Samples | None, lent: Samples) -> Samples:
 def samples_by_thread(trace: Trace) -> dict[int, Samples]:
     """PyTorch's autograd thread runs no Python, so it gets the samples of the thread that waits for it."""
     time, thread, kind, line = (column(trace.samples, name) for name in ("time_ns", "thread", "kind", "line"))
-    time, pid = time - trace.start_ns, column(trace.threads, "pid")
+    time, pid = time + _LAG_NS - trace.start_ns, column(trace.threads, "pid")
     periodic = kind != SampleKind.BACKTRACE
     rows = {int(one): np.flatnonzero(periodic & (thread == one)) for one in np.unique(thread[periodic])}
     found = {one: _samples(time[own], line[own]) for one, own in rows.items()}

@@ -56,10 +56,10 @@ def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
 
 def _hint(result: Result) -> str:
     if any(counter.id == "samples_without_frames" for counter in result.counters):
-        return "The export lacks its Python frames: give traceoverlap the report, or add --include-json=true."
+        return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
     if result.framework in PYTHON_FRAMEWORKS:
-        return "For your source lines, use 'traceoverlap record', or nsys's --python-sampling=true."
-    return "For your functions, record with nsys's --cudabacktrace=all (for Python: --python-sampling=true)."
+        return "To see your lines, use 'traceoverlap record', or 'nsys profile --python-sampling=true'."
+    return "To see your code, give nsys --cudabacktrace=all or, for Python, --python-sampling=true."
 
 
 def line_blocks(result: Result) -> Iterator[Block]:
