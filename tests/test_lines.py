@@ -144,6 +144,13 @@ def test_backtraces_name_the_line_of_every_call_that_python_makes(path):
     assert traceoverlap.analyze(path).lines_from == "backtraces"
 
 
+def test_backtraces_put_a_stall_between_two_lines(path):
+    result = steady(training().with_backtraces().write(path))
+    stall = max(result.idle, key=lambda row: row.idle_ns)
+    assert stall.place == "between cudaStreamSynchronize (train.py:7) and cudaLaunchKernel (train.py:9)"
+    assert stall.line is None
+
+
 def test_the_steady_part_keeps_its_lines(path):
     script = Script()
     script.at(1).upload(1_000).work(900_000)

@@ -106,10 +106,21 @@ def _removable(pieces: Pieces, remaining: Remaining) -> Array:
     return np.asarray(pieces.length * np.maximum(1 - left[key] / recorded[key], 0))
 
 
-def _neighbouring_calls(study: Study, pieces: Pieces, reason: Array) -> tuple[Array, Array]:
+def _call_names(study: Study) -> tuple[Array, list[str]]:
+    """Per step a code, or -1, for what its call is called in a place: ``cudaMemcpy`` or ``cudaMemcpy (train.py:7)``."""
+    name, index = pick(column(study.trace.calls, "name"), study.recording.call), line_index(study)
+    texts = [printable(text, _LONGEST_NAME) for text in labels(study.trace.calls)]
+    if index.basis in (None, "operators"):
+        return name, texts
+    located = (name >= 0) & (index.line >= 0)
+    pairs, code = np.unique(np.stack([name, index.line], axis=1)[located], axis=0, return_inverse=True)
+    name[located] = len(texts) + code.ravel()
+    return name, texts + [f"{texts[call]} ({index.sources[line].name})" for call, line in pairs.tolist()]
+
+
+def _neighbouring_calls(study: Study, pieces: Pieces, reason: Array, name: Array) -> tuple[Array, Array]:
     """Per piece, codes for the call before it and for its own; -1 where there is none, or where it does not matter."""
     program = study.seen.program
-    name = pick(column(study.trace.calls, "name"), study.recording.call)
     step = np.where(np.isin(reason, _HAS_A_SPOT), pieces.step, -1)
     step = np.where(reason == Reason.HELD_STREAM, pick(study.seen.blockers.gpu, pieces.step), step)
     before = np.maximum(previous(program.thread), program.follows)
@@ -139,12 +150,13 @@ def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array
     thread = pick(study.seen.program.thread, pieces.step, trace.threads.num_rows)
     nvtx, range_names = range_places(trace, pieces.start + trace.start_ns, thread)
     nvtx[(reason == Reason.SET_UP) | (reason == Reason.TEAR_DOWN)] = -1
-    earlier, own = _neighbouring_calls(study, pieces, reason)
+    call, call_names = _call_names(study)
+    earlier, own = _neighbouring_calls(study, pieces, reason, call)
     # Launch gaps are spread over the whole step, and an operator is named by the range already.
     line = np.where(np.isin(reason, _HAS_A_LINE) & (index.basis != "operators"), line, -1)
     earlier[line >= 0] = own[line >= 0] = -1
     stage = np.where(own >= 0, pieces.stage, BEFORE_CALL)
-    names: list[str | None] = [*(printable(name, _LONGEST_NAME) for name in labels(trace.calls)), None]
+    names: list[str | None] = [*call_names, None]
     shape = len(Reason), STAGES, len(range_names) + 1, len(names), len(names), len(index.sources.names) + 1
     key = np.ravel_multi_index((reason, stage, nvtx, earlier, own, line), shape, mode="wrap")
     _, first, row = np.unique(key, return_index=True, return_inverse=True)

@@ -57,17 +57,14 @@ def lines_of_stretches(study: Study, stretches: Stretches) -> Array:
     """A line, or -1, for each stretch; they must have been cut at `line_changes`. A pause that holds no sample gets its
     line from those at the same place that do, or else from the calls on both sides of it, if they have the same."""
     index, thread = line_index(study), study.seen.program.thread
-    if index.basis is None:
-        return np.full(len(stretches.step), -1, np.int32)
-    own = pick(index.share, stretches.step)
-    enclosed = own == pick(index.share, pick(previous(thread), stretches.step))
-    line = np.where(stretches.in_call | enclosed, own, -1)
     if index.basis == "operators":
         code, names = operator_places(study.trace, stretches.start, pick(thread, stretches.step), study.trace.start_ns)
         known = {name: number for number, name in enumerate(index.sources.names)}
         return pick(np.array([known.get(name, -1) for name in names], np.int32), code)
-    if index.basis == "backtraces" and not index.samples:  # a loop can leave a line and come back between two calls
-        return np.where(stretches.in_call, own, -1)
+    own = pick(index.share, stretches.step)
+    # Backtraces alone do not tell: between two calls of one line, a loop may have been anywhere.
+    enclosed = (own == pick(index.share, pick(previous(thread), stretches.step))) & bool(index.samples)
+    line = np.where(stretches.in_call | enclosed, own, -1)
     for rows, samples in _pauses(study, stretches):
         held, empty = _held(stretches, rows, samples), np.ones(len(line), np.bool_)
         empty[held.stretch] = False
