@@ -169,7 +169,7 @@ def test_the_reports_quote_the_line(path, tmp_path, capsys):
     assert 'At train.py:3 x = x.to("cuda") ' in out
     assert " ms a step, 1 call " in out
     assert "at train.py:8 (log(step))" in out
-    assert "Line lost a step GPU idle causes" in out
+    assert "Line lost a step GPU idle meanwhile causes" in out
     assert "To see your" not in out
     why = " ".join(run(capsys, "why", path, "update")[1].split())
     assert "Line train.py:8 log(step)" in why

@@ -137,10 +137,10 @@ def _spot(reason: Reason, stage: int, earlier: str | None, own: str | None) -> s
     return "after its last operation" if reason == Reason.OTHER_GPU else "at no recorded call"
 
 
-def _place(nvtx: str | None, line: SourceLine | None, spot: str) -> str:
+def _place(nvtx: str | None, line: SourceLine | None, spot: str, at: str = "at") -> str:
     """A line says more than the calls around it."""
     if line and line.name != nvtx:
-        spot = f"at {line.name}" + (f" ({printable(line.text, _LONGEST_TEXT)})" if line.text else "")
+        spot = f"{at} {line.name}" + (f" ({printable(line.text, _LONGEST_TEXT)})" if line.text else "")
     return f"in '{printable(nvtx, _LONGEST_NAME)}', {spot}" if nvtx else spot
 
 
@@ -174,7 +174,7 @@ def _finding_row(device: int, finding: Finding, idle_ns: int) -> Idle:
     nvtx = finding.by_range[0].name if finding.by_range else None
     call = next((name for name in finding.evidence[0].calls if name != "unrecorded"), "an unrecorded call")
     line = finding.by_line[0].line if finding.by_line else None
-    place = _place(nvtx, line, f"around {printable(call, _LONGEST_NAME)}")
+    place = _place(nvtx, line, f"around {printable(call, _LONGEST_NAME)}", "caused at")
     return Idle(device, "finding", place, idle_ns, finding.evidence[0].count, nvtx, finding.cause, line)
 
 

@@ -51,7 +51,7 @@ def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
         for row in rows
     ]
     what = "Operator" if result.lines_from == "operators" else "Line"
-    return Table([what, f">lost{' a step' * bool(result.step_count)}", ">GPU idle", "causes"], cells)
+    return Table([what, f">lost{' a step' * bool(result.step_count)}", ">GPU idle meanwhile", "causes"], cells)
 
 
 def _hint(result: Result) -> str:
