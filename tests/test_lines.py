@@ -176,6 +176,14 @@ def test_the_reports_quote_the_line(path, tmp_path, capsys):
     assert traceoverlap.analyze(path).why("upload").line.text in ('x = x.to("cuda")', 'y = y.to("cuda")')
 
 
+def test_the_table_of_lines_in_python(path, tmp_path):
+    (tmp_path / "train.py").write_text(SOURCE)
+    result = steady(training().sampled().write(path))
+    table = result.frames.lines.set_index("line")
+    assert table.loc["train.py:8", ["text", "number", "function"]].tolist() == ["log(step)", 8, "train"]
+    assert table.lost_ns.sum() == pytest.approx(sum(one.lost_ns for one in result.findings), rel=0.01)
+
+
 def test_no_result_holds_a_folder(path, capsys):
     assert "SECRET" not in run(capsys, "analyze", training().sampled().write(path), "--json")[1]
 

@@ -114,6 +114,13 @@ class Tables(Generic[_Table]):
 
         return self._convert(idle_table(self._result))
 
+    @property
+    def lines(self) -> _Table:
+        """A row for each of the user's source lines at which time is lost or the GPU idles."""
+        from traceoverlap.report.tables import lines_table
+
+        return self._convert(lines_table(self._result))
+
     def __repr__(self) -> str:
         return f"<Tables: {', '.join(name for name in vars(Tables) if not name.startswith('_'))}>"
 

@@ -86,7 +86,7 @@ IDLE = documented_schema(
         "why the GPU idled, such as finding, input, host-work or launch-gaps",
     ),
     cause=(pa.string(), "the finding whose fix would remove this time"),
-    place=(pa.string(), "the NVTX range, and the calls before and after"),
+    place=(pa.string(), "the NVTX range, and the source line or the calls before and after"),
     idle_ns=(pa.int64(), "the time; a GPU's rows add up to its idle time"),
     count=(pa.int64(), "how many pieces it is made of"),
     nvtx=(pa.string(), "the range alone"),
