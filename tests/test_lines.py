@@ -171,6 +171,7 @@ def test_the_reports_quote_the_line(path, tmp_path, capsys):
     assert "at train.py:8 (log(step))" in out
     assert "Line lost a step GPU idle meanwhile causes" in out
     assert "To see your" not in out
+    assert '`train.py:3` x = `x.to("cuda")` ' in run(capsys, "analyze", path, "--markdown")[1]
     why = " ".join(run(capsys, "why", path, "update")[1].split())
     assert "Line train.py:8 log(step)" in why
     assert traceoverlap.analyze(path).why("upload").line.text in ('x = x.to("cuda")', 'y = y.to("cuda")')

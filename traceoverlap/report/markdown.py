@@ -32,9 +32,12 @@ def _word(word: str) -> str:
     if not _ACTIVE.search(word):
         return word
     parts = _SENTENCE.fullmatch(word)
-    return (
-        f"{parts[1]}{_code(parts[2])}{parts[3]}" if parts and parts[2] and not _ACTIVE.search(parts[3]) else _code(word)
-    )
+    if not parts or not parts[2] or _ACTIVE.search(parts[3]):
+        return _code(word)
+    code, after = parts[2], parts[3]
+    while code.count("(") > code.count(")") and ")" in after:  # a quoted call keeps its closing bracket
+        code, after = code + after[0], after[1:]
+    return f"{parts[1]}{_code(code)}{after}"
 
 
 def inert(words: str) -> str:
