@@ -64,7 +64,7 @@ def main() -> int:
                 statistics.median(one) for one in zip(*(open_page(browser, file) for _ in range(RUNS)), strict=True)
             ]
             rows = f"{analysis.trace.ops.num_rows:,} | {analysis.trace.calls.num_rows:,} | {'yes' if whole else 'no'}"
-            times = " | ".join(f"{seconds:.1f} s" for seconds in (writing_s, *medians))
+            times = " | ".join(f"{seconds:.2g} s" for seconds in (writing_s, *medians))
             print(f"| {trace.stem} | {rows} | {size_mb:.1f} MB | {times} |")
             failed |= size_mb > MOST_MB or medians[0] > MOST_S
     return int(failed)

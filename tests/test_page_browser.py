@@ -167,6 +167,15 @@ def test_a_run_too_long_to_hold_says_which_stretches_are_held(visit, long, monke
     assert [bar["start"] for bar in timeline.bars("kernel")] == kernels_between(*timeline.range())
 
 
+def test_a_set_of_fixes_without_a_replay_of_its_own_is_drawn_as_busy_shares(visit, long, monkeypatch):
+    monkeypatch.setattr(scenes, "timelines_are_cheap", lambda diagnosis: False)
+    page, timeline = visit(render_page(long))
+    timeline.press("input[data-rank='0']")
+    assert "each engine's busy share" in page.locator("section .remark").last.inner_text()
+    assert timeline.lanes(1) == ["uploads", "kernels", "downloads"]
+    assert KERNEL in {timeline.colour(300, y, place=1) for y in range(28, 56)}
+
+
 def test_operations_are_the_last_rows_to_be_left_out(visit, long, monkeypatch):
     monkeypatch.setattr(runs, "_MOST_ROWS", 1_000)
     monkeypatch.setattr(runs, "_ROWS_IN_STRETCHES", 3_000)

@@ -24,7 +24,7 @@ def _charts(diagnosis: Diagnosis) -> str:
 
 
 def render_page(whole: Diagnosis) -> str:
-    """Return the page for a diagnosis. Of the trace, it holds the names of GPUs, kernels, functions and NVTX ranges."""
+    """Return the page for a diagnosis. It holds the names of GPUs, kernels, functions, source files and NVTX ranges."""
     report, scenes = diagnosis_report(whole.result), diagnosis_scenes(whole, every_set=True)
     text = Sections(report, scenes["worst"])
     parts = [text.head(), text.plan(), viewer_html(scenes), text.body(), _charts(whole.leading), text.details()]
