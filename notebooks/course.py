@@ -1,18 +1,29 @@
-"""What the lessons share: the sample traces, and their programs without the comments that give the answer away."""
+"""What the lessons share: the traces, their programs without the comments that give the fault away, and the answers."""
 
 import ast
 import difflib
+import re
+from functools import cache
+from numbers import Real
+from pathlib import Path
 
 import pandas as pd
-from IPython.display import Markdown
+from IPython.display import Markdown, display
+from plotly.graph_objects import Figure
 
 import traceoverlap
 from traceoverlap import Analysis, samples
 from traceoverlap.catalogue import find_workload
 
+TRACES = Path(__file__).with_name("traces")
+ANSWERS = Path(__file__).with_name("answers")
 
+
+@cache
 def load(name: str) -> Analysis:
-    """Analyse a sample, such as ``pageable-faulty``, without its warm-up."""
+    """Analyse a sample, such as ``pageable-faulty``, or a real program, such as ``starved``, without its warm-up."""
+    if (real := TRACES / f"{name}.sqlite.xz").exists():
+        return traceoverlap.analyze(real, steady=True)
     return traceoverlap.analyze(samples.path(name), nvtx="run")
 
 
@@ -88,12 +99,66 @@ def in_ms(frame: pd.DataFrame, origin_ns: int = 0) -> pd.DataFrame:
     return frame.assign(**scaled).rename(columns={name: name.removesuffix("ns") + "ms" for name in times})
 
 
-def score(before: Analysis, fix: str, after: Analysis, guess_ms: float | None = None) -> pd.DataFrame:
+def host_ms(run: Analysis) -> pd.Series:
+    """The milliseconds that the host spends in each CUDA function: in one step, if the run has steps."""
+    calls = run.trace.frame("calls").query("start_ns >= @run.window.start_ns")
+    return (calls.end_ns - calls.start_ns).groupby(calls.name.astype(str)).sum().map(run.per_step) / 1e6
+
+
+def two_steps(run: Analysis) -> Figure:
+    """Draw two steps' time from the middle of a run."""
+    middle = (run.window.start_ns + run.window.end_ns) // 2
+    return run.timeline(labelled=False, start=middle - run.step_ns, end=middle + run.step_ns)
+
+
+def _ms(run: Analysis, fix: str | None = None) -> float:
+    """A step's time, or the whole run's if it has no steps: as recorded, or as predicted with a fix."""
+    return run.per_step(run.whatif(fix).predicted_ns if fix else run.wall_ns) / 1e6
+
+
+def against(before: Analysis, fix: str, after: Analysis) -> dict[str, object]:
+    """A table's row that sets a prediction beside the recording of the changed program."""
+    predicted, recorded = _ms(before, fix), _ms(after)
+    error = f"{predicted / recorded - 1:+z.1%}"
+    return {"whatif": fix, "predicted ms": round(predicted, 1), "recorded ms": round(recorded, 1), "error": error}
+
+
+def score(before: Analysis, fix: str | None, after: Analysis, guess_ms: float | None = None) -> pd.DataFrame:
     """Set the prediction, which knows only the first recording, beside the second recording and the reader's guess."""
-    times = {"recorded before": before.wall_ns / 1e6}
-    if guess_ms:
+    times = {"recorded before": _ms(before)}
+    if guess_ms is not None:
         times["your guess"] = guess_ms
-    times[f"predicted for {fix}"] = before.whatif(fix).predicted_ns / 1e6
-    times["recorded after"] = measured = after.wall_ns / 1e6
-    errors = ["" if what.startswith("recorded") else f"{ms / measured - 1:+.1%}" for what, ms in times.items()]
-    return pd.DataFrame({"ms": [round(ms, 1) for ms in times.values()], "error": errors}, index=list(times))
+    if fix:
+        times[f"predicted for {fix}"] = _ms(before, fix)
+    times["recorded after"] = measured = _ms(after)
+    errors = ["" if what.startswith("recorded") else f"{ms / measured - 1:+z.1%}" for what, ms in times.items()]
+    unit = "ms a step" if before.step_count else "ms"
+    return pd.DataFrame({unit: [round(ms, 1) for ms in times.values()], "error": errors}, index=list(times))
+
+
+def _run_as_a_cell(source: str, names: dict[str, object]) -> None:
+    """Run some code, and show the value of its last line."""
+    *first, last = ast.parse(source).body
+    exec(compile(ast.Module(first, []), "<answer>", "exec"), names)
+    if (value := eval(ast.unparse(last), names)) is not None:
+        display(value)
+
+
+def answer(name: str, guess_ms: float | None = None, *, show: bool = False) -> None:
+    """Show an answer with live pictures, once there is a guess to score or `show` is set.
+
+    An answer is a file of Markdown. Its ``python`` blocks run in turn, with this module's names and the guess, and
+    apart from the notebook's variables.
+    """
+    if guess_ms is None and not show:
+        return
+    if not isinstance(guess_ms, Real | None):
+        raise traceoverlap.TraceOverlapError("A guess is a number of milliseconds, as in guess_ms=12.5.")
+    names = {**globals(), "guess_ms": guess_ms}
+    text = (ANSWERS / f"{name}.md").read_text(encoding="utf-8")
+    for piece in re.split(r"(?ms)^(```python\n.*?^```)$", text):
+        if piece.startswith("```python"):
+            display(Markdown(re.sub("(?m)^", "> ", piece)))  # quoted, to set it off from its output
+            _run_as_a_cell(piece.removeprefix("```python").removesuffix("```"), names)
+        elif piece.strip():
+            display(Markdown(piece.strip()))

@@ -1,4 +1,4 @@
-"""Run the notebooks, and store their outputs with a small PNG in place of each interactive figure.
+"""Run the notebooks, and store their outputs with a small PNG in place of each figure, and each answer folded.
 
 A code host shows the PNGs, and running a notebook brings the figures back. Needs the dev extra and Chromium.
 
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from folds import ask_for_answers, fold_answers
 from nbclient import NotebookClient
 from PIL import Image
 from plotly.graph_objects import Figure
@@ -34,8 +35,9 @@ _METADATA = {
 
 
 def execute(path: Path) -> Any:
-    """Return a notebook with fresh outputs. A cell that fails raises an error."""
+    """Return a notebook with fresh outputs, its answers included. A cell that fails raises an error."""
     notebook = nbformat.read(path, as_version=4)
+    ask_for_answers(notebook)
     client = NotebookClient(notebook, timeout=600, record_timing=False, resources={"metadata": {"path": FOLDER}})
     # The plain renderer, whichever editor's terminal this runs in.
     client.execute(env={**os.environ, "PLOTLY_RENDERER": "plotly_mimetype"})
@@ -73,7 +75,8 @@ def refresh(path: Path) -> int:
     for output, png in zip(figures, _shoot(figures), strict=True):
         output.data = {"image/png": _packed(png), "text/plain": "[A picture; run the cell to explore it.]"}
         output.metadata = {}
-    nbformat.write(notebook, path)
+    fold_answers(notebook)
+    nbformat.write(nbformat.from_dict(notebook), path)
     return len(figures)
 
 

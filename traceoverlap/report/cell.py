@@ -12,6 +12,7 @@ from traceoverlap.units import printable
 
 GOOD, POOR, UNSURE, PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
 _COLOURS = {"good": GOOD, "poor": POOR, "unsure": UNSURE, "plain": PLAIN}
+_SHORT = 20  # characters
 
 
 def _words(text: str) -> str:
@@ -27,11 +28,16 @@ def _line(line: Line) -> str:
     return f"<b>{_words(line.label)}:</b> " * bool(line.label) + _words(line.text)
 
 
+def _column_style(table: Table, column: int) -> str:
+    """Figures, times and ids stay whole. A column of longer text breaks anywhere, as a kernel's name has no spaces."""
+    if table.to_the_right[column]:
+        return "text-align:right;white-space:nowrap"
+    is_short = all(len(cells[column]) <= _SHORT for cells in table.rows)
+    return f"text-align:left;{'white-space:nowrap' if is_short else 'overflow-wrap:anywhere'}"
+
+
 def _table(table: Table) -> str:
-    styles = [
-        "text-align:right;white-space:nowrap" if right else "text-align:left;overflow-wrap:anywhere"
-        for right in table.to_the_right
-    ]
+    styles = [_column_style(table, column) for column in range(len(table.headers))]
 
     def row(tag: str, cells: Iterable[str]) -> str:
         pairs = zip(styles, cells, strict=True)
