@@ -15,7 +15,8 @@ def _turns(recording: Recording, counted: Array) -> tuple[Array, Array, Array]:
     """Among the `counted` threads: the steps at which a thread takes over from another, the other's last steps, and
     per thread whether it takes turns. Threads that are often inside calls at the same time work side by side."""
     program, timing = recording.program, recording.timing
-    process = np.where(counted, recording.process, -1)[program.thread]
+    ends_its_thread = following(program.thread) < 0  # any thread can be joined, so its last step always counts
+    process = np.where(counted[program.thread] | ends_its_thread, recording.process[program.thread], -1)
     before = previous(process, ~program.has(POLL))
     rows = np.flatnonzero(pick(program.thread, before, program.thread) != program.thread)
     inside_a_call = pick(timing.leave, earlier_peak(process, timing.leave)[rows]) > timing.enter[rows]
