@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from loops import Program
+from made_up import DOWN, PAGEABLE
 from runs import MS, START, chunked, refusal, run, run_json
 
 
@@ -168,3 +170,33 @@ def test_an_unusable_baseline_is_refused_before_the_trace_is_read(store, capsys,
 )
 def test_wrong_usage_is_not_a_failed_check(capsys, words, said):
     assert said in refusal(capsys, "check", "missing.sqlite", *words)
+
+
+@pytest.mark.parametrize("options", [["--pinned-rate", "5"], ["--duplex", "1"], ["--steady"], ["--framework", "cupy"]])
+def test_a_trace_passes_against_its_own_baseline_however_that_was_made(tmp_path, capsys, options):
+    program = Program(tmp_path)
+    program.set_up()
+    for _ in range(12):
+        program.send(host=PAGEABLE, rate=1_000), program.model(), program.send(kind=DOWN), program.sync()
+    trace, baseline = program.export.write(program.path), tmp_path / "baseline.json"
+    baseline.write_text(run(capsys, "analyze", trace, "--json", *options)[1])
+    assert run_json(capsys, "check", trace, "--baseline", baseline, "--tolerance", "0%")["warnings"] == []
+    warnings = run_json(capsys, "check", trace, "--baseline", baseline, "--pinned-rate", "1")["warnings"]
+    assert "the lost times are not comparable" in warnings[-1]
+
+
+def test_a_baseline_that_was_cut_by_time_needs_times_again(tmp_path, capsys):
+    trace, baseline = chunked().write(tmp_path / "t.sqlite"), tmp_path / "baseline.json"
+    baseline.write_text(run(capsys, "analyze", trace, "--json", "--to", "20ms")[1])
+    assert "do not carry over" in refusal(capsys, "check", trace, "--baseline", baseline)
+    assert run_json(capsys, "check", trace, "--baseline", baseline, "--to", "20ms")["passed"]
+
+
+def test_steady_parts_of_different_lengths_are_held_against_each_other_by_the_step(tmp_path, capsys):
+    def cold(name, steps, pause):
+        (program := Program(tmp_path)).set_up()
+        return program.train(steps, lambda step: pause).export.write(tmp_path / f"{name}.sqlite")
+
+    (baseline := tmp_path / "baseline.json").write_text(run(capsys, "analyze", cold("first", 10, 0), "--json")[1])
+    assert run_json(capsys, "check", cold("longer", 30, 0), "--baseline", baseline, "--steady")["warnings"] == []
+    assert run(capsys, "check", cold("slower", 6, 500), "--baseline", baseline, "--steady")[0] == 1

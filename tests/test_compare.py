@@ -4,6 +4,8 @@ import html
 import nbformat
 import pytest
 from conftest import SHARED
+from loops import Program
+from made_up import PAGEABLE
 from nbclient import NotebookClient
 from runs import HOSTILE, MS, chunked, refusal, run, run_json
 
@@ -150,3 +152,35 @@ def test_a_notebook_shows_the_verdict_the_picture_and_the_causes(pair):
     assert "Faster: 24.0 ms became 10.0 ms" in verdict["text/html"]
     assert "After: 10.0 ms" in str(pictures[-1]["application/vnd.plotly.v1+json"])
     assert "single-stream" in causes["text/html"]
+
+
+def test_a_cause_whose_calls_are_still_there_has_not_gone(tmp_path):
+    def uploads(name, kernel_us):
+        program = Program(tmp_path)
+        for _ in range(8):
+            program.send(host=PAGEABLE, rate=2_000), program.launch("work", kernel_us)
+        return program.export.write(tmp_path / f"{name}.sqlite")
+
+    comparison = traceoverlap.compare(uploads("before", 500), uploads("after", 500_000))
+    assert not comparison.after.findings
+    assert statuses(comparison)["pageable-memory"] == "stayed"
+
+
+def test_a_miss_is_put_down_to_the_part_that_differed_and_another_speed_is_a_warning(pair, tmp_path):
+    slower = chunked(streams=4, kernel_ns=1_190_000, chunks=40).write(tmp_path / "slower.sqlite")
+    before = chunked(chunks=40).write(tmp_path / "long.sqlite")
+    comparison = traceoverlap.compare(before, slower, fix="streams", duplex=1)
+    assert comparison.miss.startswith("Most of the difference is in the kernels: 47.6 ms, against a predicted 40")
+    assert comparison.warnings[0].startswith("The same kernels ran 1.19x as slow")
+
+
+@pytest.mark.parametrize(("pause", "warned"), [(40, True), (22, False)])
+def test_a_host_that_ran_at_another_speed_is_a_warning(tmp_path, pause, warned):
+    def launches(pause):
+        program = Program(tmp_path)
+        for _ in range(100):
+            program.launch("work", 3), program.work(pause)
+        return program.export.write(tmp_path / f"{pause}.sqlite")
+
+    warnings = traceoverlap.compare(launches(20), launches(pause)).warnings
+    assert any("The host made its launches" in warning for warning in warnings) == warned

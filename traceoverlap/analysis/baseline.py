@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from traceoverlap.analysis.result import SCHEMA_VERSION
 from traceoverlap.errors import TraceOverlapError
+from traceoverlap.frameworks import FRAMEWORKS
 
 _T = TypeVar("_T")
 _MAKE_ONE = "Make one with: traceoverlap analyze FILE --json > baseline.json"
@@ -23,6 +24,11 @@ class Baseline:
     gpus: tuple[str, ...]
     confidence: str
     steady: bool
+    by_time: bool
+    step_ns: int | None
+    kernel_count: int
+    framework: str | None
+    given: Mapping[str, float]  # the model's constants that were overridden, by the name of their option
 
 
 def _typed(value: Any, kind: type[_T]) -> _T:
@@ -43,7 +49,19 @@ def _load(path: Path) -> Any:
         raise TraceOverlapError(f"The baseline {path} is not JSON, or is cut short. {_MAKE_ONE}") from error
 
 
-def read_baseline(path: Path) -> Baseline:
+def given_options(stored: Any) -> dict[str, float]:
+    """The overrides that a result, as JSON, was made with."""
+    constants = (constant for device in stored["devices"] for constant in device.get("constants", ()))
+    options = {"pinned-upload": "pinned_rate", "duplex-upload": "duplex"}
+    return {
+        options[one["name"]]: float(one["value"])
+        for one in constants
+        if one["source"] == "given" and one["name"] in options
+    }
+
+
+def read_baseline(path: Path, steady: bool = False) -> Baseline:
+    """With `steady`, the stored result's steady part is the baseline, if it has one."""
     stored = _load(path)
     try:
         if _typed(stored["schema_version"], int) > SCHEMA_VERSION:
@@ -51,6 +69,7 @@ def read_baseline(path: Path) -> Baseline:
                 f"The baseline {path} has schema version {stored['schema_version']}, and this release reads up to "
                 f"{SCHEMA_VERSION}. Upgrade traceoverlap, or make the baseline again."
             )
+        stored = (steady and stored.get("steady")) or stored
         nvtx, device = (_typed(stored["window"], dict).get(name) for name in ("nvtx", "device"))
         baseline = Baseline(
             nvtx=None if nvtx is None else _typed(nvtx, str),
@@ -60,9 +79,14 @@ def read_baseline(path: Path) -> Baseline:
             gpus=tuple(_typed(one["name"], str) for one in stored["devices"]),
             confidence=_typed(stored["confidence"], str),
             steady=_typed(stored["window"].get("steady", False), bool),
+            by_time=_typed(stored["window"].get("by_time", False), bool),
+            step_ns=None if stored.get("step_ns") is None else max(_typed(stored["step_ns"], int), 1),
+            kernel_count=sum(_typed(one.get("kernel_count", 0), int) for one in stored["devices"]),
+            framework=stored.get("framework") if stored.get("framework") in FRAMEWORKS else None,
+            given=given_options(stored),
         )
         if baseline.wall_ns <= 0:
             raise TypeError(baseline.wall_ns)
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise TraceOverlapError(f"The baseline {path} is not the analysis of one trace. {_MAKE_ONE}") from error
     return baseline

@@ -2,9 +2,9 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from traceoverlap.analysis.baseline import Baseline
+from traceoverlap.analysis.baseline import Baseline, given_options
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.result import Document, Result, Window
@@ -13,6 +13,7 @@ from traceoverlap.analysis.work import name_gpus, other_gpus
 from traceoverlap.errors import TraceOverlapError
 from traceoverlap.units import format_time
 
+_OTHER_WORK = 0.1  # of the kernels
 _WORTH_OVERLAPPING = 0.01  # of the window; a few flags copied back are not a failure to overlap
 
 
@@ -112,6 +113,16 @@ def _forbid(result: Result, name: str) -> list[Check]:
     return [_check("forbid", False, reason) for reason in reasons] or [_check("forbid", True, f"{name} is absent.")]
 
 
+def _for_as_many_steps(baseline: Baseline, result: Result) -> Baseline:
+    """The steady parts of two runs seldom hold the same number of steps."""
+    if not (result.window.steady and result.step_ns and baseline.step_ns):
+        return baseline
+    scale = result.wall_ns / result.step_ns * baseline.step_ns / baseline.wall_ns
+    lost_ns = {cause: round(time_ns * scale) for cause, time_ns in baseline.lost_ns.items()}
+    kernels = round(baseline.kernel_count * scale)
+    return replace(baseline, wall_ns=round(baseline.wall_ns * scale), lost_ns=lost_ns, kernel_count=kernels)
+
+
 def _against(result: Result, baseline: Baseline, tolerance: float) -> Iterator[Check]:
     """Only the sum of the losses is held, because removing one cause can raise the share of another."""
     gpus, scale = [device.name for device in result.devices], 1.0
@@ -138,6 +149,23 @@ def _against(result: Result, baseline: Baseline, tolerance: float) -> Iterator[C
     yield _check("baseline", passed, reason)
 
 
+def _differences(result: Result, baseline: Baseline) -> Iterator[str]:
+    kernels = sum(device.kernel_count for device in result.devices)
+    if baseline.kernel_count and abs(kernels / baseline.kernel_count - 1) > _OTHER_WORK:
+        yield (
+            f"The window holds {kernels:,} kernels and the baseline's {baseline.kernel_count:,}. Unless the program "
+            "changed so, choose the same part of both."
+        )
+    if result.window.device != baseline.device:
+        yield "The baseline was made with another --device, so the two windows may hold different work."
+    given = given_options(result.to_dict())
+    for option in sorted(given.keys() | baseline.given.keys()):
+        if given.get(option) != baseline.given.get(option):
+            flag = f"--{option.replace('_', '-')}"
+            stored = f"{flag} {baseline.given[option]:g}" if option in baseline.given else f"no {flag}"
+            yield f"The baseline was made with {stored}, so the lost times are not comparable."
+
+
 def _warnings(result: Result, limits: Limits) -> Iterator[str]:
     if result.confidence == "low":
         doubt = result.confidence_reasons[0]
@@ -147,6 +175,8 @@ def _warnings(result: Result, limits: Limits) -> Iterator[str]:
     if limits.baseline and limits.baseline.nvtx != result.window.nvtx:
         stored = f"--nvtx {limits.baseline.nvtx}" if limits.baseline.nvtx else "no --nvtx"
         yield f"The baseline was made with {stored}, so the two windows may hold different work."
+    if limits.baseline:
+        yield from _differences(result, limits.baseline)
     yield from result.warnings
 
 
@@ -175,7 +205,9 @@ def _steady_warnings(result: Result, limits: Limits, passed: bool) -> Iterator[s
 def apply_limits(result: Result, limits: Limits) -> Gate:
     checks = list(_fixed_limits(result, limits))
     if limits.baseline:
-        checks += _against(result, limits.baseline, limits.tolerance)
+        baseline = _for_as_many_steps(limits.baseline, result)
+        checks += _against(result, baseline, limits.tolerance)
+        limits = replace(limits, baseline=baseline)
     passed = all(check.status != "failed" for check in checks)
     warnings = (*_steady_warnings(result, limits, passed), *_warnings(result, limits))
     return Gate(passed, result.window, result.wall_ns, result.confidence, tuple(dict.fromkeys(checks)), warnings)

@@ -36,6 +36,7 @@ class Window:
     nvtx: str | None = None
     device: int | None = None
     steady: bool = False  # it is the steady part of the window that the other fields name
+    by_time: bool = False  # the user chose it with --from or --to
 
 
 @dataclass(frozen=True)

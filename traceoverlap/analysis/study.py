@@ -42,6 +42,7 @@ class Study:
     overrides: Overrides
     layout: Layout | None = None  # of a window that the user did not choose
     rest: str | None = None  # for a steady part, what the run does outside it
+    by_time: bool = False  # the user named a start or an end
     steps: Part | None = None  # if the window is all steps
 
     @property
@@ -59,7 +60,7 @@ class Study:
     @property
     def window(self) -> Window:
         chosen = self.trace.selection
-        return Window(self.trace.start_ns, self.trace.end_ns, chosen.nvtx, chosen.device, chosen.steady)
+        return Window(self.trace.start_ns, self.trace.end_ns, chosen.nvtx, chosen.device, chosen.steady, self.by_time)
 
     @property
     def step_fields(self) -> StepFields:
@@ -151,8 +152,10 @@ def study_trace(
     """With `steady`, only the steady part of the trace's window is studied."""
     framework, overrides = framework or recognise(trace), overrides or Overrides()
     layout = find_layout(trace) if steady or not trace.selection.is_chosen else None
+    by_time = trace.selection.start_ns is not None or trace.selection.end_ns is not None
     if steady and layout and not layout.steady_is_all:
-        return replace(_study_part(trace, layout.main, framework, overrides), rest=describe_rest(layout) or None)
+        part = _study_part(trace, layout.main, framework, overrides)
+        return replace(part, rest=describe_rest(layout) or None, by_time=by_time)
     steps = layout.main if layout and layout.steady_is_all and layout.main.step_count else None
     trace = replace(trace, selection=replace(trace.selection, steady=steady))
-    return replace(_model(trace, framework, overrides), layout=layout, steps=steps)
+    return replace(_model(trace, framework, overrides), layout=layout, by_time=by_time, steps=steps)

@@ -11,9 +11,13 @@ example:
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
 from traceoverlap.errors import TraceOverlapError
+
+if TYPE_CHECKING:
+    from traceoverlap.analysis.baseline import Baseline
 
 
 def _share(text: str) -> float:
@@ -41,6 +45,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
+def _follow(baseline: "Baseline", args: argparse.Namespace) -> None:
+    """Analyse the trace as the baseline was analysed, wherever the user has not said otherwise."""
+    if baseline.by_time and args.start is None and args.end is None:
+        raise TraceOverlapError(
+            "The baseline was made with --from or --to, and such times do not carry over to another run. Give them for "
+            "the same part of this trace, or make the baseline again with --steady or --nvtx."
+        )
+    if (args.nvtx, args.start, args.end, args.device) == (None, None, None, None):
+        args.nvtx, args.device = baseline.nvtx, baseline.device
+    args.steady |= baseline.steady
+    args.framework = args.framework or baseline.framework
+    for option, value in baseline.given.items():
+        if getattr(args, option) is None:
+            setattr(args, option, value)
+
+
 def run(args: argparse.Namespace) -> int:
     if args.tolerance is not None and not args.baseline:
         raise TraceOverlapError("--tolerance applies to a baseline. Add --baseline RESULT.json, or leave it out.")
@@ -53,13 +73,12 @@ def run(args: argparse.Namespace) -> int:
     from traceoverlap.analysis.gate import Limits, apply_limits
     from traceoverlap.api import analyze
 
-    baseline = read_baseline(args.baseline) if args.baseline else None
+    baseline = read_baseline(args.baseline, args.steady) if args.baseline else None
     forbid = tuple(name.strip() for names in args.forbid for name in names.split(","))
     tolerance = Limits.tolerance if args.tolerance is None else args.tolerance
     limits = Limits(args.max_lost, args.min_overlap, forbid, baseline, tolerance, args.max_idle)
-    if baseline and (args.nvtx, args.start, args.end, args.device) == (None, None, None, None):
-        args.nvtx, args.device = baseline.nvtx, baseline.device
-        args.steady |= baseline.steady
+    if baseline:
+        _follow(baseline, args)
     with reading(args) as options:
         gate = apply_limits(analyze(args.file, **options), limits)
     if args.json:
