@@ -150,7 +150,7 @@ def test_a_notebook_shows_the_verdict_the_picture_and_the_causes(pair):
     NotebookClient(nbformat.v4.new_notebook(cells=[cell]), kernel_name="python3").execute()
     verdict, *pictures, causes = (output.data for output in cell.outputs if output.output_type == "display_data")
     assert "Faster: 24.0 ms became 10.0 ms" in verdict["text/html"]
-    assert "After: 10.0 ms" in str(pictures[-1]["application/vnd.plotly.v1+json"])
+    assert "After: 10.0 ms" in pictures[-1]["text/html"]
     assert "single-stream" in causes["text/html"]
 
 
