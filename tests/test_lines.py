@@ -137,6 +137,15 @@ def test_like_calls_of_two_lines_are_not_all_given_to_one(path):
     assert [share.lost_ns / pageable.lost_ns for share in pageable.by_line] == pytest.approx([0.5, 0.5], abs=0.1)
 
 
+def test_a_line_that_rests_on_short_calls_is_only_said_to_be_near(path, capsys):
+    script = Script()
+    for _ in range(1_000):
+        script.at(3).upload(400).at(4).upload(50).at(5).launch("work", 300).work(300)
+    pageable = finding(steady(script.sampled().write(path)), "pageable-memory")
+    assert [(share.line.number, share.approximate) for share in pageable.by_line[:2]] == [(3, False), (4, True)]
+    assert "Near train.py:4" in " ".join(run(capsys, "analyze", path)[1].split())
+
+
 def test_backtraces_name_the_line_of_every_call_that_python_makes(path):
     script = training(steps=2)
     found = outcomes(script, script.with_backtraces().write(path))

@@ -145,6 +145,7 @@ class LineShare:
     line: SourceLine
     count: int  # of calls
     lost_ns: int
+    approximate: bool = False  # the calls are too short for samples to rule out a line that runs just before
 
 
 @dataclass(frozen=True)

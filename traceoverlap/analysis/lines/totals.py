@@ -24,8 +24,11 @@ def split_by_line(study: Study, steps: Array, weight: Array, lost_ns: int) -> tu
     index = line_index(study)
     line = pick(index.share, steps)
     counts, whole = np.bincount(line + 1)[1:], weight.sum()
+    in_doubt = np.bincount(line + 1, weight * index.doubtful[steps])[1:]
     return tuple(
-        LineShare(index.sources[code], int(counts[code]), int(lost_ns * (total / whole)))
+        LineShare(
+            index.sources[code], int(counts[code]), int(lost_ns * (total / whole)), bool(in_doubt[code] > total / 2)
+        )
         for code, total in _largest(line, weight)
     )
 

@@ -35,7 +35,7 @@ def finding_lines(finding: Finding, result: Result) -> Iterator[Line]:
     for rank, share in enumerate(finding.by_line[:_MOST_SHARES]):
         small = rank >= _MAJOR_SHARES or (rank > 0 and share.lost_ns < _SMALL * finding.lost_ns)
         text = f"{quoted(share.line)}  {each(result, share.lost_ns)}{a_step}, {_calls(result, share.count)}"
-        yield Line("At", text, minor=small or not result.worth_fixing)
+        yield Line("Near" if share.approximate else "At", text, minor=small or not result.worth_fixing)
     unknown_ns = finding.lost_ns - sum(share.lost_ns for share in finding.by_line)
     if finding.by_line and unknown_ns >= _SMALL * finding.lost_ns:
         text = f"no known line  {each(result, unknown_ns)}{a_step}"
