@@ -90,11 +90,12 @@ def test_the_stretches_of_a_long_run_cover_a_phase_of_few_steps(tmp_path, monkey
             run.launch("layer", 100)
         run.sync()
         pipeline(run, 14, [13, 14, 15, 16], host=PAGEABLE)
-    exact = run.analyze(start=0).findings[0]
+    exact = run.analyze(start=0).whatif("pin")
     monkeypatch.setattr(excerpts, "WHOLE_STEPS", 1_000)
     monkeypatch.setattr(excerpts, "_STRETCH_STEPS", 300)
     sampled = run.analyze(start=0).findings[0]
-    assert (sampled.cause, sampled.lost_ns) == ("pageable-memory", pytest.approx(exact.lost_ns, rel=0.1))
+    assert sampled.cause == "pageable-memory"
+    assert sampled.lost_ns == pytest.approx(exact.wall_ns - exact.predicted_ns, rel=0.1)
 
 
 def test_one_kernel_without_its_call_changes_nothing(tmp_path):

@@ -31,7 +31,13 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     took_ns = gpu_ns(study, steps) + int(program.copy_gap[steps[by_library]].sum())
     text = f"{moved} at {size / max(took_ns, 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
     text += f"and held the host for {format_time(host_ns(study, steps))}."
-    if around_ns := int(program.copy_gap.sum()):
+    if by_library.all():
+        text = (
+            f"{name_calls(study, steps)} moved {format_bytes(size)} of pinned memory, each after a pause as long as a "
+            f"copy of its bytes on the host: {format_time(int(program.copy_gap[steps].sum()))} in all. That is how it "
+            "looks when CuPy, or your own code, copies a pageable array into a pinned buffer."
+        )
+    elif around_ns := int(program.copy_gap.sum()):
         what = "CuPy copies each array into a pinned buffer first" if by_library.any() else "Each buffer is then freed"
         text += f" {what}, which seems to take {format_time(around_ns)} more."
     # A call's wait for earlier work in its stream is not the copy's doing.

@@ -171,7 +171,8 @@ def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array
 
 
 def _finding_row(device: int, finding: Finding, idle_ns: int) -> Idle:
-    nvtx = finding.by_range[0].name if finding.by_range else None
+    mostly_in_one_range = bool(finding.by_range) and finding.by_range[0].lost_ns >= finding.lost_ns / 2
+    nvtx = finding.by_range[0].name if mostly_in_one_range else None
     call = next((name for name in finding.evidence[0].calls if name != "unrecorded"), "an unrecorded call")
     line = finding.by_line[0].line if finding.by_line else None
     place = _place(nvtx, line, f"around {printable(call, _LONGEST_NAME)}", "caused at")

@@ -56,7 +56,8 @@ def find(clues: Clues) -> Note | None:
     text = (
         f"Arrays of the same sizes go up before every kernel and come down after it: "
         f"{counted(len(copies), 'copy', 'copies')} of {format_bytes(program.bytes[copies].sum())} in all. If the host "
-        f"does not use them in between, keeping them on the GPU gives {clues.length(predicted_ns)}, with no other fix."
+        f"does not use them in between, keeping them on the GPU gives {clues.length(predicted_ns)}, with no other fix. "
+        "If a step reads the result of the one before, make no fix that overlaps steps: pinning is the only safe one."
     )
     figures = {"count": len(copies), "predicted_ns": predicted_ns, "further_gain_ns": clues.possible_ns - predicted_ns}
     worst = int(copies[program.work[copies].argmax()])

@@ -93,7 +93,8 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     # A kernel that is too small to keep the SMs busy takes as long as one that just does. And each piece has a tail
     # of its own, so that overlapping the tails gains nothing over the whole.
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
-    tails = (1 - drain_share(old_fill)) / (1 - drain_share(fill))
+    # The last kernel's tail overlaps nothing.
+    tails = (1 - drain_share(old_fill) * (1 - 1 / old.steps)) / (1 - drain_share(fill) * (1 - 1 / count))
     tails = np.where(share > 1, np.minimum(tails, 1), np.maximum(tails, 1))
     work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
     # Pieces run side by side no more than their kernels could have, so that cutting never shortens the kernels' work.
