@@ -58,17 +58,12 @@ def driver_locks(run, hit):
 
 
 def full_queues(run, hit):
-    depth = 200 if hit else 20
-    for number in range(600):
-        returns = max(run.host + 5, 7 + (number - depth + 1) * 101 + 1)
-        run.kernel(
-            run.host - 1_000 * (not number),
-            1_007 + number * 101,
-            1_107 + number * 101,
-            14,
-            returns + 1_000 * (number >= depth),
-        )
-        run.host = (returns + 1_000 * (number >= depth)) + 1
+    depth = 200 if hit else 100
+    for number in range(3 * depth):
+        room_at = 107 + (number - depth) * 101  # when the kernel `depth` launches earlier ends
+        returns = max(run.host + 5, room_at + 1)
+        run.kernel(run.host, 7 + number * 101, 107 + number * 101, 14, returns)
+        run.host = returns + 1
     return lambda result: gain(result, "kernels=2") > 0.45
 
 
@@ -92,7 +87,7 @@ def held_streams(run, hit):
 def handovers(run, hit):
     for at in range(0, 12_000, 4_000):
         run.copy(UP, at, at + 100, at + 3_000, 14, returns=at + 3_000, host=PAGEABLE, bytes=1_200_000)
-        run.kernel(at + 3_010, at + 3_017, at + 3_117, 14)
+        run.kernel(at + 3_010, at + 3_017, at + 3_317, 14)  # still running at the hand-over, so that is no poll
         other = at + (3_200 if hit else 1_000)  # in the near miss, while the first thread is in its call
         run.kernel(other, other + 7, other + 107, 15, tid=2)
     return lambda result: gain(result, "pin") > 0.7
@@ -153,7 +148,7 @@ def cold_calls(run, hit):
         launch = at + 601 + 700 * (not hit)
         run.kernel(launch, launch + 122, launch + 172, stream, launch + 120)
         run.host = launch + 121
-    return lambda result: result.whatif("pin").predicted_ns < 60 * 130 * US
+    return lambda result: result.whatif("pin").predicted_ns < 60 * 150 * US  # cold launches would make it 215 a round
 
 
 def used(result, inference):
@@ -164,13 +159,21 @@ def used(result, inference):
     return bool(np.any(marked))
 
 
+@pytest.fixture
+def run(tmp_path):
+    """It starts with the window: a lead-in would dilute each gain, and count as one of the host's pauses."""
+    program = Program(tmp_path)
+    program.host = program.gpu = 0
+    return program
+
+
 @pytest.fixture(params=infer.INFERENCES, ids=infer.name_of)
 def inference(request):
     return request.param
 
 
-def test_the_answer_is_right_with_it_and_wrong_without(inference, tmp_path, monkeypatch):
-    is_right = globals()[inference.__name__](run := Program(tmp_path), True)
+def test_the_answer_is_right_with_it_and_wrong_without(inference, run, monkeypatch):
+    is_right = globals()[inference.__name__](run, True)
     result = run.analyze(start=0)
     assert used(result, inference)
     assert is_right(result)
@@ -179,8 +182,8 @@ def test_the_answer_is_right_with_it_and_wrong_without(inference, tmp_path, monk
     assert not is_right(run.analyze(start=0))
 
 
-def test_it_stays_silent_on_a_near_miss(inference, tmp_path):
-    globals()[inference.__name__](run := Program(tmp_path), False)
+def test_it_stays_silent_on_a_near_miss(inference, run):
+    globals()[inference.__name__](run, False)
     assert not used(run.analyze(start=0), inference)
 
 

@@ -128,7 +128,7 @@ def test_whatif_and_compare_speak_per_step(cold, tmp_path, capsys):
     later.set_up(), later.work(2_000_000)  # the fix has a price that is paid once
     after = later.train(30).export.write(tmp_path / "after.sqlite")
     answer = traceoverlap.whatif(before, "input").steady
-    assert answer.per_step(answer.predicted_ns) == pytest.approx(2_085 * US, rel=0.01)
+    assert answer.per_step(answer.predicted_ns) == STEP_NS  # the pause shrinks to the usual 1 us between calls
     comparison = traceoverlap.compare(before, after, fix="input")
     assert (comparison.outcome, comparison.steady.outcome, comparison.steady.same_work) == ("slower", "faster", True)
     assert comparison.steady.wall_change_ns == pytest.approx(-3_000 * US, rel=0.01)
