@@ -13,15 +13,18 @@ def idle_ns(result, reason):
 
 
 def test_a_pause_before_each_upload_is_a_wait_for_input(tmp_path, capsys):
-    program = Program(tmp_path).train(11, lambda step: 6_000)
-    result = program.analyze(start="7ms", framework="pytorch")
+    program = Program(tmp_path)
+    for _ in range(11):  # no wait that a finding could claim; the GPU works through 1,921 us of each pause
+        program.work(1_921 + 6_000), program.send(), program.model()
+    result = program.analyze(start="8921us", framework="pytorch")
+    assert not causes(result)
     note = notes(result)["input-wait"]
     assert note.figures["idle_ns"] == idle_ns(result, "input") == pytest.approx(60_000 * US, rel=0.01)
     assert "waiting for input" in result.verdict
     assert "num_workers" in note.advice
-    assert result.idle[0].place == "between cudaStreamSynchronize and cudaMemcpyAsync"
+    assert result.idle[0].place == "between cudaLaunchKernel and cudaMemcpyAsync"
     hidden, halved = (result.wall_ns - result.whatif(fix).predicted_ns for fix in ("input", "input=2"))
-    assert (hidden, halved) == pytest.approx((59_500 * US, 29_750 * US), rel=0.01)
+    assert (hidden, halved) == pytest.approx((60_000 * US, 10 * 7_921 / 2 * US), rel=0.01)
     gate = run_json(capsys, "check", program.path, "--max-idle", "50%", status=1)
     assert "The largest part is input" in gate["checks"][0]["reason"]
     assert run_json(capsys, "check", program.path, "--max-idle", "80%")["passed"]
