@@ -51,6 +51,16 @@ def test_layers_are_not_steps_although_their_shapes_grow(cold):
     assert cold.analyze().steady.step_count == 29
 
 
+def test_a_slow_first_pass_does_not_outweigh_the_quick_loop_after_it(cold):
+    for _ in range(12):
+        cold.work(400_000)
+        for name in ("conv", "norm", "relu"):
+            cold.launch(name, 50)
+    for _ in range(60):
+        cold.send(100_000), cold.launch("whole_model", 600), cold.read_back()
+    assert cold.analyze().steady.step_count >= 58
+
+
 def test_a_snapshot_in_every_twentieth_step_does_not_make_twenty_steps_one(cold):
     for step in range(200):
         cold.launch("stencil", 500), cold.launch("swap")

@@ -22,6 +22,7 @@ _MOSTLY_EVEN = 0.7  # of the steps
 _PAUSE = 2.5  # a step that takes this many times as long as all but one other interrupts the loop
 _PAUSE_SHARE = 0.05  # unless it is less than this share of the loop's time
 _FIRST_RUNS = 0.4  # of a loop's time; steps that grow meet a new kernel now and then, but not this often
+_DWARFS = 10  # a later loop with this many times the kernel time is what the program is for
 _FINALISTS = 10
 _SAME_WORK = 0.6  # loops that share this much of their time are two levels of one nest
 _SNAPSHOT_EVERY = 10  # steps; what comes more often is part of the step
@@ -179,7 +180,13 @@ def _is_the_step(inner: Loop, outer: Loop) -> bool:
     if inner.stretch[-1] >= outer.count / 2 or outer.always_has(OpKind.UPLOAD):
         return False
     rare = outer.ops_per_step >= _SNAPSHOT_EVERY * inner.ops_per_step
-    return inner.always_has(*LINK_KINDS) or (rare and len(outer.kernel_names() - inner.kernel_names()) < _OWN_KERNELS)
+    adds_little = len(outer.kernel_names() - inner.kernel_names()) < _OWN_KERNELS
+    return (rare or adds_little) if inner.always_has(*LINK_KINDS) else (rare and adds_little)
+
+
+def _leads_up_to(early: Loop, late: Loop) -> bool:
+    """A slow first pass through a model's layers can outweigh the quick loop that follows, but it computes little."""
+    return early.end[-1] <= late.begin[0] and early.count < late.count and _DWARFS * early.kernel_ns < late.kernel_ns
 
 
 def _choose_level(loops: list[Loop]) -> Loop:
@@ -209,4 +216,5 @@ def main_loop(sequence: Sequence, free: Array) -> Loop | None:
         levels.setdefault((draft.ops_per_step, round(4 * math.log2(draft.count))), draft)
     loops = [_warmed_up(_alike_steps(draft)) for draft in list(levels.values())[:_FINALISTS]]
     loops = [loop for loop in loops if loop.weight and not _is_set_up(loop)]
+    loops = [loop for loop in loops if not any(_leads_up_to(loop, other) for other in loops)]
     return _choose_level(loops) if loops else None
