@@ -27,6 +27,8 @@ def _cost_of_pinning(case: Situation) -> str:
         return f"{cost}, which pays only if the buffers are used again."
     if case.direction != "upload" and (lanes == DOWN).sum() >= _FEW:
         return f"{cost}; if you keep every result pinned, {_pinning(sizes[lanes == DOWN].sum())}."
+    if case.framework == "pytorch":
+        return f"{cost}, and locks that memory; a DataLoader pins one for each batch that it prefetches."
     return f"{cost}, and locks that memory."
 
 

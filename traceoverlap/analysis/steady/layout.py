@@ -8,7 +8,7 @@ from traceoverlap.analysis.ranges import range_families
 from traceoverlap.analysis.steady.loops import FEWEST_STEPS, Loop, main_loop
 from traceoverlap.analysis.steady.sequence import Sequence, issue_sequence
 from traceoverlap.intervals import Intervals, union
-from traceoverlap.schema import LINK_KINDS
+from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
 from traceoverlap.trace import Array, Trace, column
 
 _NEARLY_ALL = 0.95  # of the window
@@ -180,6 +180,12 @@ def _whole_window(trace: Trace, loop: Loop) -> Part | None:
     return Part(union(edges[:1], edges[-1:]), len(edges) - 1, edges, _step_name(trace, loop))
 
 
+def _runs_kernels(trace: Trace, part: Part) -> bool:
+    """A driver that reorders its queue, as on Windows, can run a loop's kernels outside the time of its steps."""
+    start = column(trace.ops, "start_ns")[np.isin(column(trace.ops, "kind"), KERNEL_KINDS)]
+    return bool(((start >= part.start_ns) & (start < part.end_ns)).any())
+
+
 def find_layout(trace: Trace) -> Layout | None:
     """None if no kernel ran."""
     if not trace.streams.num_rows or not (sequence := issue_sequence(trace)).is_kernel.any():
@@ -187,5 +193,7 @@ def find_layout(trace: Trace) -> Layout | None:
     loops = _loops(sequence)
     if loops and _is_the_program(sequence, loops):
         whole = _whole_window(trace, loops[0])
-        return Layout((whole,) if whole else tuple(_part(trace, loop) for loop in loops), trace.start_ns, trace.end_ns)
+        parts = (whole,) if whole else tuple(_part(trace, loop) for loop in loops)
+        if _runs_kernels(trace, parts[0]):
+            return Layout(parts, trace.start_ns, trace.end_ns)
     return Layout((_after_set_up(trace, sequence),), trace.start_ns, trace.end_ns)

@@ -186,7 +186,8 @@ def _is_the_step(inner: Loop, outer: Loop) -> bool:
 
 def _leads_up_to(early: Loop, late: Loop) -> bool:
     """A slow first pass through a model's layers can outweigh the quick loop that follows, but it computes little."""
-    return early.end[-1] <= late.begin[0] and early.count < late.count and _DWARFS * early.kernel_ns < late.kernel_ns
+    comes_first = early.begin[-1] <= late.begin[0]
+    return comes_first and early.count < late.count and _DWARFS * early.kernel_ns < late.kernel_ns
 
 
 def _choose_level(loops: list[Loop]) -> Loop:

@@ -48,6 +48,8 @@ def _remarks(comparison: Comparison) -> Iterator[Line]:
         after, (low, high) = comparison.after, comparison.predicted_range_ns
         measured = after.per_step(after.wall_ns) if comparison.per_step else after.wall_ns
         place = "below" if measured < low else "above" if measured > high else "within"
+        if place != "within" and format_time(measured) in (format_time(low), format_time(high)):
+            place = f"just {place}"
         predicted = f"{format_time(comparison.predicted_ns)} with {', '.join(comparison.fixes)}"
         judged = f"The measured {format_time(measured)} is {place} that range."
         yield Line("Predicted", f"{predicted} ({format_range((low, high))}). {judged} {comparison.miss or ''}".strip())
