@@ -166,6 +166,11 @@ def test_a_cause_whose_calls_are_still_there_has_not_gone(tmp_path):
     assert statuses(comparison)["pageable-memory"] == "stayed"
 
 
+def test_a_ring_that_is_deep_enough_has_lost_its_cause_although_its_waits_stay():
+    before, after = (traceoverlap.samples.path(f"video_large-{variant}") for variant in ("faulty", "fixed"))
+    assert statuses(traceoverlap.compare(before, after, nvtx="run")) == {"shallow-buffering": "went"}
+
+
 def test_a_miss_is_put_down_to_the_part_that_differed_and_another_speed_is_a_warning(pair, tmp_path):
     slower = chunked(streams=4, kernel_ns=1_190_000, chunks=40).write(tmp_path / "slower.sqlite")
     before = chunked(chunks=40).write(tmp_path / "long.sqlite")

@@ -51,3 +51,15 @@ def test_the_diagnosis_is_the_expected_one(name, shared_trace):
     if case.get("from_ns"):
         start, end = int(case["from_ns"]), int(case["to_ns"])
         assert min(end, result.window.end_ns) - max(start, result.window.start_ns) > (end - start) / 2
+
+
+@pytest.mark.skipif(not CASES, reason="needs the reference traces")
+def test_steps_whose_kernels_ran_elsewhere_are_not_the_steady_part():
+    result = traceoverlap.analyze(SHARED / "public" / "rtx3060_vecadd_streams_wsl_rx.sqlite.xz")
+    assert (result.steady or result).findings[0].cause == "platform"
+
+
+@pytest.mark.skipif(not CASES, reason="needs the reference traces")
+def test_allocations_and_launches_in_the_set_up_raise_no_alarm():
+    report = " ".join(str(traceoverlap.analyze(SHARED / "field" / "embed_overlapped.sqlite.xz")).split())
+    assert "none of it in the steady part" not in report

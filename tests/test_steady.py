@@ -61,6 +61,18 @@ def test_a_slow_first_pass_does_not_outweigh_the_quick_loop_after_it(cold):
     assert cold.analyze().steady.step_count >= 58
 
 
+def test_halves_that_share_most_kernels_and_both_read_back_are_one_step(cold):
+    for _ in range(20):
+        for half in ("forward", "backward"):
+            cold.launch("shared_start")
+            for number in range(24):
+                cold.launch(f"shared_{number}")
+            for number in range(3):
+                cold.launch(f"{half}_{number}")
+            cold.read_back()
+    assert cold.analyze().steady.step_count in range(18, 21)
+
+
 def test_a_snapshot_in_every_twentieth_step_does_not_make_twenty_steps_one(cold):
     for step in range(200):
         cold.launch("stencil", 500), cold.launch("swap")
