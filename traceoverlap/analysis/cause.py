@@ -38,6 +38,8 @@ class Cause:
     last_resort: bool = False  # its fix is costly and would stand in for others, so it gets only what they leave
     assumes_most: bool = False  # of the data, so it gives way to any cause whose fix does as much
     paid_once: bool = False  # per process, so that a longer run does not lose more
+    usual_in_set_up: bool = False  # a warm-up does this in a healthy program too
+    keeps_its_calls: bool = False  # its fix leaves them in place, so only its loss shows whether it has gone
     least_share: float = 0.01  # of the window; a smaller loss is within the model's noise
 
 

@@ -92,8 +92,8 @@ def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:
         status = "stayed" if cause in old else "appeared"
         if cause in old and is_ns <= _SLIGHT * after.time(after.result.wall_ns):
             calls = old[cause].evidence[0].count * before.share
-            ring_is_deep_enough = cause == "shallow-buffering" and cause not in new  # its waits have to stay
-            if ring_is_deep_enough or _calls_left(cause, after) <= _REMNANT * calls:
+            harmless_now = CAUSES[cause].keeps_its_calls and cause not in new
+            if harmless_now or _calls_left(cause, after) <= _REMNANT * calls:
                 status, finding = "went", old[cause]
         changes.append(CauseChange(cause, finding.title, status, finding.fix, was_ns, is_ns))
     return tuple(sorted(changes, key=lambda change: ("went", "stayed", "appeared").index(change.status)))

@@ -36,4 +36,5 @@ CAUSE = Cause(
     always(Fix("hoist-alloc")),
     _suspects,
     ("hoist-alloc",),
+    usual_in_set_up=True,
 )

@@ -66,4 +66,5 @@ CAUSE = Cause(
     last_resort=True,
     least_share=0.03,
     conditions={"chunk": "the chunks can be merged"},
+    usual_in_set_up=True,
 )

@@ -49,4 +49,5 @@ CAUSE = Cause(
     _propose,
     _suspects,
     ("buffers",),
+    keeps_its_calls=True,
 )

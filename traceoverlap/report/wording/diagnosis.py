@@ -17,7 +17,6 @@ _MOST_DEVICES = 4
 _MOST_SHARES = 5
 _IDLE_ROWS = 4
 _IDLE_SHOWN = 0.1  # of the window; a GPU that idles less needs no account of it on the first screen
-_USUAL_IN_SET_UP = ("allocation", "launch-overhead")
 _NOTICEABLE = 0.1  # of the steady part
 _REASONS = {
     "input": "waiting for input",
@@ -146,7 +145,8 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
         large = finding.lost_ns >= _NOTICEABLE * whole.wall_ns
         worst = finding.evidence[0].worst
         in_set_up = worst is not None and worst.start_ns < steady.window.start_ns
-        expected = CAUSES[finding.cause].paid_once or (in_set_up and finding.cause in _USUAL_IN_SET_UP)
+        cause = CAUSES[finding.cause]
+        expected = cause.paid_once or (in_set_up and cause.usual_in_set_up)
         if large and finding.cause not in known and not expected:
             lost = f"{format_time(finding.lost_ns)} of the whole run's {format_time(whole.wall_ns)}"
             where = f"--from {format_instant(whole.window.start_ns)}"
