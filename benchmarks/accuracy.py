@@ -53,7 +53,7 @@ def score_folder(folder: Path, nvtx: str | None) -> None:
 
 
 def score_samples() -> None:
-    from traceoverlap.catalogue import WORKLOADS
+    from traceoverlap.workloads.catalogue import WORKLOADS
 
     print("| Sample | Fix | Before | Predicted | Measured | Error | Allowed | Naive baseline |\n|" + "---|" * 8)
     for workload in WORKLOADS:

@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from traceoverlap.nsys.capture import Capture
-from traceoverlap.nsys.record import record_capture
+from traceoverlap.record.capture import Capture
+from traceoverlap.record.job import record_capture
 
 WAYS = {"No profiler": None, "--no-python-sampling": Capture(), "Default": Capture(python_sampling=True)}
 LOOPS = [sys.executable, __file__, "--loops"]

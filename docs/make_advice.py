@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from traceoverlap.frameworks import FRAMEWORKS
+from traceoverlap.core.frameworks import FRAMEWORKS
 
 PAGE = Path(__file__).with_name("advice.md")
 _RESULTS = Path(__file__).parents[1] / "benchmarks" / "advice.json"

@@ -5,7 +5,7 @@ from pathlib import Path
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.explain import explanation
 from traceoverlap.analysis.notes import NOTES
-from traceoverlap.replay.catalogue import CATALOGUE
+from traceoverlap.replay.fixes.by_name import CATALOGUE
 
 PAGE = Path(__file__).with_name("causes.md")
 _FAMILIES = ("pageable", "copy-engine", "serialized", "other")

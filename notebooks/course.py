@@ -13,7 +13,7 @@ from plotly.graph_objects import Figure
 
 import traceoverlap
 from traceoverlap import Analysis, samples
-from traceoverlap.catalogue import find_workload
+from traceoverlap.workloads.catalogue import find_workload
 
 TRACES = Path(__file__).with_name("traces")
 ANSWERS = Path(__file__).with_name("answers")

@@ -1,9 +1,7 @@
 import lzma
-from pathlib import Path
 
 import pytest
-
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "traces"
+from places import SHARED
 
 
 @pytest.fixture(scope="session")

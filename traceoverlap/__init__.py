@@ -3,14 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from traceoverlap import _moved
 from traceoverlap._version import __version__
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
 
 if TYPE_CHECKING:
     from traceoverlap import samples
     from traceoverlap.api import Analysis, analyze, read, sweep, whatif, why
-    from traceoverlap.batch import analyze_many
-    from traceoverlap.comparing import compare
+    from traceoverlap.api.batch import analyze_many
+    from traceoverlap.api.comparing import compare
 
 __all__ = [
     "Analysis",
@@ -26,14 +27,18 @@ __all__ = [
     "why",
 ]
 
+_moved.install()
+
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numpy."""
     if name == "samples":
         return importlib.import_module("traceoverlap.samples")
     if name in __all__:
-        module = {"analyze_many": "batch", "compare": "comparing"}.get(name, "api")
+        module = {"analyze_many": "api.batch", "compare": "api.comparing"}.get(name, "api")
         return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
+    if name in _moved.NEW_PLACES:
+        return importlib.import_module(f"traceoverlap.{name}")
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
 
 
@@ -43,4 +48,4 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """``%load_ext traceoverlap`` calls this, and adds the ``%%traceoverlap`` magic."""
-    importlib.import_module("traceoverlap.magic").register(shell)
+    importlib.import_module("traceoverlap.cli.magic").register(shell)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import traceoverlap
-from traceoverlap.nsys.record import record
+from traceoverlap.record.job import record
 
 # The program, the fixes that it already has, and those that are then made.
 PAIRS = [

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from cases import CASES, PAIRS
 
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.nsys.record import record
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.record.job import record
 
 HERE = Path(__file__).resolve().parent
 

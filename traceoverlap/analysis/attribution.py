@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.chunking import NEAR_BEST
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.analysis.prediction.chunking import NEAR_BEST
 from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.replay.fixes.by_name import Fix
 
 _NOISE = 0.003  # of the window: a fix that changes less does nothing
 _MOST_CAUSES = 6  # besides a last resort; each one more doubles the replays

@@ -8,10 +8,10 @@ import numpy as np
 
 from traceoverlap.analysis.describe import call_counts
 from traceoverlap.analysis.study import Study
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.core.trace import Array
+from traceoverlap.core.units import counted
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
-from traceoverlap.units import counted
 
 
 class Suspects(NamedTuple):

@@ -7,10 +7,11 @@ from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.ranges import innermost_range
 from traceoverlap.analysis.result import Instance, SourceLine
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.schema import NOUNS, OpKind
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Array, Trace, column, labels
+from traceoverlap.core.units import format_bytes
 from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
-from traceoverlap.schema import NOUNS, OpKind
-from traceoverlap.trace import Array, Trace, column, labels
-from traceoverlap.units import format_bytes, printable
 
 
 def _name(table: pa.Table, row: int) -> str:
@@ -45,7 +46,7 @@ def call_name(study: Study, step: int) -> str:
 def op_name(study: Study, step: int) -> str:
     """Such as ``kernel 'blur'`` or ``the 4.19 MB pageable download``."""
     program = study.seen.program
-    if program.action[step] != OP:
+    if program.enqueues[step] != OP:
         return f"the {call_name(study, step)} that held it"
     kind = OpKind(program.kind[step])
     if kind == OpKind.KERNEL:
@@ -75,7 +76,7 @@ def waited_for(study: Study, step: int) -> int:
     """The operation that ended last while this step's call or operation was waiting, or -1."""
     seen = study.seen
     others = [int(steps[step]) for steps in (seen.blockers.host, seen.blockers.gpu, seen.blockers.engine)]
-    until = seen.timing.start[step] if seen.program.action[step] == OP else seen.timing.leave[step]
+    until = seen.timing.start[step] if seen.program.enqueues[step] == OP else seen.timing.leave[step]
     others = [
         other for other in others if other >= 0 and seen.timing.enter[step] < seen.timing.end[other] <= until + 5_000
     ]
@@ -89,7 +90,7 @@ def instance(study: Study, step: int, duration_ns: int, blocker: int | None = No
     known = thread < trace.threads.num_rows
     return Instance(
         call=call_name(study, step),
-        op=op_label(study, step if program.action[step] == OP else blocker),
+        op=op_label(study, step if program.enqueues[step] == OP else blocker),
         start_ns=trace.start_ns + int(timing.enter[step]),
         end_ns=trace.start_ns + int(max(timing.leave[step], timing.end[step])),
         duration_ns=duration_ns,

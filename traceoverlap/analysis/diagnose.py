@@ -8,24 +8,24 @@ import numpy as np
 
 from traceoverlap.analysis.attribution import Suspicion, apportion, find_causes, plan_order
 from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.certainty import confidence, forecast
+from traceoverlap.analysis.comparison.totals import busiest
 from traceoverlap.analysis.findings import public_fix, write_finding
 from traceoverlap.analysis.glance import Glance, Run, binned
 from traceoverlap.analysis.idle.books import Books, Remaining, keep_books, remaining_idle
 from traceoverlap.analysis.lines import line_index
-from traceoverlap.analysis.lines.totals import line_totals
+from traceoverlap.analysis.lines.by_line import line_totals
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.notes.clues import Clues
-from traceoverlap.analysis.outcome import replay_with
 from traceoverlap.analysis.overlap import Summary, activity, describe_device, recorded_spans, summarise
-from traceoverlap.analysis.repeats import Repeated, describe_repeats, find_repeated
+from traceoverlap.analysis.prediction.outcome import replay_with
 from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Repeats, Result
+from traceoverlap.analysis.steady.repeats import Repeated, describe_repeats, find_repeated
 from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.totals import busiest
+from traceoverlap.analysis.trust.certainty import confidence, forecast
 from traceoverlap.analysis.verdict import with_verdict
-from traceoverlap.memory import release_freed
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.trace import Array, column
+from traceoverlap.core.memory import release_freed
+from traceoverlap.core.trace import Array, column
+from traceoverlap.replay.fixes.by_name import Fix
 
 _MATTERS = 0.10  # of the window, for one cause
 _MATTER_TOGETHER = 0.15

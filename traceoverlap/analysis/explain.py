@@ -4,8 +4,8 @@ import inspect
 
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.notes import NOTES
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import printable
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
 
 
 def explanation(name: str) -> str:

@@ -4,15 +4,15 @@ import numpy as np
 
 from traceoverlap.analysis.advice import advise
 from traceoverlap.analysis.cause import Cause, Suspects
-from traceoverlap.analysis.certainty import assumptions, forecast
 from traceoverlap.analysis.describe import call_counts, instance
-from traceoverlap.analysis.lines.totals import split_by_line
+from traceoverlap.analysis.lines.by_line import split_by_line
 from traceoverlap.analysis.ranges import range_places
 from traceoverlap.analysis.result import Evidence, Finding, Share
 from traceoverlap.analysis.study import Study
+from traceoverlap.analysis.trust.certainty import assumptions, forecast
+from traceoverlap.core.trace import Array, column
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.trace import Array, column
+from traceoverlap.replay.fixes.by_name import Fix
 
 _MOST_SHARES = 10
 _FRAMES = 6

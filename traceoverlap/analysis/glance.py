@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.overlap import Activity
-from traceoverlap.trace import Array
+from traceoverlap.core.trace import Array
 
 BINS = 720
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.schema import CallKind
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
@@ -19,8 +21,6 @@ from traceoverlap.graph.program import (
     QUEUE_FULL,
     SYNC,
 )
-from traceoverlap.schema import CallKind
-from traceoverlap.trace import Array, Trace, column
 
 HELD_BECAUSE = {  # the first that applies to a call is its reason
     "loading": "loaded a module, or launched a kernel for the first time",
@@ -70,8 +70,8 @@ def find_holds(trace: Trace, seen: Observed, step_of_call: Array, op_of_step: Ar
         "wait": behind,
         "memory": memory,
         "done": program.has(SYNC),
-        "stream-wait": (program.action == MARK) & program.has(ON_EVENT),
-        "issue": program.action == OP,
+        "stream-wait": (program.enqueues == MARK) & program.has(ON_EVENT),
+        "issue": program.enqueues == OP,
     }
     code = {name: np.int8(place) for place, name in enumerate(HELD_BECAUSE)}
     of_step = np.select(list(applies.values()), [code[name] for name in applies], code["none"])

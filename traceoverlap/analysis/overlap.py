@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.result import Bandwidth, Constant, Device, Direction
-from traceoverlap.frameworks import communicating
-from traceoverlap.intervals import Intervals, union
+from traceoverlap.core.frameworks import communicating
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS, Memory, OpKind
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.replay import hardware
-from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS, Memory, OpKind
-from traceoverlap.trace import Array, Trace, column
 
 
 class Spans(NamedTuple):

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, light_loop
-from traceoverlap.frameworks import is_library_range
+from traceoverlap.core.compiled import frozen, light_loop
+from traceoverlap.core.frameworks import is_library_range
+from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.graph.neighbours import earlier_peak, pick
-from traceoverlap.trace import Array, Trace, column, labels
 
 _AT_LEAST = 3
 _MOST_FAMILIES = 12

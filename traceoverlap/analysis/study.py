@@ -5,25 +5,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypedDict
 
-from traceoverlap.analysis.fit import Fit, measure_fit
-from traceoverlap.analysis.readings import other_readings
 from traceoverlap.analysis.result import Window
 from traceoverlap.analysis.steady.layout import Layout, Part, find_layout
 from traceoverlap.analysis.steady.rest import describe_rest
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.frameworks import FRAMEWORKS, recognise
+from traceoverlap.analysis.trust.alternatives import other_readings
+from traceoverlap.analysis.trust.fit import Fit, measure_fit
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.frameworks import FRAMEWORKS, recognise
+from traceoverlap.core.trace import Trace
 from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.critical import walk_back
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import NO_LANE, OP
-from traceoverlap.graph.steps import Recording
-from traceoverlap.narrowing import narrow
+from traceoverlap.graph.recording import Recording
+from traceoverlap.readers.narrowing import narrow
 from traceoverlap.replay.calibrate import Overrides, calibrate
-from traceoverlap.replay.catalogue import Fix
 from traceoverlap.replay.excerpts import Excerpts, choose_excerpts
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.replayer import Replayer
-from traceoverlap.trace import Trace
 
 
 class StepFields(TypedDict, total=False):
@@ -124,7 +124,7 @@ def check_options(framework: str | None, overrides: Overrides) -> None:
 
 def _model(trace: Trace, framework: str, overrides: Overrides) -> Study:
     recording = rebuild(trace, framework)
-    if not (recording.program.action == OP).any():
+    if not (recording.program.enqueues == OP).any():
         raise TraceOverlapError(
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )

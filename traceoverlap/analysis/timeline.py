@@ -9,15 +9,15 @@ import pyarrow as pa
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import Holds, find_holds
-from traceoverlap.analysis.outcome import Outcome, replay_with
+from traceoverlap.analysis.prediction.outcome import Outcome, replay_with
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
+from traceoverlap.core.trace import Array, Trace, column, labels, make_table
 from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
-from traceoverlap.graph.program import HOST, PAGEABLE, SM
-from traceoverlap.intervals import Intervals, union
-from traceoverlap.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
-from traceoverlap.trace import Array, Trace, column, labels, make_table
+from traceoverlap.graph.program import NOTHING, PAGEABLE, SM
 
 ENGINE_NAMES = ("upload", "download", "peer", "compute")
 
@@ -58,7 +58,7 @@ def _waits(study: Study, seen: Observed, step: Array, start: Array) -> pa.Table:
 
 
 def recorded_timeline(study: Study) -> Timeline:
-    trace, seen, step = study.trace, study.seen, study.recording.step_of_op
+    trace, seen, step = study.trace, study.seen, study.recording.action_of_op
     step_of_call = _inverse(study.recording.call, trace.calls.num_rows)
     return Timeline(
         trace,
@@ -83,7 +83,7 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     study, program, timing = outcome.study, outcome.scenario.program, outcome.replay.timing
     trace, placed = study.trace, outcome.placed()
     call = study.recording.call[program.origin]
-    made = np.flatnonzero((call >= 0) & ((program.action != HOST) | (timing.leave > timing.enter)))
+    made = np.flatnonzero((call >= 0) & ((program.enqueues != NOTHING) | (timing.leave > timing.enter)))
     made = made[np.argsort(timing.enter[made], kind="stable")]
     calls = {name: column(trace.calls, name)[call[made]] for name in CALLS.names}
     calls |= {"start_ns": timing.enter[made] + trace.start_ns, "end_ns": timing.leave[made] + trace.start_ns}

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from traceoverlap.analysis.causes import CAUSES
+from traceoverlap.analysis.comparison.totals import busiest, lost_ns
 from traceoverlap.analysis.notes.clues import NOTICEABLE
 from traceoverlap.analysis.result import Note, Result, Stepwise
-from traceoverlap.analysis.totals import busiest, lost_ns
-from traceoverlap.units import counted, format_time, printable
+from traceoverlap.core.text import printable
+from traceoverlap.core.units import counted, format_time
 
 LIMITS = {
     "compute": "compute",

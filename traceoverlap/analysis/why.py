@@ -10,15 +10,16 @@ from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.lines.stretches import line_of_pauses, main_line
 from traceoverlap.analysis.result import Explanation, Link
 from traceoverlap.analysis.study import Study
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.schema import CRITICAL_PATH
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Array, column, labels, make_table
+from traceoverlap.core.units import counted
 from traceoverlap.graph.critical import HOST_ORDER, HOST_WAIT, LINKS, START, Path, walk_back
 from traceoverlap.graph.infer import INFERENCES, sentence_of
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.rules import EVENT, STREAM_ORDER
-from traceoverlap.schema import CRITICAL_PATH
-from traceoverlap.trace import Array, column, labels, make_table
-from traceoverlap.units import counted, printable
 
 BECAUSE = {
     "stream-order": "came after earlier work in its stream",
@@ -58,8 +59,8 @@ def find_op(study: Study, wanted: str) -> int:
     """The step of an operation given by its id, by its name (the one that waited longest), or as ``last``."""
     program, timing = study.seen.program, study.seen.timing
     if wanted == "last":
-        return int(np.where(program.action == OP, timing.end, -1).argmax())
-    steps = study.recording.step_of_op[_matching_ops(study, wanted)]
+        return int(np.where(program.enqueues == OP, timing.end, -1).argmax())
+    steps = study.recording.action_of_op[_matching_ops(study, wanted)]
     steps = steps[steps >= 0]
     if not len(steps) or not wanted:
         last, names = find_op(study, "last"), ", ".join(printable(name, 40) for name in labels(study.trace.ops)[:4])
@@ -73,7 +74,7 @@ def find_op(study: Study, wanted: str) -> int:
 def _inference(study: Study, step: int, link: int) -> str | None:
     """The inference that a step's link rests on. An operation's order in its stream or engine never does."""
     program = study.seen.program
-    by_a_rule = link < HOST_WAIT and program.action[step] == OP and not (link == EVENT and program.needs[step] >= 0)
+    by_a_rule = link < HOST_WAIT and program.enqueues[step] == OP and not (link == EVENT and program.needs[step] >= 0)
     own_work = link in (HOST_ORDER, START) and not (program.due[step] or program.copy_gap[step])
     if by_a_rule or own_work or not program.inferred[step]:
         return None
@@ -83,7 +84,7 @@ def _inference(study: Study, step: int, link: int) -> str | None:
 def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], bool]:
     """Rows that only follow each other, kernels in a stream or calls in a thread, make one link."""
     program, origin, index = study.seen.program, study.trace.start_ns, line_index(study)
-    step, on_gpu = path.step, path.on_gpu
+    step, on_gpu = path.action, path.on_gpu
     kernel = on_gpu & (program.lane[step] == SM)
     plain = ((path.link[:-1] == STREAM_ORDER) & kernel[:-1] & kernel[1:]) | (path.link[:-1] == HOST_ORDER)
     plain &= on_gpu[1:] | (path.link[1:] >= HOST_ORDER)  # a call that blocked gets a link of its own
@@ -135,7 +136,7 @@ def _with_host_work(study: Study, path: Path) -> tuple[Array, Array, Array]:
     """In the order of time: each row of the path, twice if the host worked before its call; the start of each; and
     whether it is that work."""
     begin, end = path.begin[::-1], np.append(path.begin[-2::-1], path.begin[-1] + path.totals.sum())
-    entered = np.minimum(study.seen.timing.enter[path.step[::-1]], end)
+    entered = np.minimum(study.seen.timing.enter[path.action[::-1]], end)
     worked = ~path.on_gpu[::-1] & (path.link[::-1] >= HOST_ORDER) & (entered > begin)
     row = np.repeat(np.arange(len(begin)), 1 + worked)
     own_work = np.append(row[1:] == row[:-1], False)
@@ -146,7 +147,7 @@ def critical_path(study: Study) -> pa.Table:
     """The rows tile the window, in the order of time."""
     trace, recording, path = study.trace, study.recording, walk_back(study.seen)
     row, begin, own_work = _with_host_work(study, path)
-    step, begin = path.step[row], begin + trace.start_ns
+    step, begin = path.action[row], begin + trace.start_ns
     on_gpu = path.on_gpu[row] & (recording.op[step] >= 0)  # a host function runs in a stream, but on the host
     op_names, call_names = labels(trace.ops), labels(trace.calls)
     op, call = recording.op[step], np.where(own_work, -1, recording.call[step])

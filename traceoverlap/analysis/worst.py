@@ -9,10 +9,10 @@ from traceoverlap.analysis.describe import waited_for
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.trace import Trace, column
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import MARK, OP
-from traceoverlap.intervals import Intervals, union
-from traceoverlap.trace import Trace, column
 
 
 class Row(NamedTuple):
@@ -47,9 +47,9 @@ def _row(trace: Trace, table: str, row: int) -> Row | None:
 def _affected(study: Study, step: int) -> int:
     """A stream's wait has no operation of its own, and shows in the stream's next one."""
     program = study.seen.program
-    if program.action[step] != MARK:
+    if program.enqueues[step] != MARK:
         return step
-    later = np.flatnonzero((program.action[step:] == OP) & (program.stream[step:] == program.stream[step]))
+    later = np.flatnonzero((program.enqueues[step:] == OP) & (program.stream[step:] == program.stream[step]))
     return step + int(later[0]) if len(later) else step
 
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from traceoverlap._version import __version__
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import printable
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
 
 COMMANDS = (
     "analyze",

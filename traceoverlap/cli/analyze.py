@@ -15,8 +15,8 @@ import sys
 from pathlib import Path
 
 from traceoverlap.cli.options import add_json_flag, add_trace_options, print_analysis, print_result, reading
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.output import check_output
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.output import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _one(args: argparse.Namespace) -> None:
-    from traceoverlap.api import analyze
+    from traceoverlap.api.functions import analyze
 
     if args.html:
         check_output(args.html, force=args.force, inputs=args.files)
@@ -49,8 +49,8 @@ def _one(args: argparse.Namespace) -> None:
 
 
 def _many(args: argparse.Namespace) -> None:
-    from traceoverlap.batch import analyze_many
-    from traceoverlap.report.wording.ranks import ranks_report
+    from traceoverlap.api.batch import analyze_many
+    from traceoverlap.report.wording.many_traces import ranks_report
 
     if args.html or args.verbose:
         flag = "--html" if args.html else "--verbose"
@@ -64,7 +64,7 @@ def _many(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.batch.files import names_many
+    from traceoverlap.api.batch.files import names_many
 
     (_many if names_many(args.files) or args.scheduler is not None else _one)(args)
     return 0

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
 
 if TYPE_CHECKING:
-    from traceoverlap.analysis.baseline import Baseline
+    from traceoverlap.analysis.comparison.baseline import Baseline
 
 
 def _share(text: str) -> float:
@@ -69,9 +69,9 @@ def run(args: argparse.Namespace) -> int:
             "Give a limit: --max-lost 10%, --max-idle 20%, --min-overlap 80%, --forbid CAUSE or --baseline FILE."
         )
 
-    from traceoverlap.analysis.baseline import read_baseline
-    from traceoverlap.analysis.gate import Limits, apply_limits
-    from traceoverlap.api import analyze
+    from traceoverlap.analysis.comparison.baseline import read_baseline
+    from traceoverlap.analysis.comparison.gate import Limits, apply_limits
+    from traceoverlap.api.functions import analyze
 
     baseline = read_baseline(args.baseline, args.steady) if args.baseline else None
     forbid = tuple(name.strip() for names in args.forbid for name in names.split(","))
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(gate.to_dict())
     else:
-        from traceoverlap.report.gate import print_gate
+        from traceoverlap.report.check_lines import print_gate
 
         print_gate(gate)
     return 0 if gate.passed else 1

@@ -14,7 +14,7 @@ import argparse
 from pathlib import Path
 
 from traceoverlap.cli.options import add_json_flag, add_trace_options, print_result, reading
-from traceoverlap.output import check_output
+from traceoverlap.core.output import check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         check_output(args.html, force=args.force, inputs=[args.before, args.after])
 
-    from traceoverlap.comparing import compare
+    from traceoverlap.api.comparing import compare
     from traceoverlap.report.wording.comparison import comparison_report
 
     with reading(args) as options:

@@ -23,8 +23,8 @@ def _offer_values(parser: argparse.ArgumentParser) -> None:
 
     from traceoverlap.analysis.causes import CAUSES
     from traceoverlap.analysis.notes import NOTES
-    from traceoverlap.catalogue import WORKLOADS
-    from traceoverlap.replay.catalogue import CATALOGUE
+    from traceoverlap.replay.fixes.by_name import CATALOGUE
+    from traceoverlap.workloads.catalogue import WORKLOADS
 
     workloads = [workload.name for workload in WORKLOADS]
     words = {

@@ -13,8 +13,8 @@ import argparse
 from pathlib import Path
 
 from traceoverlap.cli.options import print_analysis
-from traceoverlap.output import check_output
-from traceoverlap.units import printable
+from traceoverlap.core.output import check_output
+from traceoverlap.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def _show(args: argparse.Namespace) -> None:
     from contextlib import chdir
 
     from traceoverlap import samples
-    from traceoverlap.api import analyze
+    from traceoverlap.api.functions import analyze
 
     sample, trace = samples.describe(args.name), samples.path(args.name)
     page = args.html and args.html.absolute()

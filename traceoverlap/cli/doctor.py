@@ -13,8 +13,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import printable
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.nsys.locate import find_nsys
+    from traceoverlap.record.locate import find_nsys
 
     if args.report and not args.report.is_file():
         raise TraceOverlapError(f"{args.report} is not a file. Name a report, or leave it out.")
@@ -52,14 +52,14 @@ def _check(name: str, check: Callable[[], str], failure: str = "FAILED") -> bool
 
 
 def _nsys(named: Path | None) -> str:
-    from traceoverlap.nsys.locate import find_nsys, tool_version
+    from traceoverlap.record.locate import find_nsys, tool_version
 
     nsys = find_nsys(named)
     return f"{tool_version(nsys)} at {nsys}"
 
 
 def _importer(nsys: Path) -> str:
-    from traceoverlap.nsys.locate import find_importer, last_words, run_tool
+    from traceoverlap.record.locate import find_importer, last_words, run_tool
 
     importer = find_importer(nsys)
     done = run_tool([importer, "--version"])
@@ -72,7 +72,7 @@ def _recording(nsys: Path) -> str:
     import io
     import tempfile
 
-    from traceoverlap.nsys.record import record
+    from traceoverlap.record.job import record
 
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
         trial = [sys.executable, "-c", "pass"]
@@ -85,7 +85,7 @@ def _recording(nsys: Path) -> str:
 def _report(report: Path, nsys: Path) -> str:
     import tempfile
 
-    from traceoverlap.nsys.convert import export_report
+    from traceoverlap.record.convert import export_report
 
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
         export_report(report, Path(folder), nsys=nsys)
@@ -93,7 +93,7 @@ def _report(report: Path, nsys: Path) -> str:
 
 
 def _gpu() -> str:
-    from traceoverlap.nsys.gpu import find_driver
+    from traceoverlap.record.gpu import find_driver
 
     driver = find_driver()
     return f"{', '.join(driver.gpus)}; driver {driver.version or 'of unknown version'}, CUDA {driver.cuda}"

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from traceoverlap.cli.options import add_trace_arguments, reading
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.output import atomic_output, check_output
-from traceoverlap.units import format_bytes
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.output import atomic_output, check_output
+from traceoverlap.core.units import format_bytes
 
 if TYPE_CHECKING:
     from traceoverlap.analysis.diagnose import Diagnosis
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         raise TraceOverlapError("Parquet is compressed within the file. Choose a name that does not end in .gz.")
     check_output(args.output, force=args.force, inputs=[args.file])
 
-    from traceoverlap.api import analyze
+    from traceoverlap.api.functions import analyze
     from traceoverlap.report.export.perfetto import write_perfetto
     from traceoverlap.report.export.table import write_csv, write_parquet
 

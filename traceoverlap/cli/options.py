@@ -10,14 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import parse_time
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.units import parse_time
 
 if TYPE_CHECKING:
     from traceoverlap.analysis.glance import Glance
     from traceoverlap.analysis.result import Document
-    from traceoverlap.api import Analysis, Options
-    from traceoverlap.nsys.capture import Capture
+    from traceoverlap.api.functions import Analysis, Options
+    from traceoverlap.record.capture import Capture
     from traceoverlap.report.document import Report
 
 
@@ -86,7 +86,7 @@ def _seconds(text: str) -> float:
 
 
 def capture_of(args: argparse.Namespace) -> Capture:
-    from traceoverlap.nsys.capture import Capture
+    from traceoverlap.record.capture import Capture
 
     return Capture(args.delay, args.duration, args.capture_range, args.repeat, args.python_sampling)
 

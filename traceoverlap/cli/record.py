@@ -15,8 +15,9 @@ import sys
 from pathlib import Path
 
 from traceoverlap.cli.options import add_capture_options, add_nsys_options, capture_of, print_analysis
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import format_bytes, printable
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
+from traceoverlap.core.units import format_bytes
 
 _CALL_STACKS = ("--sample=process-tree", "--cudabacktrace=all:0")
 
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.nsys.record import INTERRUPTED, record_capture
+    from traceoverlap.record.job import INTERRUPTED, record_capture
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
@@ -69,8 +70,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _analyze(args: argparse.Namespace, trace: Path) -> None:
-    from traceoverlap.api import analyze
-    from traceoverlap.nsys.gpu import find_driver
+    from traceoverlap.api.functions import analyze
+    from traceoverlap.record.gpu import find_driver
 
     try:
         analysis = analyze(trace, nvtx=args.nvtx, steady=args.steady)

@@ -11,7 +11,8 @@ example:
 import argparse
 from pathlib import Path
 
-from traceoverlap.units import format_bytes, printable
+from traceoverlap.core.text import printable
+from traceoverlap.core.units import format_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.nsys.scrub import scrub
+    from traceoverlap.readers.nsys.scrub import scrub
+    from traceoverlap.record.convert import export_report
 
-    scrub(args.source, args.target, rename=args.rename, force=args.force)
+    scrub(args.source, args.target, rename=args.rename, force=args.force, convert=export_report)
     print(f"Wrote {printable(str(args.target))} ({format_bytes(args.target.stat().st_size)}).")
     if args.rename:
         print("Kernels, NVTX ranges and stack frames are numbered in the order in which they first appear.")

@@ -13,7 +13,7 @@ from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_r
 
 def _help_with_fixes(parser: argparse.ArgumentParser) -> str:
     """The list comes from the fixes themselves, which are too slow to import for any other help."""
-    from traceoverlap.report.wording.fixes import fix_list
+    from traceoverlap.report.wording.fix_list import fix_list
 
     options, example, examples = argparse.ArgumentParser.format_help(parser).rpartition("example:")
     return f"{options}fixes:\n{fix_list()}\n\n{example}{examples}"
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.api import sweep, whatif
+    from traceoverlap.api.functions import sweep, whatif
     from traceoverlap.report.wording.answers import answer_report
 
     with reading(args) as options:

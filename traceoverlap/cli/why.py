@@ -11,7 +11,7 @@ example:
 import argparse
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, print_result, reading
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if (args.op is None) != args.critical_path:
         raise TraceOverlapError("Name either an operation (an id, a name or 'last') or --critical-path.")
     from traceoverlap.analysis.result import SCHEMA_VERSION
-    from traceoverlap.api import analyze, why
+    from traceoverlap.api.functions import analyze, why
     from traceoverlap.report.terminal import print_report
     from traceoverlap.report.wording.answers import answer_report, critical_path_report
 

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from traceoverlap.cli.options import add_nsys_path
-from traceoverlap.errors import TraceOverlapError
-from traceoverlap.units import format_time
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.units import format_time
 
 if TYPE_CHECKING:
-    from traceoverlap.catalogue import Variant, Workload
+    from traceoverlap.workloads.catalogue import Variant, Workload
 
 _INDEX = "index.json"
 
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.catalogue import WORKLOADS, find_workload
+    from traceoverlap.workloads.catalogue import WORKLOADS, find_workload
 
     if args.action == "list":
         _list(WORKLOADS)
@@ -91,8 +91,8 @@ def package_versions() -> dict[str, str]:
 
 
 def _describe_machine(nsys: Path | None) -> dict[str, Any]:
-    from traceoverlap.nsys.gpu import find_driver
-    from traceoverlap.nsys.locate import find_nsys, tool_version
+    from traceoverlap.record.gpu import find_driver
+    from traceoverlap.record.locate import find_nsys, tool_version
 
     try:
         driver = find_driver()
@@ -108,7 +108,7 @@ def _trace(folder: Path, workload: "Workload", variant: str) -> Path:
 
 def _prepare_folder(folder: Path, workloads: Sequence["Workload"], force: bool) -> dict[str, Any]:
     """Check every output before the slow work, and return the folder's index of earlier recordings."""
-    from traceoverlap.output import check_output
+    from traceoverlap.core.output import check_output
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,7 +127,7 @@ def _prepare_folder(folder: Path, workloads: Sequence["Workload"], force: bool) 
 
 
 def _write_index(folder: Path, index: Mapping[str, Any]) -> None:
-    from traceoverlap.output import atomic_output
+    from traceoverlap.core.output import atomic_output
 
     with atomic_output(folder / _INDEX, force=True) as partial:
         partial.write_text(json.dumps({"traces": index}, indent=1) + "\n", encoding="utf-8")
@@ -138,8 +138,8 @@ def _record(workload: "Workload", variant: "Variant", args: argparse.Namespace) 
     import io
     import tempfile
 
-    from traceoverlap.nsys.record import INTERRUPTED, record
-    from traceoverlap.nsys.scrub import scrub
+    from traceoverlap.readers.nsys.scrub import scrub
+    from traceoverlap.record.job import INTERRUPTED, record
 
     sizes = [f"{key}={value}" for key, value in workload.resized(args.set).items()]
     words = ["-m", "traceoverlap.workloads", workload.name, variant.name, *sizes]
@@ -168,7 +168,7 @@ def _record(workload: "Workload", variant: "Variant", args: argparse.Namespace) 
 
 
 def _compare(workloads: Sequence["Workload"], folder: Path) -> None:
-    from traceoverlap.api import analyze
+    from traceoverlap.api.functions import analyze
 
     for workload in workloads:
         print(f"\n{workload.name}: {workload.about}")

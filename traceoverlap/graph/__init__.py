@@ -1,1 +1,1 @@
-"""The recorded run as a program, and the dependencies that CUDA puts between its steps."""
+"""The recorded run as a program, and the dependencies that CUDA puts between its actions."""

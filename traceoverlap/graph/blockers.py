@@ -1,52 +1,52 @@
-"""What each step waited for last, read from any timing of a program: the recorded one or a replay's."""
+"""What each action waited for last, read from any timing of a program: the recorded one or a replay's."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, loop
+from traceoverlap.core.compiled import frozen, loop
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import earlier_peak, pick
-from traceoverlap.graph.program import HOST, MARK, OP, Program, Timing
+from traceoverlap.graph.program import MARK, NOTHING, OP, Program, Timing
 from traceoverlap.graph.rules import STREAM_ORDER, Graph
-from traceoverlap.trace import Array
 
 
 class Blockers(NamedTuple):
-    """Each column holds a step, or -1. Marks that take no time are looked through, to the operation behind them."""
+    """Each column holds an action, or -1. Marks that take no time are looked through, to the operation behind them."""
 
-    gpu: Array  # the last to end of the steps that the rules put before this one on the GPU
+    gpu: Array  # the last to end of the actions that the rules put before this one on the GPU
     rule: Array  # the rule that did so
-    host: Array  # the last to end of the steps that the host waits for in this one
+    host: Array  # the last to end of the actions that the host waits for in this one
     engine: Array  # the last to end of the operations that its engine took earlier
 
 
 @loop
-def _trace_back(count: int, action: Array, graph: Graph, timing: Timing, found: Blockers) -> None:
+def _trace_back(count: int, enqueues: Array, graph: Graph, timing: Timing, found: Blockers) -> None:
     first, middle, sources, rules, end = graph.first, graph.middle, graph.source, graph.rule, timing.end
-    for step in range(count):
+    for action in range(count):
         host_end = gpu_end = -1
-        for edge in range(first[step], first[step + 1]):
+        for edge in range(first[action], first[action + 1]):
             source, rule = sources[edge], rules[edge]
-            if action[source] == HOST:
+            if enqueues[source] == NOTHING:
                 source = found.host[source]
-            elif action[source] == MARK:
+            elif enqueues[source] == MARK:
                 if rule == STREAM_ORDER:
                     rule = found.rule[source]
                 source = found.gpu[source]
             if source < 0:
                 continue
-            if edge < middle[step]:
+            if edge < middle[action]:
                 if end[source] > host_end:
                     host_end = end[source]
-                    found.host[step] = source
+                    found.host[action] = source
             elif end[source] > gpu_end:
                 gpu_end = end[source]
-                found.gpu[step] = source
-                found.rule[step] = rule
+                found.gpu[action] = source
+                found.rule[action] = rule
 
 
 def ahead_on(resource: Array, timing: Timing) -> Array:
-    """For each step, the last to end of those that started earlier on the same resource; a negative one is none."""
+    """For each action, the last to end of those that started earlier on the same resource; a negative one is none."""
     ahead = np.full(len(resource), -1, np.int32)
     for one in range(int(resource.max(initial=-1)) + 1):
         rows = np.flatnonzero(resource == one)
@@ -62,9 +62,9 @@ def find_blockers(program: Program, graph: Graph, timing: Timing, engine: Array)
         np.full(program.size, -1, np.int32),
         np.zeros(program.size, np.int8),
         np.full(program.size, -1, np.int32),
-        ahead_on(np.where(program.action == OP, engine, -1), timing),
+        ahead_on(np.where(program.enqueues == OP, engine, -1), timing),
     )
-    holds_its_stream = (program.action == MARK) & (program.work > 0)
-    action = frozen(np.where(holds_its_stream, np.int8(OP), program.action))
-    _trace_back(program.size, action, graph, timing, found)
+    holds_its_stream = (program.enqueues == MARK) & (program.work > 0)
+    enqueues = frozen(np.where(holds_its_stream, np.int8(OP), program.enqueues))
+    _trace_back(program.size, enqueues, graph, timing, found)
     return Blockers(*map(frozen, found))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.schema import CallKind, Memory, OpKind
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.schema import CallKind, Memory, OpKind
-from traceoverlap.trace import Array, Trace, column
 
 
 class Blocks(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Trace
 from traceoverlap.graph.infer import infer
 from traceoverlap.graph.infer.thresholds import INLINE_BYTES, SKEW_NS
 from traceoverlap.graph.program import BLOCKING_COPY, NO_HOLD, NO_WAIT, PAGEABLE, UNTIL_END, UNTIL_START, WAIT_STREAM
-from traceoverlap.graph.steps import Recording, collect_steps
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Trace
+from traceoverlap.graph.recording import Recording, collect_actions
 
 
 def _copy_holds(recording: Recording) -> Recording:
@@ -26,4 +26,4 @@ def _copy_holds(recording: Recording) -> Recording:
 
 
 def rebuild(trace: Trace, framework: str) -> Recording:
-    return infer(_copy_holds(collect_steps(trace, framework)))
+    return infer(_copy_holds(collect_actions(trace, framework)))

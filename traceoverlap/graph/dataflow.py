@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous, runs
 from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
 
 TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
 # An upload between a read-back and the next kernel may be made from that value, as a decoder's next token is, or be
@@ -22,7 +22,7 @@ _SMALL_RESULT_BYTES = 1 << 18
 _MOST_READ_BACKS = 8  # with no kernel between; more are data in pieces
 _LOG_ENTRIES = 16  # read-backs in a burst, with next to no kernel between them, from which they are logging
 _KERNELS_PER_ENTRY = 4
-_STRUCTURE = ("action", "kind", "bytes", "thread", "stream", "follows")
+_STRUCTURE = ("enqueues", "kind", "bytes", "thread", "stream", "follows")
 
 
 def is_copy(program: Program) -> Array:
@@ -40,14 +40,14 @@ def is_kernel(program: Program) -> Array:
 
 
 def per_chain(chain: Array, counted: Array) -> Array:
-    """Per step, how many of the counted steps its chain holds."""
+    """Per action, how many of the counted actions its chain holds."""
     counts: Array = np.bincount(chain[counted & (chain >= 0)], minlength=len(chain) + 1).astype(np.int32)[chain]
     return counts
 
 
 @dataclass(frozen=True, eq=False)
 class DataFlow:
-    """Each guess is made once, when it is first asked for. Arrays have an entry per step."""
+    """Each guess is made once, when it is first asked for. Arrays have an entry per action."""
 
     program: Program
     parameter_bytes: int = LIKELY_PARAMETERS
@@ -71,7 +71,7 @@ class DataFlow:
 
     def _chains(self, group: Array) -> Array:
         program = self.program
-        group = np.where(program.action == OP, group, -1)
+        group = np.where(program.enqueues == OP, group, -1)
         # Memsets and tiny uploads belong to what follows them.
         has_a_stage = is_bulk(program) | is_kernel(program) | (program.lane == DOWN)
         stage = np.where(has_a_stage, program.lane, pick(program.lane, following(group, has_a_stage), DOWN))
@@ -81,7 +81,7 @@ class DataFlow:
 
     @cached_property
     def thread_chain(self) -> Array:
-        """For an operation, the first step of its chain within its thread; -1 for other steps."""
+        """For an operation, the first action of its chain within its thread; -1 for other actions."""
         return self._chains(self.program.thread)
 
     @cached_property
@@ -91,16 +91,16 @@ class DataFlow:
 
     @cached_property
     def trailing(self) -> Array:
-        """The steps after which their strand issues no operation."""
-        return np.asarray(following(self.strand, self.program.action == OP) < 0)
+        """The actions after which their strand issues no operation."""
+        return np.asarray(following(self.strand, self.program.enqueues == OP) < 0)
 
     @cached_property
     def leads_to_input(self) -> Array:
-        """The first large upload since its strand's last kernel, for that upload and the steps that lead up to it
-        with no other work between; -1 for other steps."""
+        """The first large upload since its strand's last kernel, for that upload and the actions that lead up to it
+        with no other work between; -1 for other actions."""
         program, strand = self.program, self.strand
         data = is_bulk(program) & (program.lane == UP)
-        work = data | ((program.action == OP) & (program.lane != UP))
+        work = data | ((program.enqueues == OP) & (program.lane != UP))
         only_copies = (np.bincount(strand, is_kernel(program)) == 0)[strand]
         opens = data & (only_copies | ~pick(data, previous(strand, work), False))
         next_work = np.where(work, np.arange(program.size, dtype=np.int32), following(strand, work))
@@ -119,7 +119,7 @@ class DataFlow:
 
     @cached_property
     def decisions(self) -> Array:
-        """The steps from a small read-back up to the next kernel, with no new data between: the host needs that value.
+        """From a small read-back up to the next kernel, with no new data between: the host needs that value.
 
         Over a few kB, it must also be slight beside the kernels, and they must go on in the same stream.
         """

@@ -1,9 +1,9 @@
-"""Finding a step's neighbours in its thread, stream or engine, in one pass and without sorting."""
+"""Finding an action's neighbours in its thread, stream or engine, in one pass and without sorting."""
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, light_loop
-from traceoverlap.trace import Array
+from traceoverlap.core.compiled import frozen, light_loop
+from traceoverlap.core.trace import Array
 
 
 @light_loop

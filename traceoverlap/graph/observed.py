@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.blockers import Blockers, find_blockers
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import NO_HOLD, Program, Streams, Timing
 from traceoverlap.graph.rules import build_graph
-from traceoverlap.trace import Array
 
 
 @dataclass(frozen=True)
 class Observed:
-    """A program, one timing of it, and what each step waited for in that timing."""
+    """A program, one timing of it, and what each action waited for in that timing."""
 
     program: Program
     streams: Streams
@@ -21,8 +21,8 @@ class Observed:
     engine: Array
     blockers: Blockers
 
-    def end_of(self, steps: Array) -> Array:
-        return pick(self.timing.end, steps, 0)
+    def end_of(self, actions: Array) -> Array:
+        return pick(self.timing.end, actions, 0)
 
     def issued(self, rows: Array) -> Array:
         """When the host had handed over the operations; for a call that its operation holds, the earliest time."""

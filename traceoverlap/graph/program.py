@@ -1,6 +1,6 @@
-"""A run as flat arrays: one step for each call that issues work, marks a stream or may wait.
+"""A run as flat arrays: one action for each call that issues work, marks a stream or may wait.
 
-Steps stand in the order of issue, and every reference points to an earlier step, so no program can deadlock.
+Actions stand in the order of issue, and every reference points to an earlier action, so no program can deadlock.
 Times count from the start of the window.
 """
 
@@ -10,26 +10,26 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
+from traceoverlap.core.compiled import frozen
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
 
-# Program.action: what a step puts into its stream.
-HOST: Final = 0  # nothing
+# Program.enqueues: what an action puts into its stream.
+NOTHING: Final = 0  # nothing
 MARK: Final = 1  # an event record or a stream wait; one with work holds its stream that long
 OP: Final = 2  # a GPU operation
 
-# Program.wait: the earlier work that the host waits for in this step, besides the step that it `awaits`.
+# Program.wait: the earlier work that the host waits for in this action, besides the action that it `awaits`.
 NO_WAIT: Final = 0
 WAIT_STREAM: Final = 1
 WAIT_DEVICE: Final = 2
 
-# Program.hold: how long the step's own operation holds the host.
+# Program.hold: how long the action's own operation holds the host.
 NO_HOLD: Final = 0
 UNTIL_START: Final = 1
 UNTIL_END: Final = 2
 
-# Program.flags: why a step behaves as it does, which tells each fix what to change.
+# Program.flags: why an action behaves as it does, which tells each fix what to change.
 PAGEABLE: Final = 1 << 0
 BLOCKING_COPY: Final = 1 << 1
 SYNC: Final = 1 << 2  # an explicit wait or a poll
@@ -65,10 +65,10 @@ _LANE_OF_KIND[[OpKind.UPLOAD, OpKind.DOWNLOAD, OpKind.PEER, OpKind.GRAPH, -1]] =
 
 
 class Program(NamedTuple):
-    """The steps. A step without an operation ends at ``max(enter + cost, waited + tail)``. One with an operation
+    """The actions. An action without an operation ends at ``max(enter + cost, waited + tail)``. One with an operation
     issues it at ``max(enter, waited) + cost`` and, if that holds the host, ends `tail` after the hold."""
 
-    action: Array
+    enqueues: Array
     wait: Array
     hold: Array
     flags: Array
@@ -76,7 +76,7 @@ class Program(NamedTuple):
     lane: Array  # follows from the kind
     thread: Array
     stream: Array  # row in Streams, or -1
-    gap: Array  # host time since the thread's previous step
+    gap: Array  # host time since the thread's previous action
     copy_gap: Array  # the part of that which stages or frees a pageable buffer
     due: Array  # if not 0, the gap is a wait for input that comes at this time
     cost: Array
@@ -84,19 +84,19 @@ class Program(NamedTuple):
     work: Array  # how long the operation takes with the GPU and the link to itself
     bytes: Array
     fill: Array  # see schema.OPS
-    needs: Array  # a step that must end before this one starts on the GPU, or -1
-    awaits: Array  # a step whose end the host waits for, or -1
-    follows: Array  # a step of another thread that hands work to this one, or -1
-    origin: Array  # the recorded step that this one stems from
-    inferred: Array  # the number of the inference that the step's wait rests on, or 0
+    needs: Array  # an action that must end before this one starts on the GPU, or -1
+    awaits: Array  # an action whose end the host waits for, or -1
+    follows: Array  # an action of another thread that hands work to this one, or -1
+    origin: Array  # the recorded action that this one stems from
+    inferred: Array  # the number of the inference that the action's wait rests on, or 0
 
     @property
     def size(self) -> int:
-        return len(self.action)
+        return len(self.enqueues)
 
     @property
     def blocks(self) -> Array:
-        """The steps in which the host may wait for the GPU."""
+        """The actions in which the host may wait for the GPU."""
         mask: Array = (self.wait != NO_WAIT) | (self.hold != NO_HOLD) | (self.awaits >= 0)
         return mask
 
@@ -120,7 +120,7 @@ class Program(NamedTuple):
         return self.replace(**columns)
 
     def take(self, rows: Array, stand_in: Array | None = None) -> Program:
-        """Return the given rows in the given order. A reference to a step goes to its last copy, or to its
+        """Return the given rows in the given order. A reference to an action goes to its last copy, or to its
         `stand_in`'s; one that would point ahead is dropped."""
         position = np.arange(len(rows), dtype=np.int32)
         moved = np.full(self.size + 1, -1, np.int32)
@@ -136,7 +136,7 @@ class Program(NamedTuple):
 
 REFERENCES = ("needs", "awaits", "follows")
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("action", "wait", "hold", "kind", "lane", "inferred"), np.int8),
+    **dict.fromkeys(("enqueues", "wait", "hold", "kind", "lane", "inferred"), np.int8),
     **dict.fromkeys(("thread", "stream", "origin", *REFERENCES), np.int32),
     **dict.fromkeys(("gap", "copy_gap", "due", "cost", "tail", "work", "bytes"), np.int64),
     "flags": np.int32,
@@ -179,7 +179,7 @@ def make_streams(**columns: Any) -> Streams:
 
 
 class Timing(NamedTuple):
-    """When each step happened, in a recording or in a replay. For a mark, `end` is when the stream passed it."""
+    """When each action happened, in a recording or in a replay. For a mark, `end` is when the stream passed it."""
 
     enter: Array
     leave: Array

@@ -4,11 +4,13 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, inlined, loop
+from traceoverlap.core.compiled import frozen, inlined, loop
+from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.program import (
     ENGINES,
-    HOST,
     NO_WAIT,
+    NOTHING,
     OP,
     SM,
     WAIT_DEVICE,
@@ -16,8 +18,6 @@ from traceoverlap.graph.program import (
     Program,
     Streams,
 )
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array
 
 # What holds back an operation.
 STREAM_ORDER: Final = 0
@@ -34,7 +34,7 @@ _NON_BLOCKING: Final = int(StreamKind.NON_BLOCKING)
 
 
 class Graph(NamedTuple):
-    """The edges into step i: the host's are ``first[i]:middle[i]``, and the GPU's ``middle[i]:first[i + 1]``."""
+    """The edges into action i: the host's are ``first[i]:middle[i]``, and the GPU's ``middle[i]:first[i + 1]``."""
 
     first: Array
     middle: Array
@@ -51,8 +51,8 @@ class _Busy(NamedTuple):
 
 class _State(NamedTuple):
     edges: Array  # one number: how many there are so far
-    last: Array  # per stream, its latest step
-    last_legacy: Array  # per context, the latest step in the legacy stream
+    last: Array  # per stream, its latest action
+    last_legacy: Array  # per context, the latest action in the legacy stream
     last_drain: Array  # per context, the latest wait for the whole device
     last_legacy_drain: Array  # per context, the latest wait for the legacy stream
     last_queued: Array  # per queue and engine, the latest copy
@@ -89,23 +89,23 @@ def _add_all(graph: Graph, state: _State, busy: _Busy, context: int, rule: int) 
 
 
 @inlined
-def _stream_drain(graph: Graph, state: _State, streams: Streams, stream: int, step: int) -> None:
+def _stream_drain(graph: Graph, state: _State, streams: Streams, stream: int, action: int) -> None:
     """Waiting for a stream waits for its last work; the legacy stream stands for the blocking streams too."""
     _add(graph, state, state.last[stream], STREAM_DRAIN)
     if streams.kind[stream] == _LEGACY:
         context = streams.context[stream]
         _add(graph, state, state.last_legacy_drain[context], STREAM_DRAIN)
         if state.since_legacy.head[context] >= 0:  # this wait now stands for those streams
-            state.last_legacy_drain[context] = step
+            state.last_legacy_drain[context] = action
         _add_all(graph, state, state.since_legacy, context, STREAM_DRAIN)
 
 
 @inlined
-def _device_drain(graph: Graph, state: _State, context: int, step: int) -> None:
+def _device_drain(graph: Graph, state: _State, context: int, action: int) -> None:
     """Waiting for the device waits for every stream. The previous such wait stands for the work before it."""
     _add(graph, state, state.last_drain[context], DEVICE_DRAIN)
     _add_all(graph, state, state.since_drain, context, DEVICE_DRAIN)
-    state.last_drain[context] = step
+    state.last_drain[context] = action
 
 
 @inlined
@@ -115,14 +115,14 @@ def _stream_order(graph: Graph, state: _State, stream: int) -> None:
 
 
 @inlined
-def _legacy_barrier(graph: Graph, state: _State, streams: Streams, stream: int, step: int) -> None:
+def _legacy_barrier(graph: Graph, state: _State, streams: Streams, stream: int, action: int) -> None:
     """Work in the legacy stream waits for the blocking streams of its context, and they wait for it."""
     context = streams.context[stream]
     if streams.kind[stream] == _LEGACY:
         _add_all(graph, state, state.since_legacy, context, LEGACY_BARRIER)
-        if state.last_legacy_drain[context] < step:
+        if state.last_legacy_drain[context] < action:
             _add(graph, state, state.last_legacy_drain[context], LEGACY_BARRIER)
-        state.last_legacy[context], state.last_legacy_drain[context] = step, -1
+        state.last_legacy[context], state.last_legacy_drain[context] = action, -1
     elif streams.kind[stream] != _NON_BLOCKING:
         if state.last_legacy[context] > state.last[stream]:
             _add(graph, state, state.last_legacy[context], LEGACY_BARRIER)
@@ -130,47 +130,47 @@ def _legacy_barrier(graph: Graph, state: _State, streams: Streams, stream: int, 
 
 
 @inlined
-def _copy_queue(graph: Graph, state: _State, queue: int, engine: int, step: int) -> None:
+def _copy_queue(graph: Graph, state: _State, queue: int, engine: int, action: int) -> None:
     """Copies that go through one hardware queue run in the order of issue, ready or not."""
     slot = queue * ENGINES + engine
     _add(graph, state, state.last_queued[slot], COPY_QUEUE)
-    state.last_queued[slot] = step
+    state.last_queued[slot] = action
 
 
 @loop
 def _connect(count: int, program: Program, streams: Streams, engine: Array, graph: Graph, state: _State) -> None:
     actions, waits, stream_of, awaits, needs = (
-        program.action,
+        program.enqueues,
         program.wait,
         program.stream,
         program.awaits,
         program.needs,
     )
-    for step in range(count):
-        stream = stream_of[step]
-        if awaits[step] >= 0:
-            _add(graph, state, awaits[step], AWAITED)
-        if waits[step] != NO_WAIT and stream >= 0:
-            if waits[step] == WAIT_STREAM:
-                _stream_drain(graph, state, streams, stream, step)
-            elif waits[step] == WAIT_DEVICE:
-                _device_drain(graph, state, streams.context[stream], step)
-        graph.middle[step] = state.edges[0]
-        if actions[step] != HOST:
+    for action in range(count):
+        stream = stream_of[action]
+        if awaits[action] >= 0:
+            _add(graph, state, awaits[action], AWAITED)
+        if waits[action] != NO_WAIT and stream >= 0:
+            if waits[action] == WAIT_STREAM:
+                _stream_drain(graph, state, streams, stream, action)
+            elif waits[action] == WAIT_DEVICE:
+                _device_drain(graph, state, streams.context[stream], action)
+        graph.middle[action] = state.edges[0]
+        if actions[action] != NOTHING:
             _stream_order(graph, state, stream)
-            _legacy_barrier(graph, state, streams, stream, step)
-            if needs[step] >= 0:
-                _add(graph, state, needs[step], EVENT)
-            if streams.queue[stream] >= 0 and actions[step] == OP and engine[step] % ENGINES != SM:
-                _copy_queue(graph, state, streams.queue[stream], engine[step] % ENGINES, step)
+            _legacy_barrier(graph, state, streams, stream, action)
+            if needs[action] >= 0:
+                _add(graph, state, needs[action], EVENT)
+            if streams.queue[stream] >= 0 and actions[action] == OP and engine[action] % ENGINES != SM:
+                _copy_queue(graph, state, streams.queue[stream], engine[action] % ENGINES, action)
             _enlist(state.since_drain, streams.context[stream], stream)
-            state.last[stream] = step
-        graph.first[step + 1] = state.edges[0]
+            state.last[stream] = action
+        graph.first[action + 1] = state.edges[0]
 
 
 def build_graph(program: Program, streams: Streams, engine: Array) -> Graph:
-    """Apply the rules to a program. `engine` says which engine serves each step."""
-    most = 9 * program.size  # a step adds at most seven edges, and enters two lists
+    """Apply the rules to a program. `engine` says which engine serves each action."""
+    most = 9 * program.size  # an action adds at most seven edges, and enters two lists
     graph = Graph(
         np.zeros(program.size + 1, np.int32),
         np.empty(program.size, np.int32),

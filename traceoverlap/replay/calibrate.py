@@ -4,34 +4,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from traceoverlap.compiled import frozen
-from traceoverlap.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.compiled import frozen
+from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.intervals import fair_shares, union
+from traceoverlap.core.schema import Memory, OpKind
+from traceoverlap.core.trace import Array, column
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import (
     ENGINES,
     FAULTING,
-    HOST,
     LANES,
     LOADING,
     MARK,
     NO_HOLD,
     NO_LANE,
+    NOTHING,
     OP,
     RIGID,
     SM,
     Program,
 )
-from traceoverlap.graph.steps import Recording
-from traceoverlap.intervals import fair_shares, union
+from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.costs import split_costs, usual
 from traceoverlap.replay.discipline import fit_engines, fit_queues
 from traceoverlap.replay.hardware import Constant, Device, Hardware, assumed_device, default_handover, drain_share
 from traceoverlap.replay.link import fit_link, remove_duplex
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.replay.state import FULL
-from traceoverlap.schema import Memory, OpKind
-from traceoverlap.trace import Array, column
 
 _LAUNCH_NS = 1_500
 _CLEAR_NS = 3_000  # one thing bounds a start if everything else was over this much earlier
@@ -68,7 +68,7 @@ def _stretches(rows: Array) -> Array:
 def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
     """Each latency comes from the operations whose start that one thing alone decided."""
     program, timing, lanes = seen.program, seen.timing, seen.program.lane
-    rows = np.flatnonzero((program.action == OP) & (timing.start > 0) & (program.kind != OpKind.MIGRATION))
+    rows = np.flatnonzero((program.enqueues == OP) & (timing.start > 0) & (program.kind != OpKind.MIGRATION))
     rows = rows[:: len(rows) // _SAMPLE + 1 | 1]
     lane, start, issued = lanes[rows], timing.start[rows], seen.issued(rows)
     blocker = seen.blockers.gpu[rows]
@@ -81,7 +81,7 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
     for one in range(NO_LANE):
         if (mine := by_call & (lane == one)).sum() >= _FEW:
             launch[one] = usual((start - issued)[mine], _LAUNCH_NS, _FEW)
-    marked = pick(program.action, previous(program.stream, program.action != HOST)[rows]) == MARK
+    marked = pick(program.enqueues, previous(program.stream, program.enqueues != NOTHING)[rows]) == MARK
     signalled = marked | (program.stream[blocker] != program.stream[rows])
     cell = np.ravel_multi_index((signalled, lanes[blocker], lane), handover.shape)
     for one in np.unique(cell[by_blocker]):
@@ -105,7 +105,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     program, timing = seen.program, seen.timing
     # A kernel with programmatic dependent launch starts early, and then waits for its predecessor.
     start = np.clip(seen.end_of(seen.blockers.gpu), timing.start, timing.end)
-    work = np.where(program.action == OP, timing.end - start, program.work)
+    work = np.where(program.enqueues == OP, timing.end - start, program.work)
     load, lane, drains = hardware.loads(program, seen.streams), program.lane, drain_share(program.fill)
     factors = hardware.duplex_factors(program, seen.streams)
     for device, rows in zip(hardware.devices, device_rows, strict=True):
@@ -120,7 +120,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
 
 
 def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, device_rows: list[Array]) -> Array | None:
-    """Per step, the time in which its kernel was faulting pages in, less what a prefetch of those pages takes."""
+    """Per action, the time in which its kernel was faulting pages in, less what a prefetch of those pages takes."""
     ops, timing = recording.trace.ops, recording.timing
     faulted = np.flatnonzero((column(ops, "kind") == OpKind.MIGRATION) & (column(ops, "memory") == Memory.FAULTED))
     if not len(faulted):
@@ -140,7 +140,7 @@ def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, de
 
 
 def _keeps_compiling(program: Program) -> bool:
-    loads = np.flatnonzero(program.has(LOADING) & (program.action == HOST))
+    loads = np.flatnonzero(program.has(LOADING) & (program.enqueues == NOTHING))
     return len(np.unique(loads * _PARTS // program.size)) == _PARTS
 
 
@@ -153,7 +153,7 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
         tuple(assumed_device(row["name"], row["integrated"]) for row in described), np.zeros(LANES), default_handover()
     )
     seen = observe(program, streams, timing, plain.engines(program, streams))
-    ops = np.flatnonzero(program.action == OP).astype(np.int32)
+    ops = np.flatnonzero(program.enqueues == OP).astype(np.int32)
     device_rows = [ops[streams.device[program.stream[ops]] == device] for device in range(len(described))]
     whole = (timing.start > 0) & (timing.end < trace.end_ns - trace.start_ns)
     if trace.selection.start_ns is None and trace.selection.end_ns is None:

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
     COLD,
     DOWN,
-    HOST,
     LOADING,
     MARK,
     NO_HOLD,
+    NOTHING,
     OP,
     PAGEABLE,
     RIGID,
@@ -21,7 +22,6 @@ from traceoverlap.graph.program import (
     Program,
 )
 from traceoverlap.replay.scenario import Habits
-from traceoverlap.trace import Array
 
 _ENOUGH = 6  # fewer calls do not show what is usual: the first call after a pause is several times slower
 _MANY = 50
@@ -48,11 +48,11 @@ def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
     plain = ~program.blocks & ~program.has(PAGEABLE | LOADING | RIGID | COLD) & (took > 0)
     syncs = np.flatnonzero(program.has(SYNC))
     waited = seen.end_of(seen.blockers.host[syncs])
-    gaps = gap[program.action == OP][:_SAMPLE]
+    gaps = gap[program.enqueues == OP][:_SAMPLE]
     return Habits(
         launch_ns=usual(took[plain & (lane == SM)], default.launch_ns),
         copy_ns=usual(took[plain & (lane <= DOWN)], default.copy_ns),
-        mark_ns=usual(took[plain & (program.action == MARK)], default.mark_ns),
+        mark_ns=usual(took[plain & (program.enqueues == MARK)], default.mark_ns),
         wake_ns=max(usual((seen.timing.leave[syncs] - waited)[waited > seen.timing.enter[syncs]], default.wake_ns), 0),
         dispatch_ns=int(np.clip(8 * np.median(gaps) if len(gaps) else 0, 3_000, _DISPATCH_LIMIT_NS[interpreted])),
     )
@@ -60,7 +60,7 @@ def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
 
 def _split_waits(seen: Observed, habits: Habits, cost: Array, tail: Array) -> None:
     program, timing = seen.program, seen.timing
-    rows = np.flatnonzero((program.action == HOST) & (program.blocks | program.has(SYNC)))
+    rows = np.flatnonzero((program.enqueues == NOTHING) & (program.blocks | program.has(SYNC)))
     waited = seen.end_of(seen.blockers.host[rows])
     took, after = cost[rows], np.maximum(timing.leave[rows] - waited, 0)
     did_wait, sync = waited > timing.enter[rows], program.has(SYNC)[rows]
@@ -72,7 +72,7 @@ def _split_waits(seen: Observed, habits: Habits, cost: Array, tail: Array) -> No
 def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tail: Array) -> None:
     """Where nothing stood in an operation's way, the time until it started was the call's; else that is estimated."""
     program, timing = seen.program, seen.timing
-    rows = np.flatnonzero((program.action == OP) & program.blocks)
+    rows = np.flatnonzero((program.enqueues == OP) & program.blocks)
     begun = np.maximum(timing.enter[rows], seen.end_of(seen.blockers.host[rows]))
     cost[rows] = np.maximum(timing.leave[rows] - begun, 0)
     held = program.hold[rows] != NO_HOLD

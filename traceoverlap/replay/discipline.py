@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.blockers import ahead_on
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, ENGINES, OP, SM, UP, Streams
-from traceoverlap.intervals import Intervals, union
 from traceoverlap.replay.hardware import Device
-from traceoverlap.trace import Array
 
 _STALL_NS = 50_000  # a shorter wait is ordinary latency
 _PROMPT_NS = 30_000  # an operation that starts within this time of another's end was waiting for it
@@ -88,7 +88,7 @@ def _in_issue_order(seen: Observed, copies: Array, members: Array) -> bool:
 def fit_queues(seen: Observed) -> Streams:
     """Find the streams whose copies share a hardware queue: all of a context, or else those seen to block."""
     streams = seen.streams
-    copies = np.flatnonzero((seen.program.action == OP) & (seen.program.lane <= DOWN) & (seen.engine % ENGINES != SM))
+    copies = np.flatnonzero((seen.program.enqueues == OP) & (seen.program.lane <= DOWN) & (seen.engine % ENGINES != SM))
     found = [_stuck_pairs(seen, copies[seen.engine[copies] == one]) for one in np.unique(seen.engine[copies])]
     pairs = np.unique(np.concatenate(found), axis=0) if found else ()
     queue = np.full(streams.size, -1, np.int32)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import DataFlow, is_kernel
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, LOADING, PAGEABLE, REFERENCES, SYNC, Program, Timing
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
 
 WHOLE_STEPS = 100_000  # a run of up to this many steps is always replayed whole
 _STRETCH_STEPS = 6_000

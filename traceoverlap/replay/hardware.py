@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, OP, PEER, SM, UP, Program, Streams
 from traceoverlap.replay.state import FULL
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
 
 SATURATING_FILL = 0.25  # a kernel with this share of the resident blocks already keeps the SMs busy
 _DRAIN_WAVES = 0.24  # another stream's kernel starts this much of a wave before a kernel of many waves ends
@@ -109,7 +109,7 @@ class Hardware:
         return replace(self, devices=devices)
 
     def engines(self, program: Program, streams: Streams) -> Array:
-        """Per step, the engine that serves its operation: ``device * ENGINES`` plus its number."""
+        """Per action, the engine that serves its operation: ``device * ENGINES`` plus its number."""
         table = np.tile(np.array([UP, DOWN, PEER, SM, SM, SM], np.int16), (len(self.devices), 1))
         for row, device in zip(table, self.devices, strict=True):
             row[DOWN] = UP if device.one_engine else DOWN
@@ -119,7 +119,7 @@ class Hardware:
         return engines
 
     def loads(self, program: Program, streams: Streams) -> Array:
-        """Per step, how much of its engine its operation takes, out of FULL."""
+        """Per action, how much of its engine its operation takes, out of FULL."""
         load = np.ceil(np.minimum(program.fill * np.float32(FULL / SATURATING_FILL), FULL)).astype(np.int16)
         on_sm = (program.kind == OpKind.MEMSET) | (program.kind == OpKind.DEVICE_COPY)
         load[(program.lane < SM) | (on_sm & (program.bytes >= _HEAVY_BYTES))] = FULL
@@ -133,7 +133,7 @@ class Hardware:
         factors = np.array([[factor.value for factor in device.duplex] for device in self.devices])[streams.device]
         assumed = np.array([device.duplex[UP].source == "assumed" for device in self.devices])[streams.device]
         if assumed.any():
-            assumed[program.stream[(program.action == OP) & (program.lane != UP)]] = False
+            assumed[program.stream[(program.enqueues == OP) & (program.lane != UP)]] = False
         factors[assumed, UP] = factors[assumed].min(axis=1)
         return factors
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.intervals import fair_shares, union
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, PAGEABLE, UP
-from traceoverlap.intervals import fair_shares, union
 from traceoverlap.replay.discipline import busy
 from traceoverlap.replay.hardware import Constant, Device
 from traceoverlap.replay.state import LINK_BYTES
-from traceoverlap.trace import Array
 
 _TINY_BYTES = 8_192  # such a copy's time is all overhead
 _TOLERANCE = 1.02  # a link can be this much faster than its kind usually is
@@ -77,7 +77,7 @@ def _fit_direction(size: Array, took: Array, both: Array) -> tuple[float | None,
 
 
 def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Device:
-    """`rows` are the device's operations; `whole` marks the steps that the window's edges have not cut."""
+    """`rows` are the device's operations; `whole` marks the actions that the window's edges have not cut."""
     program, timing = seen.program, seen.timing
     copies = rows[(program.lane[rows] <= DOWN) & whole[rows]]
     lengths, sizes = timing.end[copies] - timing.start[copies], program.bytes[copies]

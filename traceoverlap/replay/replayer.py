@@ -5,10 +5,10 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from traceoverlap.replay.catalogue import REORDERINGS, Fix, apply_fix, in_order
+from traceoverlap.replay.fixes.by_name import REORDERINGS, Fix, apply_fix, in_order
 from traceoverlap.replay.scenario import Habits, Scenario
 
-_REMEMBERED_STEPS = 1_500_000  # over all the scenarios that are kept for reuse
+_REMEMBERED_ACTIONS = 1_500_000  # over all the scenarios that are kept for reuse
 # A run that the host bounds differs by up to a quarter between repeats, and is faster without the profiler.
 _HOST_SLOWDOWN = {False: 0.75, True: 1.15}
 _TIE = 1.002
@@ -24,7 +24,7 @@ class Replayer:
 
     def _remember(self, fixes: tuple[Fix, ...], scenario: Scenario) -> None:
         self._scenarios[fixes] = scenario
-        while sum(kept.program.size for kept in self._scenarios.values()) > _REMEMBERED_STEPS:
+        while sum(kept.program.size for kept in self._scenarios.values()) > _REMEMBERED_ACTIONS:
             del self._scenarios[next(iter(self._scenarios))]
 
     def apply(self, fixes: Iterable[Fix]) -> tuple[Scenario, tuple[Fix, ...]]:

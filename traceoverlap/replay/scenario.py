@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, loop
+from traceoverlap.core.compiled import frozen, loop
+from traceoverlap.core.memory import release_freed
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
-from traceoverlap.memory import release_freed
 from traceoverlap.replay.hardware import Hardware, drain_share
 from traceoverlap.replay.scheduler import schedule
 from traceoverlap.replay.state import Machine
-from traceoverlap.trace import Array
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,21 @@ class Replay(NamedTuple):
 
 @loop
 def _sum_dependents(count: int, graph: Graph, program: Program, ahead: Array, urgency: Array) -> None:
-    for step in range(count - 1, -1, -1):
-        thread = program.thread[step]
-        if program.hold[step]:
-            urgency[step] = max(urgency[step], ahead[thread])
-        behind = urgency[step] + program.work[step]
-        for edge in range(graph.middle[step], graph.first[step + 1]):
+    for action in range(count - 1, -1, -1):
+        thread = program.thread[action]
+        if program.hold[action]:
+            urgency[action] = max(urgency[action], ahead[thread])
+        behind = urgency[action] + program.work[action]
+        for edge in range(graph.middle[action], graph.first[action + 1]):
             urgency[graph.source[edge]] = max(urgency[graph.source[edge]], behind)
-        behind = max(behind, ahead[thread]) + program.cost[step]
-        for edge in range(graph.first[step], graph.middle[step]):
+        behind = max(behind, ahead[thread]) + program.cost[action]
+        for edge in range(graph.first[action], graph.middle[action]):
             urgency[graph.source[edge]] = max(urgency[graph.source[edge]], behind)
-        ahead[thread] = behind + program.gap[step]
+        ahead[thread] = behind + program.gap[action]
 
 
 def _urgency(program: Program, graph: Graph) -> Array:
-    """Per step, the longest chain of GPU and host work that cannot begin before it ends."""
+    """Per action, the longest chain of GPU and host work that cannot begin before it ends."""
     urgency = np.zeros(program.size, np.int64)
     _sum_dependents(program.size, graph, program, np.zeros(program.thread.max() + 1, np.int64), urgency)
     return urgency
@@ -65,8 +65,8 @@ class Scenario:
     streams: Streams
     hardware: Hardware
     habits: Habits = Habits()
-    names: Array | None = None  # per recorded step, a code for its operation's or its function's name
-    stalled: Array | None = None  # per recorded step, the part of its work that prefetching would save
+    names: Array | None = None  # per recorded action, a code for its operation's or its function's name
+    stalled: Array | None = None  # per recorded action, the part of its work that prefetching would save
     urgent_first: bool = False
     keeps_compiling: bool = False  # the run loads new kernels to its end, so its shapes change
     known_flow: DataFlow | None = None  # that of the scenario which this one was made from
@@ -104,5 +104,5 @@ class Scenario:
         )
         release_freed(program.size)
         timing = schedule(program, graph, machine)
-        last_op = timing.end.max(initial=0, where=program.action == OP)
+        last_op = timing.end.max(initial=0, where=program.enqueues == OP)
         return Replay(graph, engine, timing, int(timing.leave.max(initial=last_op, where=program.has(FINISH))))

@@ -4,10 +4,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen
+from traceoverlap.core.compiled import frozen
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import following
 from traceoverlap.graph.program import ENGINES, Program
-from traceoverlap.trace import Array
 
 FULL: Final = 1024  # a load of 1; loads are integers so that they add up exactly
 LINK_BYTES: Final = 50_000  # a smaller copy is mostly overhead, and other copies do not slow it
@@ -21,12 +21,12 @@ NOW: Final = 2
 
 
 class Machine(NamedTuple):
-    """The hardware's constants, and what each step asks of it."""
+    """The hardware's constants, and what each action asks of it."""
 
-    engine: Array  # per step: device * ENGINES + the engine's number
-    load: Array  # per step, out of FULL; one of 0 never queues
-    drain: Array  # per step, the last part of its work, during which its engine is free for the next
-    urgency: Array  # per step, the work that depends on it; empty unless urgent copies go first
+    engine: Array  # per action: device * ENGINES + the engine's number
+    load: Array  # per action, out of FULL; one of 0 never queues
+    drain: Array  # per action, the last part of its work, during which its engine is free for the next
+    urgency: Array  # per action, the work that depends on it; empty unless urgent copies go first
     process: Array  # per stream
     launch: Array  # per lane, from the return of a call until its operation can start
     handover: Array  # see Hardware.handover
@@ -38,23 +38,23 @@ class Machine(NamedTuple):
 
 class State(NamedTuple):
     counters: Array
-    lane: Array  # per step; a mark takes that of the operation behind it
-    next_step: Array  # per step, the next in its thread
-    at: Array  # per thread, its current step
-    free_at: Array  # per thread, when it left its previous step
-    # An actor is a step that waits to become ready or, from the number of steps on, a thread.
+    lane: Array  # per action; a mark takes that of the operation behind it
+    next_action: Array  # per action, the next in its thread
+    at: Array  # per thread, its current action
+    free_at: Array  # per thread, when it left its previous action
+    # An actor is an action that waits to become ready or, from the number of actions on, a thread.
     cursor: Array  # per actor, the first edge not yet known to be met
-    sleepers: Array  # per step, a list of the actors that wait for it
+    sleepers: Array  # per action, a list of the actors that wait for it
     link: Array  # per actor, the next in such a list, or in an engine's queue
     stack: Array  # the actors that can go on
     heap_time: Array
-    heap_step: Array
+    heap_action: Array
     head: Array  # per engine, its queue
     last: Array
     used: Array  # per engine, its load
-    served: Array  # per engine, the step that it finished last
+    served: Array  # per engine, the action that it finished last
     paused: Array  # per engine, a copy that has made way for an urgent one
-    running: Array  # per device and slot, a step
+    running: Array  # per device and slot, an action
     remaining: Array
     speed: Array
     occupied: Array  # per device, the number of slots in use
@@ -63,28 +63,28 @@ class State(NamedTuple):
 
 
 def initial_state(program: Program, machine: Machine) -> State:
-    steps, devices, streams = program.size, len(machine.awake), len(machine.process)
+    actions, devices, streams = program.size, len(machine.awake), len(machine.process)
     threads = int(program.thread.max(initial=0)) + 1
 
     def filled(size: int, value: int, dtype: type = np.int32) -> Array:
         return np.full(size, value, dtype)
 
     at = filled(threads, -1)
-    at[program.thread[::-1]] = np.arange(steps - 1, -1, -1, dtype=np.int32)
-    stack = np.empty(steps + threads, np.int32)
-    stack[:threads] = steps + np.arange(threads)
+    at[program.thread[::-1]] = np.arange(actions - 1, -1, -1, dtype=np.int32)
+    stack = np.empty(actions + threads, np.int32)
+    stack[:threads] = actions + np.arange(threads)
     return State(
         counters=np.array([threads, 0, 0], np.int64),
         lane=program.lane.copy(),
-        next_step=frozen(following(program.thread)),
+        next_action=frozen(following(program.thread)),
         at=at,
         free_at=filled(threads, 0, np.int64),
-        cursor=np.zeros(steps + threads, np.int32),
-        sleepers=filled(steps, -1),
-        link=filled(steps + threads, -1),
+        cursor=np.zeros(actions + threads, np.int32),
+        sleepers=filled(actions, -1),
+        link=filled(actions + threads, -1),
         stack=stack,
         heap_time=filled(streams + 1, 0, np.int64),
-        heap_step=filled(streams + 1, 0),
+        heap_action=filled(streams + 1, 0),
         head=filled(devices * ENGINES, -1),
         last=filled(devices * ENGINES, -1),
         used=filled(devices * ENGINES, 0),

@@ -7,8 +7,8 @@ in an untrusted notebook, and on a code host that strips the few inline styles.
 from collections.abc import Iterable
 from html import escape
 
+from traceoverlap.core.text import printable
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table
-from traceoverlap.units import printable
 
 GOOD, POOR, UNSURE, PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
 _COLOURS = {"good": GOOD, "poor": POOR, "unsure": UNSURE, "plain": PLAIN}

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.result import Result, Sweep
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.units import format_instant, format_time
 from traceoverlap.report.drawing import blame, charts
 from traceoverlap.report.drawing.bars import Painter, Stretch
 from traceoverlap.report.drawing.lanes import VIEWS, View, sort_into_lanes
 from traceoverlap.report.drawing.panels import Panel, run_panel, stack
 from traceoverlap.report.drawing.style import RULE, Scale, Spec, literal
-from traceoverlap.units import format_instant, format_time
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -1,8 +1,8 @@
 """The HTML report: one page that works offline."""
 
-from traceoverlap.analysis.compare import Comparison
+from traceoverlap.analysis.comparison.compare import Comparison
 from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.variants import relevant_sweep
+from traceoverlap.analysis.prediction.variants import relevant_sweep
 from traceoverlap.report.drawing import charts
 from traceoverlap.report.drawing.style import Spec
 from traceoverlap.report.page.sections import Sections

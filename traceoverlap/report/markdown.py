@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from traceoverlap._version import __version__
+from traceoverlap.core.text import printable
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, major
 from traceoverlap.report.terminal import console
-from traceoverlap.units import printable
 
 _ACTIVE = re.compile(
     r"""[\\`*_~|<>\[\]{}&$@#^!]  # markup, entities, mathematics and mentions

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from traceoverlap.analysis.comparison.ranks import Ranks
+from traceoverlap.analysis.comparison.totals import communication_ns, lost_ns, overlap_share
 from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.ranges import innermost_range
-from traceoverlap.analysis.ranks import Ranks
 from traceoverlap.analysis.result import Finding, PlanStep, Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import Timeline, recorded_timeline
-from traceoverlap.analysis.totals import communication_ns, lost_ns, overlap_share
+from traceoverlap.core.schema import NAME, Memory, OpKind
+from traceoverlap.core.trace import Array, column, labels
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.schema import NAME, Memory, OpKind
-from traceoverlap.trace import Array, column, labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -155,7 +155,7 @@ def named_column(codes: Array, names: list[str]) -> pa.Array:
 def _op_ids(study: Study) -> pa.Array:
     ops = study.trace.ops
     correlation = column(ops, "correlation")
-    ids = pa.array(correlation, mask=(correlation == 0) | (study.recording.step_of_op < 0)).cast(pa.string())
+    ids = pa.array(correlation, mask=(correlation == 0) | (study.recording.action_of_op < 0)).cast(pa.string())
     if not several_processes(study.trace):
         return ids
     pids = pa.array(pick(column(study.trace.streams, "pid"), column(ops, "stream"))).cast(pa.string())
@@ -163,7 +163,7 @@ def _op_ids(study: Study) -> pa.Array:
 
 
 def range_column(study: Study, issued: Array) -> pa.Array:
-    trace, step = study.trace, study.recording.step_of_op
+    trace, step = study.trace, study.recording.action_of_op
     known, row = step >= 0, np.full(len(step), -1, np.int32)
     row[known] = innermost_range(trace, issued[known], study.seen.program.thread[step[known]])
     return named_column(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
@@ -190,7 +190,7 @@ def op_columns(timeline: Timeline) -> dict[str, Any]:
 
 def operations_table(study: Study) -> pa.Table:
     timeline, ids = recorded_timeline(study), _op_ids(study)
-    waits, known = timeline.waits, study.recording.step_of_op >= 0
+    waits, known = timeline.waits, study.recording.action_of_op >= 0
     blocker = column(waits, "blocker")
     columns = op_columns(timeline) | {
         "op": ids,

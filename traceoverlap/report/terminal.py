@@ -12,9 +12,9 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from traceoverlap.analysis.glance import Glance
-from traceoverlap.report.bars import bars
+from traceoverlap.core.text import printable
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, major
-from traceoverlap.units import printable
+from traceoverlap.report.text_timeline import bars
 
 _WIDEST = 110
 _PIPED = 100

@@ -1,1 +1,1 @@
-"""Short numba.cuda programs, each with a planted fault and its fix. `traceoverlap.catalogue` describes them."""
+"""Short numba.cuda programs, each with a planted fault and its fix. `catalogue` describes them."""

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from traceoverlap.catalogue import find_workload
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.workloads.catalogue import find_workload
 
 _GPU_EXTRA = "Install the GPU extra with: pip install 'traceoverlap[gpu]'"
 

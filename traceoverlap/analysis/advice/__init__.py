@@ -2,31 +2,31 @@
 
 from collections.abc import Callable
 
-from traceoverlap.analysis.advice import copies, host, machine, schedule
+from traceoverlap.analysis.advice import on_copies, on_scheduling, on_the_host, on_the_machine
 from traceoverlap.analysis.advice.situation import Advice, Situation
 from traceoverlap.analysis.cause import Cause, Suspects
 from traceoverlap.analysis.study import Study
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 
 _BY_CAUSE: dict[str, Callable[[Situation], Advice]] = {
-    "allocation": host.allocate_once,
-    "blocking-copy": copies.make_async,
-    "copy-engine-busy": schedule.urgent_first,
-    "copy-queue-blocked": schedule.when_ready,
-    "default-stream": schedule.leave_default_stream,
-    "host-sync": host.wait_less,
-    "issue-order": schedule.depth_first,
-    "launch-blocking": machine.unblock_launches,
-    "launch-overhead": host.launch_less,
-    "lazy-loading": machine.warm_up,
-    "no-chunking": schedule.cut_into_chunks,
-    "page-faults": machine.prefetch,
-    "pageable-memory": copies.pin,
-    "platform": machine.change_driver,
-    "shallow-buffering": schedule.add_buffers,
-    "shared-gpu": machine.share_gpu,
-    "single-stream": schedule.add_streams,
-    "small-copies": copies.batch,
+    "allocation": on_the_host.allocate_once,
+    "blocking-copy": on_copies.make_async,
+    "copy-engine-busy": on_scheduling.urgent_first,
+    "copy-queue-blocked": on_scheduling.when_ready,
+    "default-stream": on_scheduling.leave_default_stream,
+    "host-sync": on_the_host.wait_less,
+    "issue-order": on_scheduling.depth_first,
+    "launch-blocking": on_the_machine.unblock_launches,
+    "launch-overhead": on_the_host.launch_less,
+    "lazy-loading": on_the_machine.warm_up,
+    "no-chunking": on_scheduling.cut_into_chunks,
+    "page-faults": on_the_machine.prefetch,
+    "pageable-memory": on_copies.pin,
+    "platform": on_the_machine.change_driver,
+    "shallow-buffering": on_scheduling.add_buffers,
+    "shared-gpu": on_the_machine.share_gpu,
+    "single-stream": on_scheduling.add_streams,
+    "small-copies": on_copies.batch,
 }
 
 

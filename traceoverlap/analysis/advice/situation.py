@@ -10,10 +10,10 @@ from traceoverlap.analysis.advice.snippets import snippets
 from traceoverlap.analysis.cause import Suspects
 from traceoverlap.analysis.describe import call_counts
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.trace import Array, column, labels
 from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.program import DOWN, UP, Program
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.trace import Array, column, labels
+from traceoverlap.replay.fixes.by_name import Fix
 
 Direction: TypeAlias = Literal["upload", "download", "both"]
 COPIES: dict[Direction | None, str] = {"upload": "uploads", "download": "downloads", "both": "copies", None: "copies"}

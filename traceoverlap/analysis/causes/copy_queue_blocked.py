@@ -16,17 +16,17 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, always
 from traceoverlap.analysis.describe import op_in_stream, op_name, stream_id
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.rules import COPY_QUEUE
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.units import counted, format_time
+from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, program = study.seen, study.seen.program
-    steps = np.flatnonzero((seen.blockers.rule == COPY_QUEUE) & (program.action == OP))
-    ahead, own = seen.blockers.gpu[steps], previous(program.stream, program.action == OP)[steps]
+    steps = np.flatnonzero((seen.blockers.rule == COPY_QUEUE) & (program.enqueues == OP))
+    ahead, own = seen.blockers.gpu[steps], previous(program.stream, program.enqueues == OP)[steps]
     start = np.maximum(seen.issued(steps), seen.end_of(own))
     stuck = seen.timing.start[ahead] > start
     steps, ahead, start = steps[stuck], ahead[stuck], start[stuck]

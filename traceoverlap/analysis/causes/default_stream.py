@@ -13,13 +13,13 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, name_calls
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import OP
 from traceoverlap.graph.rules import LEGACY_BARRIER
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.streams import barriers
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.units import counted
 
 _PLACES = 2  # a single stretch of default-stream work is a phase of its own, which the streams' work probably needs
 
@@ -30,14 +30,14 @@ def _propose(scenario: Scenario) -> list[Fix]:
     if not between.any():
         return []
     context = scenario.streams.context[program.stream]
-    places = len(np.unique(previous(context, (program.action == OP) & ~between)[between]))
+    places = len(np.unique(previous(context, (program.enqueues == OP) & ~between)[between]))
     return [Fix("no-default-stream")] if places >= _PLACES else []
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen = study.seen
     steps = np.flatnonzero(barriers(seen.program, seen.streams))
-    held = int(((seen.blockers.rule == LEGACY_BARRIER) & (seen.program.action == OP)).sum())
+    held = int(((seen.blockers.rule == LEGACY_BARRIER) & (seen.program.enqueues == OP)).sum())
     end = np.maximum(seen.timing.end[steps], seen.ready(steps))
     start = np.minimum(np.maximum(seen.timing.enter[steps], seen.timing.start[seen.blockers.gpu[steps]]), end)
     text = (

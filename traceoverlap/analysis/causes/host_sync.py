@@ -15,12 +15,12 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, calls_as_suspects, host_ns, name_calls
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.dataflow import MAYBE_PARAMETERS, DataFlow
 from traceoverlap.graph.program import POLL
-from traceoverlap.replay.catalogue import KEEP_NEEDED, Fix
+from traceoverlap.replay.fixes.by_name import KEEP_NEEDED, Fix
 from traceoverlap.replay.fixes.waits import blocking_read_backs, inner_syncs, needed_syncs
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.units import counted, format_time
 
 
 def _propose(scenario: Scenario) -> list[Fix]:

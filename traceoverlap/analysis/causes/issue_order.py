@@ -13,16 +13,16 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import OP, UP
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.units import counted
+from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program, timing = study.seen.program, study.seen.timing
-    upload, before = program.lane == UP, previous(program.stream, program.action == OP)
+    upload, before = program.lane == UP, previous(program.stream, program.enqueues == OP)
     steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == before) & (before >= 0))
     text = (
         f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel "

@@ -13,13 +13,13 @@ without it is smaller.
 import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, typical
-from traceoverlap.analysis.chunking import fewer_counts, shape_of
+from traceoverlap.analysis.prediction.chunking import fewer_counts, shape_of
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.trace import Array
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.program import LOADING, OP, RIGID, Program
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
-from traceoverlap.units import counted, format_time
 
 _MANY = 16
 
@@ -32,11 +32,11 @@ def _call_ns(program: Program, dispatch_ns: int) -> Array:
 def _short(scenario: Scenario) -> Array:
     program = scenario.program
     shorter = program.work < _call_ns(program, scenario.habits.dispatch_ns)
-    return np.flatnonzero((program.action == OP) & ~program.has(RIGID | LOADING) & shorter)
+    return np.flatnonzero((program.enqueues == OP) & ~program.has(RIGID | LOADING) & shorter)
 
 
 def _propose(scenario: Scenario) -> list[Fix]:
-    if len(_short(scenario)) < max(_MANY, (scenario.program.action == OP).sum() // 4):
+    if len(_short(scenario)) < max(_MANY, (scenario.program.enqueues == OP).sum() // 4):
         return []
     shape = shape_of(scenario)
     chunks = [Fix("chunk", count) for count in (fewer_counts(shape) if shape else ())]

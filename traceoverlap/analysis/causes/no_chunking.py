@@ -13,13 +13,13 @@ cannot be cut like that, and the trace does not show which kind yours is.
 import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
-from traceoverlap.analysis.chunking import shape_of
+from traceoverlap.analysis.prediction.chunking import shape_of
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.graph.dataflow import is_bulk
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.units import format_bytes, format_time
 
 _SMALLEST_BYTES = 1 << 19
 

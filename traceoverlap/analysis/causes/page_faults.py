@@ -13,11 +13,11 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.schema import Memory
+from traceoverlap.core.trace import column
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.program import FAULTING
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.schema import Memory
-from traceoverlap.trace import column
-from traceoverlap.units import counted, format_time
+from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:

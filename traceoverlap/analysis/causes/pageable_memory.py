@@ -14,10 +14,10 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, host_ns, name_calls
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.graph.program import STAGED
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.copies import staged_copies
-from traceoverlap.units import format_bytes, format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:

@@ -12,17 +12,17 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, typical
 from traceoverlap.analysis.study import Study
-from traceoverlap.graph.program import HOST
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.core.units import counted
+from traceoverlap.graph.program import NOTHING
 from traceoverlap.replay.fixes.buffers import ring_waits
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.units import counted
 
 
 def _propose(scenario: Scenario) -> list[Fix]:
     """A host wait for the chunk just issued is no ring but a plain synchronize, which host-sync answers for."""
     ring = ring_waits(scenario)
-    depth = ring.depth[(scenario.program.action[ring.step] != HOST) | (ring.depth >= 2)]
+    depth = ring.depth[(scenario.program.enqueues[ring.action] != NOTHING) | (ring.depth >= 2)]
     if not len(depth):
         return []
     now = int(depth.max())
@@ -31,14 +31,14 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, ring = study.seen, ring_waits(study.replayer.base)
-    blocker = np.maximum(seen.blockers.gpu[ring.record], seen.blockers.host[ring.step])
+    blocker = np.maximum(seen.blockers.gpu[ring.record], seen.blockers.host[ring.action])
     end = seen.end_of(blocker)
-    start = np.minimum(np.maximum(seen.timing.start[blocker], seen.timing.enter[ring.step]), end)
+    start = np.minimum(np.maximum(seen.timing.start[blocker], seen.timing.enter[ring.action]), end)
     text = (
-        f"{counted(len(ring.step), 'event wait')} held a chunk back until an earlier one had finished, "
+        f"{counted(len(ring.action), 'event wait')} held a chunk back until an earlier one had finished, "
         f"as a ring of {counted(round(typical(ring.depth)), 'buffer')} does."
     )
-    return Suspects(ring.step, start, end, text, blocker)
+    return Suspects(ring.action, start, end, text, blocker)
 
 
 CAUSE = Cause(

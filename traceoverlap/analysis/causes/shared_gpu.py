@@ -13,9 +13,9 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.program import SM
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.units import counted, format_time
+from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:

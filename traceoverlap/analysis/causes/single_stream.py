@@ -16,12 +16,12 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.describe import stream_id
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.program import DOWN, RIGID, UP
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, short_of_streams
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.units import counted, format_time
 
 FEW_KERNELS = 8  # a chain with more is a model or a solver, whose kernels should not be assumed to mix
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from traceoverlap.analysis.cause import Cause, Suspects, always, gpu_ns, name_calls, typical
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.units import counted, format_bytes, format_time
 from traceoverlap.graph.dataflow import is_copy
 from traceoverlap.graph.program import QUEUE_FULL
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.copies import SMALL_COPY_BYTES, copy_runs
-from traceoverlap.units import counted, format_bytes, format_time
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:

@@ -12,15 +12,15 @@ from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, 
 from traceoverlap.analysis.idle.reasons import Reason, reasons
 from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.lines.stretches import Stretches, line_changes, lines_of_stretches
-from traceoverlap.analysis.outcome import Outcome, Placed
 from traceoverlap.analysis.overlap import Spans
+from traceoverlap.analysis.prediction.outcome import Outcome, Placed
 from traceoverlap.analysis.ranges import range_edges, range_places
 from traceoverlap.analysis.result import Finding, Idle, SourceLine
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.intervals import Intervals
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Array, column, labels
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.intervals import Intervals
-from traceoverlap.trace import Array, column, labels
-from traceoverlap.units import printable
 
 _MOST_PLACES = 5  # per reason
 _LONGEST_NAME = 80
@@ -77,7 +77,7 @@ def remaining_idle(outcome: Outcome, placed: Placed, here: Array) -> Remaining:
 
 def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
     here, origin = spans.device == device, study.trace.start_ns
-    ops = spans.start[here] - origin, spans.end[here] - origin, study.recording.step_of_op[here]
+    ops = spans.start[here] - origin, spans.end[here] - origin, study.recording.action_of_op[here]
     pieces = idle_pieces(study.seen.program, study.seen.timing, *ops, study.wall_ns)
     edges = [range_edges(study.trace), *(study.layout.work if study.layout else ())]
     return pieces.split(np.unique(np.concatenate(edges)) - origin)

@@ -4,10 +4,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen, inlined, light_loop
+from traceoverlap.core.compiled import frozen, inlined, light_loop
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import FINISH, Program, Timing
-from traceoverlap.trace import Array
 
 # Pieces.stage: how far the piece's step had got.
 BEFORE_CALL: Final = 0

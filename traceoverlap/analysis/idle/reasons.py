@@ -6,10 +6,10 @@ import numpy as np
 
 from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, Pieces
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.graph.program import HOST, LOADING, MARK, PAGEABLE, SYNC
+from traceoverlap.graph.program import LOADING, MARK, NOTHING, PAGEABLE, SYNC
 from traceoverlap.replay.fixes.host import input_gaps, own_work
-from traceoverlap.trace import Array
 
 _LATENCY_NS = 100_000  # an issued operation that waits longer on an idle GPU is held by something
 
@@ -35,7 +35,7 @@ def _of_steps(study: Study) -> Array:
     scenario, program = study.replayer.base, study.seen.program
     table = np.full((program.size + 1, 3), Reason.LAUNCH_GAPS, np.int8)
     before_call, in_call = table[:-1, BEFORE_CALL], table[:-1, IN_CALL]
-    in_call[((program.action == HOST) & ~program.has(SYNC)) | program.has(PAGEABLE)] = Reason.HOST_WORK
+    in_call[((program.enqueues == NOTHING) & ~program.has(SYNC)) | program.has(PAGEABLE)] = Reason.HOST_WORK
     deciding = study.flow.decisions
     table[:-1][deciding | pick(deciding, previous(program.thread), False)] = Reason.READ_BACK
     before_call[own_work(scenario) | (program.copy_gap > 0)] = Reason.HOST_WORK
@@ -56,7 +56,7 @@ def reasons(study: Study, pieces: Pieces) -> Array:
     # This GPU is idle, so work that ends meanwhile is another's.
     awaited_until = seen.end_of(np.where(issued, seen.blockers.gpu[step], seen.blockers.host[step]))
     found[long[awaited_until > pieces.start[long] + length[long] // 2]] = Reason.OTHER_GPU
-    held = (pieces.stage == AFTER_CALL) & (pick(seen.program.action, pick(seen.blockers.gpu, pieces.step)) == MARK)
+    held = (pieces.stage == AFTER_CALL) & (pick(seen.program.enqueues, pick(seen.blockers.gpu, pieces.step)) == MARK)
     found[held] = Reason.HELD_STREAM
     if study.layout:
         work = study.layout.work

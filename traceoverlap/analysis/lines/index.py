@@ -8,13 +8,13 @@ import numpy as np
 
 from traceoverlap.analysis.lines.pooling import UNKNOWN, pool
 from traceoverlap.analysis.lines.sources import Sources, operator_sources, trace_sources
-from traceoverlap.analysis.lines.threads import Samples, samples_by_thread
+from traceoverlap.analysis.lines.thread_samples import Samples, samples_by_thread
 from traceoverlap.analysis.ranges import operator_places
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.schema import SampleKind
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import FINISH
-from traceoverlap.schema import SampleKind
-from traceoverlap.trace import Array, Trace, column
 
 _EARLY_NS = 10_000  # a backtrace has the start of the outermost of the rows that describe its call
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.lines.threads import Samples
+from traceoverlap.analysis.lines.thread_samples import Samples
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.trace import Array
 
 UNKNOWN = -2  # nothing tells the line; -1 is a stack that has no frame of the user's
 

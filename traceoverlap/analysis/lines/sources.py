@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from traceoverlap.analysis.result import SourceLine
-from traceoverlap.trace import Trace
-from traceoverlap.units import printable
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Trace
 
 # A trace can name any file, and what is read here ends up in reports that people share.
 _SOURCE_SUFFIXES = (".py", ".pyw", ".pyx", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")

@@ -6,12 +6,12 @@ import numpy as np
 
 from traceoverlap.analysis.lines.index import line_index
 from traceoverlap.analysis.lines.pooling import UNKNOWN, dealt_out
-from traceoverlap.analysis.lines.threads import Samples
+from traceoverlap.analysis.lines.thread_samples import Samples
 from traceoverlap.analysis.ranges import operator_places
 from traceoverlap.analysis.result import SourceLine
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.trace import Array
 
 
 class Stretches(NamedTuple):

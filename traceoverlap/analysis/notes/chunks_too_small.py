@@ -4,12 +4,12 @@ overlap saves, and streams make the program slower. The note gives the best numb
 **What to do:** use fewer, larger chunks. `whatif --sweep chunk` shows the time for each count.
 """
 
-from traceoverlap.analysis.chunking import best_count, fewer_counts, shape_of
 from traceoverlap.analysis.notes.clues import Clues
+from traceoverlap.analysis.prediction.chunking import best_count, fewer_counts, shape_of
 from traceoverlap.analysis.result import Note
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.core.units import counted, format_bytes, format_time
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.copies import staged_copies
-from traceoverlap.units import counted, format_bytes, format_time
 
 _STAGED_BYTES = 1 << 19  # larger pageable chunks are slow for being pageable
 _WORTH_IT = 0.85

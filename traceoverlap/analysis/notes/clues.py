@@ -11,8 +11,8 @@ from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.lines.stretches import main_line
 from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.units import format_time
+from traceoverlap.core.units import format_time
+from traceoverlap.replay.fixes.by_name import Fix
 
 NOTICEABLE = 0.1  # of the window
 

@@ -7,9 +7,9 @@ replay holds their durations fixed, although a faster rank would only wait longe
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.overlap import recorded_spans
 from traceoverlap.analysis.result import Note
-from traceoverlap.frameworks import communicating
-from traceoverlap.trace import column
-from traceoverlap.units import counted, format_time
+from traceoverlap.core.frameworks import communicating
+from traceoverlap.core.trace import column
+from traceoverlap.core.units import counted, format_time
 
 
 def find(clues: Clues) -> Note | None:

@@ -19,7 +19,7 @@ def find(clues: Clues) -> Note | None:
     program, idle_ns = clues.study.seen.program, clues.idle.total_ns(Reason.HELD_STREAM)
     if idle_ns < NOTICEABLE * clues.study.wall_ns:
         return None
-    holders = np.flatnonzero((program.action == MARK) & (program.work > 0))
+    holders = np.flatnonzero((program.enqueues == MARK) & (program.work > 0))
     text = f"{name_calls(clues.study, holders)} held their stream, and the GPU stood idle for {clues.amount(idle_ns)}."
     return Note(
         "held-stream", text, {"count": len(holders), "idle_ns": idle_ns}, clues.longest(Reason.HELD_STREAM), _ADVICE

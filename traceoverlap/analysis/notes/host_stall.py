@@ -12,7 +12,7 @@ from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.graph.program import LOADING
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 
 _FASTER = 2.0
 _ADVICE = (

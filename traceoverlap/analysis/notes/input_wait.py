@@ -14,7 +14,7 @@ import numpy as np
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 
 _RARE = 16  # steps per wait; more than the workers of a usual loader, which deliver their batches together
 RESTARTS = "If a loader starts its workers anew for each epoch, keep them: DataLoader(persistent_workers=True)."

@@ -9,8 +9,8 @@ import numpy as np
 
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
+from traceoverlap.core.units import format_time
 from traceoverlap.graph.program import DOWN, UP
-from traceoverlap.units import format_time
 
 _NOTICEABLE = 0.1
 

@@ -11,9 +11,9 @@ import numpy as np
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
+from traceoverlap.core.units import counted
 from traceoverlap.graph.program import DOWN
-from traceoverlap.replay.catalogue import Fix
-from traceoverlap.units import counted
+from traceoverlap.replay.fixes.by_name import Fix
 
 _ADVICE = "Read the value less often or one iteration late, or decide on the GPU."
 

@@ -17,12 +17,12 @@ from traceoverlap.analysis.describe import instance
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.trace import Array
+from traceoverlap.core.units import counted, format_bytes
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE, UP
-from traceoverlap.replay.catalogue import Fix
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.resident import round_trips
-from traceoverlap.trace import Array
-from traceoverlap.units import counted, format_bytes
 
 _FEW_KERNELS = 2
 _ADVICE = {

@@ -11,8 +11,8 @@ from traceoverlap.analysis.cause import gpu_ns
 from traceoverlap.analysis.describe import instance
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
+from traceoverlap.core.units import counted, format_bytes, format_time
 from traceoverlap.graph.program import DOWN, UNDIVIDED, UP
-from traceoverlap.units import counted, format_bytes, format_time
 
 _ADVICE = "Enable peer access, if these GPUs have it, or move less between them."
 

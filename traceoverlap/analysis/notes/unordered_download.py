@@ -14,12 +14,12 @@ from traceoverlap.analysis.describe import call_name, instance, op_in_stream, st
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.schema import CallKind, StreamKind
+from traceoverlap.core.trace import Array, column
+from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import following, pick, previous
-from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
-from traceoverlap.schema import CallKind, StreamKind
-from traceoverlap.trace import Array, column
-from traceoverlap.units import counted, format_instant, format_time
+from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
 
 
 def _value_wait_between(study: Study, earlier: Array, later: Array) -> Array:
@@ -32,12 +32,12 @@ def _value_wait_between(study: Study, earlier: Array, later: Array) -> Array:
 def _unordered(study: Study) -> tuple[Array, Array]:
     """The downloads, and for each the forked kernel that it is not ordered after."""
     program, timing, kind = study.seen.program, study.seen.timing, study.seen.streams.kind
-    joins = (program.action == MARK) & program.has(ON_EVENT)
+    joins = (program.enqueues == MARK) & program.has(ON_EVENT)
     forks = np.flatnonzero(joins & (program.needs >= 0))
     if not len(forks):
         return forks, forks
     stream, record = program.stream, program.needs[forks]
-    kernel = following(stream, program.action == OP)[forks]
+    kernel = following(stream, program.enqueues == OP)[forks]
     download = following(stream, program.lane == DOWN)[record]
     found = pick(is_kernel(program) & ~program.has(RIGID), kernel, False) & (stream[forks] != stream[record])
     # Another thread's work is not this one's to wait for.
@@ -52,7 +52,7 @@ def _unordered(study: Study) -> tuple[Array, Array]:
     )
     # So may a host wait for the side stream, an event or the device, if it outlasted the kernel.
     process = study.recording.process[program.thread]
-    last_wait = previous(process, (program.action == HOST) & program.blocks)
+    last_wait = previous(process, (program.enqueues == NOTHING) & program.blocks)
     wait = last_wait[download]
     own_stream_only = (program.wait[wait] == WAIT_STREAM) & (stream[wait] == stream[record])
     own_stream_only &= last_wait[wait] < kernel
@@ -68,7 +68,7 @@ def _partial_wait(study: Study, download: int) -> str:
     if wait < 0 or program.wait[wait] != WAIT_STREAM:
         return ""
     context = study.seen.streams.context
-    pending = (program.action[:wait] == OP) & (timing.end[:wait] > timing.leave[wait])
+    pending = (program.enqueues[:wait] == OP) & (timing.end[:wait] > timing.leave[wait])
     streams = np.unique(program.stream[:wait][pending])
     others = int((context[streams] == context[program.stream[wait]]).sum())
     instant = format_instant(study.trace.start_ns + timing.enter[wait])

@@ -10,9 +10,9 @@ import numpy as np
 from traceoverlap.analysis.describe import call_name, instance, op_name
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
+from traceoverlap.core.units import format_time
 from traceoverlap.graph.dataflow import TINY_BYTES
 from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE
-from traceoverlap.units import format_time
 
 _MOSTLY = 0.6
 _NOTICEABLE = 0.05  # of the window

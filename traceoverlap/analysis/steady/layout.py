@@ -7,9 +7,9 @@ import numpy as np
 from traceoverlap.analysis.ranges import range_families
 from traceoverlap.analysis.steady.loops import FEWEST_STEPS, Loop, main_loop
 from traceoverlap.analysis.steady.sequence import Sequence, issue_sequence
-from traceoverlap.intervals import Intervals, union
-from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
-from traceoverlap.trace import Array, Trace, column
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS
+from traceoverlap.core.trace import Array, Trace, column
 
 _NEARLY_ALL = 0.95  # of the window
 _FILLING = 0.3  # of the window

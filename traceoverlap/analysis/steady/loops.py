@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from traceoverlap.analysis.steady.sequence import Landmark, Sequence, landmarks, natural_start
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import LINK_KINDS, OpKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.intervals import Intervals, union
-from traceoverlap.schema import LINK_KINDS, OpKind
-from traceoverlap.trace import Array
 
 FEWEST_STEPS = 3
 SLOWER = 1.25  # a leading step that takes this many times the usual is warm-up

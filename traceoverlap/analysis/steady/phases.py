@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from traceoverlap.analysis.comparison.totals import busiest
 from traceoverlap.analysis.diagnose import Diagnosis, diagnose
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.input_wait import RESTARTS
 from traceoverlap.analysis.result import Phase, Result
 from traceoverlap.analysis.steady.layout import Layout, Part
 from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.totals import busiest
-from traceoverlap.intervals import Intervals
-from traceoverlap.units import format_time
+from traceoverlap.core.intervals import Intervals
+from traceoverlap.core.units import format_time
 
 _NOTICEABLE = 0.05  # of the steps' time
 

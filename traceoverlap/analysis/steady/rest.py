@@ -1,7 +1,7 @@
 """The line that accounts for a run outside its steady part."""
 
 from traceoverlap.analysis.steady.layout import Layout
-from traceoverlap.units import counted, format_time
+from traceoverlap.core.units import counted, format_time
 
 _SLIGHT = 0.01  # of the window; a shorter phase goes unmentioned
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.schema import KERNEL_KINDS, OpKind
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.graph.neighbours import pick, previous
-from traceoverlap.schema import KERNEL_KINDS, OpKind
-from traceoverlap.trace import Array, Trace, column
 
 _SIZE_CLASSES = 128  # half an octave each
 _HELPER = 0.25  # of the busiest thread's kernel time

@@ -1,26 +1,26 @@
 """What the recorded times suggest, beyond what CUDA promises.
 
 An inference is one function. Its docstring is the sentence that `why` and the manual give, and its numbers are in
-`thresholds`. Each step that rests on one has that inference's number in `Program.inferred`.
+`thresholds`. Each action that rests on one has that inference's number in `Program.inferred`.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
 
-from traceoverlap.graph.infer import calls, copy_gaps, held_streams, hidden_waits, producers, threads
+from traceoverlap.graph.infer import blocking_calls, copy_gaps, held_streams, hidden_waits, producers, threads
 from traceoverlap.graph.infer.timing import Inferred, gaps
-from traceoverlap.graph.steps import Recording
+from traceoverlap.graph.recording import Recording
 
 Inference = Callable[[Recording], Inferred]
 
 # These find who waited for whom, and so decide where each pause begins.
 OF_WAITS: tuple[Inference, ...] = (
-    calls.blocking_launches,
-    calls.loading_launches,
-    calls.implicit_waits,
-    calls.driver_locks,
-    calls.full_queues,
-    calls.unnamed_targets,
+    blocking_calls.blocking_launches,
+    blocking_calls.loading_launches,
+    blocking_calls.implicit_waits,
+    blocking_calls.driver_locks,
+    blocking_calls.full_queues,
+    blocking_calls.unnamed_targets,
     held_streams.held_streams,
     threads.handovers,
     threads.feeders,
@@ -32,7 +32,7 @@ OF_PAUSES: tuple[Inference, ...] = (
     copy_gaps.library_staging,
     copy_gaps.freed_buffers,
     producers.paced_input,
-    calls.cold_calls,
+    blocking_calls.cold_calls,
 )
 INFERENCES = (*OF_WAITS, *OF_PAUSES)
 
@@ -52,8 +52,8 @@ def sentence_of(inference: Inference) -> str:
 
 def _apply(recording: Recording, inferences: Sequence[Inference]) -> Recording:
     for inference in inferences:
-        recording, steps = inference(recording)
-        recording = recording.with_program(recording.program.edit(steps, inferred=number_of(inference)))
+        recording, actions = inference(recording)
+        recording = recording.with_program(recording.program.edit(actions, inferred=number_of(inference)))
     return recording
 
 

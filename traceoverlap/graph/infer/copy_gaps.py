@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from traceoverlap.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing, spread
 from traceoverlap.graph.neighbours import following, pick
 from traceoverlap.graph.program import DOWN, OP, PAGEABLE, STAGED, UP, Program
-from traceoverlap.graph.steps import Recording
-from traceoverlap.trace import Array
+from traceoverlap.graph.recording import Recording
 
 
 def _in_proportion(program: Program, copies: Array, pause: Array, bounds: tuple[float, float]) -> Array:
@@ -40,7 +40,7 @@ def freed_buffers(recording: Recording) -> Inferred:
     large = program.has(PAGEABLE) & (program.bytes >= limit.OWN_PAGES_BYTES)
     if recording.framework not in PYTHON_FRAMEWORKS or not large.any():
         return nothing(recording)
-    took, next_op = timing.end - timing.start, following(program.thread, program.action == OP)
+    took, next_op = timing.end - timing.start, following(program.thread, program.enqueues == OP)
     freed = np.zeros(program.size, np.int64)
     for lane in (UP, DOWN):
         copies = np.flatnonzero(large & (program.lane == lane) & (next_op >= 0))
@@ -48,5 +48,5 @@ def freed_buffers(recording: Recording) -> Inferred:
             pause = pick(program.gap - program.copy_gap, next_op[copies])
             shorter = np.median(pause / np.maximum(took[copies], 1)) <= 1
             freed[next_op[copies]] = shorter * _in_proportion(program, copies, pause, limit.FREEING_NS_PER_BYTE)
-    steps = np.flatnonzero(freed)
-    return edited(recording, steps, copy_gap=program.copy_gap[steps] + freed[steps])
+    actions = np.flatnonzero(freed)
+    return edited(recording, actions, copy_gap=program.copy_gap[actions] + freed[actions])

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.schema import CallKind
+from traceoverlap.core.trace import column
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
 from traceoverlap.graph.neighbours import following, pick
 from traceoverlap.graph.observed import observe
-from traceoverlap.graph.program import HOST, MARK, OP, SM, Timing
-from traceoverlap.graph.steps import Recording
-from traceoverlap.schema import CallKind
-from traceoverlap.trace import column
+from traceoverlap.graph.program import MARK, NOTHING, OP, SM, Timing
+from traceoverlap.graph.recording import Recording
 
 
 def held_streams(recording: Recording) -> Inferred:
@@ -19,11 +19,11 @@ def held_streams(recording: Recording) -> Inferred:
     program, timing = recording.program, recording.timing
     call_kind = pick(column(recording.trace.calls, "kind"), recording.call)
     holders = np.flatnonzero(
-        np.isin(call_kind, (CallKind.HOST_FUNCTION, CallKind.VALUE_WAIT)) & (program.action == HOST)
+        np.isin(call_kind, (CallKind.HOST_FUNCTION, CallKind.VALUE_WAIT)) & (program.enqueues == NOTHING)
     )
     if not len(holders):
         return nothing(recording)
-    held, first = np.unique(following(program.thread, program.action == OP)[holders], return_index=True)
+    held, first = np.unique(following(program.thread, program.enqueues == OP)[holders], return_index=True)
     holders, held = holders[first][held >= 0], held[held >= 0]
     engine = pick(recording.streams.device, program.stream, 0) * (SM + 1) + np.minimum(program.lane, SM)
     seen = observe(program, recording.streams, timing, engine.astype(np.int16))
@@ -33,4 +33,4 @@ def held_streams(recording: Recording) -> Inferred:
     start[holders] = np.maximum(timing.leave[holders], seen.end_of(seen.blockers.gpu[held]))
     end[holders] = timing.start[held] - limit.SKEW_NS
     recording = replace(recording, timing=Timing(timing.enter, timing.leave, start, end).freeze())
-    return edited(recording, holders, action=MARK, stream=program.stream[held], work=(end - start)[holders])
+    return edited(recording, holders, enqueues=MARK, stream=program.stream[held], work=(end - start)[holders])

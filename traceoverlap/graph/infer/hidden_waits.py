@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.compiled import frozen
+from traceoverlap.core.compiled import frozen
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, idle_since, nothing, outstanding, spread
 from traceoverlap.graph.neighbours import following, pick
-from traceoverlap.graph.program import DOWN, HOST, NO_HOLD, OP, POLL, SYNC, WAIT_DEVICE, Timing
-from traceoverlap.graph.steps import Recording
-from traceoverlap.trace import Array
+from traceoverlap.graph.program import DOWN, NO_HOLD, NOTHING, OP, POLL, SYNC, WAIT_DEVICE, Timing
+from traceoverlap.graph.recording import Recording
 
 
 class _Pauses(NamedTuple):
     """The host's pauses that began while the GPU had work left."""
 
-    step: Array  # the one after the pause
+    action: Array  # the one after the pause
     length: Array
     done: Array  # when that work ended
     reaction: Array  # from then until the pause ended
@@ -42,24 +42,32 @@ def _pauses(recording: Recording) -> _Pauses:
 
 
 def _insert_waits(recording: Recording, pauses: _Pauses) -> Inferred:
-    """Put a step that waits for the device into each pause."""
-    if not len(pauses.step):
+    """Put an action that waits for the device into each pause."""
+    if not len(pauses.action):
         return nothing(recording)
     copies = np.ones(recording.program.size, np.int32)
-    copies[pauses.step] = 2
+    copies[pauses.action] = 2
     rows, moved = np.repeat(np.arange(len(copies)), copies), np.cumsum(copies, dtype=np.int32) - 1
-    waits = moved[pauses.step] - 1
+    waits = moved[pauses.action] - 1
     program = recording.program.take(rows).replace(origin=np.arange(len(rows)))
-    nothing_issued = {"action": HOST, "hold": NO_HOLD, "kind": -1, "bytes": 0, "work": 0, "needs": -1, "awaits": -1}
+    nothing_issued = {
+        "enqueues": NOTHING,
+        "hold": NO_HOLD,
+        "kind": -1,
+        "bytes": 0,
+        "work": 0,
+        "needs": -1,
+        "awaits": -1,
+    }
     program = program.edit(waits + 1, follows=-1).edit(waits, wait=WAIT_DEVICE, flags=SYNC | POLL, **nothing_issued)
     timing = Timing(*(values[rows] for values in recording.timing))
     timing.enter[waits] = timing.enter[waits + 1] - pauses.length
     timing.leave[waits] = pauses.done + pauses.reaction // 2
     op, call = recording.op[rows], recording.call[rows]
-    op[program.action != OP] = call[waits] = -1
-    step_of_op = frozen(pick(moved, recording.step_of_op))
+    op[program.enqueues != OP] = call[waits] = -1
+    action_of_op = frozen(pick(moved, recording.action_of_op))
     longer = replace(
-        recording, program=program, timing=timing.freeze(), op=frozen(op), call=frozen(call), step_of_op=step_of_op
+        recording, program=program, timing=timing.freeze(), op=frozen(op), call=frozen(call), action_of_op=action_of_op
     )
     return Inferred(longer, waits)
 
@@ -67,11 +75,11 @@ def _insert_waits(recording: Recording, pauses: _Pauses) -> Inferred:
 def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, float], bool]) -> Inferred:
     """`are_waits` judges one process's prompt pauses, given their share of its like pauses. A pool of threads may
     take turns at them."""
-    process, prompt = recording.process[recording.program.thread[pauses.step]], pauses.prompt
+    process, prompt = recording.process[recording.program.thread[pauses.action]], pauses.prompt
     waited = np.zeros(len(process), np.bool_)
     for one in np.flatnonzero(np.bincount(process[prompt]) >= limit.REPEATS):
         hits = (process == one) & prompt
-        same_threads = np.isin(recording.program.thread[pauses.step], recording.program.thread[pauses.step[hits]])
+        same_threads = np.isin(recording.program.thread[pauses.action], recording.program.thread[pauses.action[hits]])
         alike = same_threads & (pauses.length >= np.median(pauses.length[hits]) / 2)
         if are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
             waited |= hits
@@ -82,8 +90,8 @@ def awaited_results(recording: Recording) -> Inferred:
     """Pauses that keep ending with a download just after the GPU's work are waits for that result, as in JAX's futures
     or Julia's condition variables."""
     program, pauses = recording.program, _pauses(recording)
-    is_op = program.action == OP
-    next_op = np.where(is_op[pauses.step], pauses.step, following(program.thread, is_op)[pauses.step])
+    is_op = program.enqueues == OP
+    next_op = np.where(is_op[pauses.action], pauses.action, following(program.thread, is_op)[pauses.action])
     fetches = pick(program.lane, next_op) == DOWN
     return _waits(recording, pauses.only(fetches), lambda hits, share: share >= limit.MOSTLY)
 
@@ -92,7 +100,7 @@ def polls(recording: Recording) -> Inferred:
     """Pauses that keep ending just after the GPU's work, at once or however long that takes, are polls. nsys leaves
     queries out by default."""
     program, timing = recording.program, recording.timing
-    gaps = (timing.enter - idle_since(program, timing))[program.action == OP][:10_000]
+    gaps = (timing.enter - idle_since(program, timing))[program.enqueues == OP][:10_000]
     at_once_ns = max(limit.POLL_GAP_NS, 2 * np.quantile(gaps, 0.4)) if len(gaps) else 0
 
     def are_polls(hits: _Pauses, share: float) -> bool:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, spread
 from traceoverlap.graph.program import Program, Timing
-from traceoverlap.graph.steps import Recording
-from traceoverlap.trace import Array
+from traceoverlap.graph.recording import Recording
 
 
 class Supply(NamedTuple):

@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
 from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.graph.program import DOWN, FINISH, OP, POLL
-from traceoverlap.graph.steps import Recording
-from traceoverlap.trace import Array
+from traceoverlap.graph.recording import Recording
 
 
 def _turns(recording: Recording, counted: Array) -> tuple[Array, Array, Array]:
-    """Among the `counted` threads: the steps at which a thread takes over from another, the other's last steps, and
+    """Among the `counted` threads: the actions at which a thread takes over from another, the other's last actions, and
     per thread whether it takes turns. Threads that are often inside calls at the same time work side by side."""
     program, timing = recording.program, recording.timing
-    ends_its_thread = following(program.thread) < 0  # any thread can be joined, so its last step always counts
+    ends_its_thread = following(program.thread) < 0  # any thread can be joined, so its last action always counts
     process = np.where(counted[program.thread] | ends_its_thread, recording.process[program.thread], -1)
     before = previous(process, ~program.has(POLL))
     rows = np.flatnonzero(pick(program.thread, before, program.thread) != program.thread)
@@ -61,7 +61,7 @@ def feeders(recording: Recording) -> Inferred:
         return nothing(recording)
     program, timing, helper = recording.program, recording.timing, _helpers(recording)[recording.program.thread]
     silent_since = pick(timing.leave, previous(program.thread), 0)
-    brings_data = np.bincount(program.thread, (program.action == OP) & (program.lane != DOWN)) > 0
+    brings_data = np.bincount(program.thread, (program.enqueues == OP) & (program.lane != DOWN)) > 0
     wakes = (
         helper
         & brings_data[program.thread]

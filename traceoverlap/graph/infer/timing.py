@@ -4,56 +4,56 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import earlier_peak, pick, previous
 from traceoverlap.graph.program import OP, Program, Timing
-from traceoverlap.graph.steps import Recording
-from traceoverlap.trace import Array
+from traceoverlap.graph.recording import Recording
 
 
 class Inferred(NamedTuple):
-    """A recording with an inference applied, and the steps that rest on it."""
+    """A recording with an inference applied, and the actions that rest on it."""
 
     recording: Recording
-    steps: Array
+    actions: Array
 
 
 def nothing(recording: Recording) -> Inferred:
     return Inferred(recording, np.empty(0, np.int32))
 
 
-def edited(recording: Recording, steps: Array, **values: object) -> Inferred:
-    return Inferred(recording.with_program(recording.program.edit(steps, **values)), steps)
+def edited(recording: Recording, actions: Array, **values: object) -> Inferred:
+    return Inferred(recording.with_program(recording.program.edit(actions, **values)), actions)
 
 
 def outstanding(recording: Recording) -> Array:
-    """Per step, the last to end of the operations that were issued before it in its context, or -1."""
+    """Per action, the last to end of the operations that were issued before it in its context, or -1."""
     program = recording.program
     context = pick(recording.streams.context, program.stream)
-    return earlier_peak(context, np.where(program.action == OP, recording.timing.end, -1))
+    return earlier_peak(context, np.where(program.enqueues == OP, recording.timing.end, -1))
 
 
-def ended_during(recording: Recording, steps: Array) -> Array:
-    """For each of the steps, the earlier operation of its process that ended last while its call ran, or -1."""
-    found = np.full(len(steps), -1, np.int32)
-    if not len(steps):
+def ended_during(recording: Recording, actions: Array) -> Array:
+    """For each of the actions, the earlier operation of its process that ended last while its call ran, or -1."""
+    found = np.full(len(actions), -1, np.int32)
+    if not len(actions):
         return found
     program, timing = recording.program, recording.timing
     process = pick(recording.streams.process, program.stream, recording.process[program.thread])
-    for one in np.unique(process[steps]):
-        ops = np.flatnonzero((process == one) & (program.action == OP))
+    for one in np.unique(process[actions]):
+        ops = np.flatnonzero((process == one) & (program.enqueues == OP))
         ops = ops[np.argsort(timing.end[ops], kind="stable")]
-        mine = process[steps] == one
-        found[mine] = pick(ops, np.searchsorted(timing.end[ops], timing.leave[steps[mine]], "right") - 1)
-    return np.where((found < steps) & (pick(timing.end, found) > timing.enter[steps]), found, -1)
+        mine = process[actions] == one
+        found[mine] = pick(ops, np.searchsorted(timing.end[ops], timing.leave[actions[mine]], "right") - 1)
+    return np.where((found < actions) & (pick(timing.end, found) > timing.enter[actions]), found, -1)
 
 
 def idle_since(program: Program, timing: Timing) -> Array:
-    """Per step, when its thread was free to work towards it."""
+    """Per action, when its thread was free to work towards it."""
     return np.maximum(pick(timing.leave, previous(program.thread), 0), pick(timing.leave, program.follows, 0))
 
 
 def gaps(program: Program, timing: Timing) -> Array:
-    """Per step, the host's time from then until its call."""
+    """Per action, the host's time from then until its call."""
     return np.asarray(np.maximum(timing.enter - idle_since(program, timing), 0))
 
 

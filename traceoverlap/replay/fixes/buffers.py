@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
-from traceoverlap.graph.program import DOWN, HOST, MARK, ON_EVENT, OP, SM, UP
+from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, SM, UP
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
 
 
 class Ring(NamedTuple):
     """The event waits that guard a buffer's reuse: an early stage waits for a later stage of an earlier chain."""
 
-    step: Array
+    action: Array
     record: Array
     role: Array  # the same number for the same wait of each chain
     depth: Array  # how many chains back its role reaches, which is the number of buffers
@@ -22,14 +22,14 @@ class Ring(NamedTuple):
 
 def ring_waits(scenario: Scenario) -> Ring:
     program = scenario.program
-    record = np.where(program.action == MARK, program.needs, program.awaits)
-    step = np.flatnonzero(program.has(ON_EVENT) & (record >= 0))
-    if not len(step):
-        return Ring(step, step, step, step)
-    record, ops, on_host = record[step], program.action == OP, program.action[step] == HOST
+    record = np.where(program.enqueues == MARK, program.needs, program.awaits)
+    action = np.flatnonzero(program.has(ON_EVENT) & (record >= 0))
+    if not len(action):
+        return Ring(action, action, action, action)
+    record, ops, on_host = record[action], program.enqueues == OP, program.enqueues[action] == NOTHING
     stage = np.full(program.size + 1, -1, np.int8)
     stage[:-1] = np.select([program.lane == UP, program.lane >= SM, program.lane == DOWN], [0, 1, 2], -1)
-    waiter = np.where(on_host, following(program.thread, ops)[step], following(program.stream, ops)[step])
+    waiter = np.where(on_host, following(program.thread, ops)[action], following(program.stream, ops)[action])
     source = np.where(ops[record], record, previous(program.stream, ops)[record])
     chain = scenario.flow.thread_chain
     number = count_earlier(program.thread, chain == np.arange(program.size))
@@ -38,12 +38,12 @@ def ring_waits(scenario: Scenario) -> Ring:
     against_the_flow = (stage[waiter] >= 0) & (stage[waiter] < stage[source] + on_host)
     bulk = is_bulk(program)
     guards = against_the_flow & (pick(bulk, waiter, False) | pick(bulk, source, False)) & (back >= 1)
-    key = ((program.thread[step].astype(np.int64) * 2 + on_host) * 3 + stage[waiter]) * 3 + stage[source]
+    key = ((program.thread[action].astype(np.int64) * 2 + on_host) * 3 + stage[waiter]) * 3 + stage[source]
     _, role, counts = np.unique(key[guards], return_inverse=True, return_counts=True)
     back = back[guards][np.lexsort((back[guards], role))]
     depth = back[np.cumsum(counts) - counts // 2 - 1]
     repeated = counts[role] >= 2
-    return Ring(step[guards][repeated], record[guards][repeated], role[repeated], depth[role[repeated]])
+    return Ring(action[guards][repeated], record[guards][repeated], role[repeated], depth[role[repeated]])
 
 
 def buffers(scenario: Scenario, count: int) -> Scenario:
@@ -55,7 +55,7 @@ def buffers(scenario: Scenario, count: int) -> Scenario:
         records, position = np.unique(ring.record[mine], return_inverse=True)
         position = np.minimum(position - (count - ring.depth[mine]), len(records) - 1)
         target[mine] = np.where(position >= 0, records[np.maximum(position, 0)], -1)
-    target = np.where(target < ring.step, target, ring.record)
-    marks = program.action[ring.step] == MARK
-    program = program.edit(ring.step[marks], needs=target[marks]).edit(ring.step[~marks], awaits=target[~marks])
+    target = np.where(target < ring.action, target, ring.record)
+    marks = program.enqueues[ring.action] == MARK
+    program = program.edit(ring.action[marks], needs=target[marks]).edit(ring.action[~marks], awaits=target[~marks])
     return scenario.with_program(program)

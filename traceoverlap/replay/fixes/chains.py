@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import (
     DOWN,
-    HOST,
     MARK,
     NO_HOLD,
     NO_WAIT,
+    NOTHING,
     ON_EVENT,
     OP,
     SM,
@@ -18,38 +20,36 @@ from traceoverlap.graph.program import (
     Streams,
 )
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array
 
 
 def must_hold(scenario: Scenario) -> Array:
     """The copies whose result the host needs at once: for a decision, or because no later wait covers it."""
     program = scenario.program
-    is_last = following(program.thread, program.blocks | (program.action == OP)) < 0
+    is_last = following(program.thread, program.blocks | (program.enqueues == OP)) < 0
     return np.asarray((scenario.flow.decisions | is_last) & (program.hold != NO_HOLD) & (program.lane == DOWN))
 
 
 def drop(program: Program, rows: Array) -> Program:
     """Take calls out of a program. The host time before them stays."""
     nothing = {"wait": NO_WAIT, "hold": NO_HOLD, "flags": 0, "cost": 0, "tail": 0, "work": 0, "bytes": 0}
-    return program.edit(rows, action=HOST, kind=-1, needs=-1, awaits=-1, **nothing)
+    return program.edit(rows, enqueues=NOTHING, kind=-1, needs=-1, awaits=-1, **nothing)
 
 
 def wait_for_all_at_last(program: Program) -> Program:
     """Each thread's last wait becomes one for the whole device, now that the work has spread out."""
-    waits = program.has(SYNC) & (program.action == HOST)
+    waits = program.has(SYNC) & (program.enqueues == NOTHING)
     rows = np.flatnonzero(
-        waits & (following(program.thread, program.action == OP) < 0) & (following(program.thread, waits) < 0)
+        waits & (following(program.thread, program.enqueues == OP) < 0) & (following(program.thread, waits) < 0)
     )
-    stream = pick(program.stream, previous(program.thread, program.action == OP)[rows])
+    stream = pick(program.stream, previous(program.thread, program.enqueues == OP)[rows])
     return program.edit(rows[stream >= 0], wait=WAIT_DEVICE, stream=stream[stream >= 0])
 
 
 def move(program: Program, stream: Array) -> Program:
     """Put the operations into new streams. A stream wait goes with the next operation of its old stream, and a record
     or a host wait with the previous one."""
-    ops = program.action == OP
-    looks_ahead = (program.action == MARK) & program.has(ON_EVENT)
+    ops = program.enqueues == OP
+    looks_ahead = (program.enqueues == MARK) & program.has(ON_EVENT)
     neighbour = np.where(looks_ahead, following(program.stream, ops), previous(program.stream, ops))
     return wait_for_all_at_last(program.replace(stream=np.where(ops, stream, pick(stream, neighbour, program.stream))))
 

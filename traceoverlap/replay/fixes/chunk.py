@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.errors import TraceOverlapError
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import TINY_BYTES, is_kernel
 from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     BLOCKING_LAUNCH,
     DOWN,
-    HOST,
     LOADING,
+    NOTHING,
     OP,
     PAGEABLE,
     QUEUE_FULL,
@@ -31,28 +33,26 @@ from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.hardware import SATURATING_FILL, drain_share
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
 
 FEW_BLOCKS = 0.01  # of those that a GPU holds at once; such a kernel does not get shorter with less data per block
 _KERNEL_OVERHEAD_NS = 1_500
 _STRIDING_BYTES = 20e6  # a chain with this much data per GPU-load of threads has kernels that loop over it
 _STAGING_BYTES = 1 << 20
-_MOST_STEPS = 20_000_000
+_MOST_ACTIONS = 20_000_000
 
 
 class _Slots(NamedTuple):
-    """The steps of one new chain of each batch: the n-th upload, kernel, download or wait of the old chains."""
+    """The actions of one new chain of each batch: the n-th upload, kernel, download or wait of the old chains."""
 
-    model: Array  # the first old step in this place
+    model: Array  # the first old action in this place
     batch: Array
     of_row: Array  # per row of Batches, its slot or -1
 
 
 def _find_slots(program: Program, found: Batches) -> _Slots:
     rows = found.rows
-    kept = (program.action[rows] == OP) | (program.has(SYNC)[rows] & found.lockstep[found.batch])
-    role = np.minimum(program.lane[rows], SM).astype(np.int64) + (program.action[rows] != OP)
+    kept = (program.enqueues[rows] == OP) | (program.has(SYNC)[rows] & found.lockaction[found.batch])
+    role = np.minimum(program.lane[rows], SM).astype(np.int64) + (program.enqueues[rows] != OP)
     rank = count_earlier(np.unique(found.chain * np.int64(5) + role, return_inverse=True)[1])
     key = (found.batch * np.int64(5) + role) * (int(rank.max()) + 1) + rank
     _, first, slot = np.unique(key[kept], return_index=True, return_inverse=True)
@@ -65,24 +65,24 @@ def _find_slots(program: Program, found: Batches) -> _Slots:
 
 
 class _Old(NamedTuple):
-    """Adding up the old steps of each slot."""
+    """Adding up the old actions of each slot."""
 
     program: Program
     rows: Array
     slot: Array
-    steps: Array
+    actions: Array
 
     def mean(self, name: str) -> Array:
-        means: Array = np.bincount(self.slot, getattr(self.program, name)[self.rows]) / self.steps
+        means: Array = np.bincount(self.slot, getattr(self.program, name)[self.rows]) / self.actions
         return means
 
 
 def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[str, Array]:
-    """The bytes, fill and work of each slot's step in one of the new chains."""
+    """The bytes, fill and work of each slot's action in one of the new chains."""
     program, model = scenario.program, slots.model
     lane, kernel = program.lane[model], program.kind[model] == OpKind.KERNEL
     parameters = (old.mean("bytes") <= TINY_BYTES) & ~is_kernel(program)[model]  # every chain needs its own
-    share = np.where(parameters, 1, old.steps / count)
+    share = np.where(parameters, 1, old.actions / count)
     size, old_fill, old_work = old.mean("bytes") * share, old.mean("fill"), old.mean("work")
     strides = np.bincount(slots.batch, old.mean("bytes"))[slots.batch] > _STRIDING_BYTES * old_fill
     strides &= (old_fill >= FEW_BLOCKS) | (share >= 1)
@@ -94,11 +94,11 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     # of its own, so that overlapping the tails gains nothing over the whole.
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
     # The last kernel's tail overlaps nothing.
-    tails = (1 - drain_share(old_fill) * (1 - 1 / old.steps)) / (1 - drain_share(fill) * (1 - 1 / count))
+    tails = (1 - drain_share(old_fill) * (1 - 1 / old.actions)) / (1 - drain_share(fill) * (1 - 1 / count))
     tails = np.where(share > 1, np.minimum(tails, 1), np.maximum(tails, 1))
     work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
     # Pieces run side by side no more than their kernels could have, so that cutting never shortens the kernels' work.
-    side_by_side = np.clip(SATURATING_FILL / np.maximum(old_fill, 1e-9), 1, np.minimum(old.steps, DEFAULT_STREAMS))
+    side_by_side = np.clip(SATURATING_FILL / np.maximum(old_fill, 1e-9), 1, np.minimum(old.actions, DEFAULT_STREAMS))
     least_fill = SATURATING_FILL * np.minimum(share * old_work / np.maximum(work, 1) / side_by_side, 1)
     fill = np.where(kernel & (share < 1), np.maximum(fill, least_fill), fill)
     small = (lane <= DOWN) & ~program.has(PAGEABLE)[model] & ~parameters & (old.mean("bytes") < WORTH_SPLITTING_BYTES)
@@ -111,7 +111,7 @@ def _host_side(
 ) -> dict[str, Array]:
     """What each slot's call costs and waits for in one of the new chains, given its bytes."""
     program, habits, model = scenario.program, scenario.habits, slots.model
-    staged, waits = program.has(PAGEABLE)[model], program.action[model] == HOST
+    staged, waits = program.has(PAGEABLE)[model], program.enqueues[model] == NOTHING
     holds = staged | program.has(BLOCKING_LAUNCH)[model]
     # Staging leads or trails a copy by one buffer, and an upload holds the host for all of its bytes.
     old_size = np.maximum(old.mean("bytes"), 1)
@@ -121,11 +121,11 @@ def _host_side(
     tail = old.mean("tail") * np.where(program.hold[model] == UNTIL_START, size / old_size, one_buffer)
     # The framework's time comes with every call. The rest is the host's own work, which is shared out.
     dispatch = np.minimum(program.gap[found.rows], habits.dispatch_ns)
-    other_calls = (program.action[found.rows] == HOST) & ~program.has(SYNC)[found.rows]
+    other_calls = (program.enqueues[found.rows] == NOTHING) & ~program.has(SYNC)[found.rows]
     own = np.bincount(found.batch, program.gap[found.rows] - dispatch + program.cost[found.rows] * other_calls)
     leads = np.append(True, slots.batch[1:] != slots.batch[:-1])
     return {
-        "gap": np.bincount(old.slot, dispatch[slots.of_row >= 0]) / old.steps + leads * own[slots.batch] / count,
+        "gap": np.bincount(old.slot, dispatch[slots.of_row >= 0]) / old.actions + leads * own[slots.batch] / count,
         "cost": np.where(waits, old.mean("cost"), cost + staging * staged),
         "tail": tail * (holds | waits),
         "hold": program.hold[model] * holds,
@@ -144,14 +144,14 @@ def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> di
 
 
 class _Layout(NamedTuple):
-    """Where the new steps go: those of a batch take the place of its last old one, chain after chain."""
+    """Where the new actions go: those of a batch take the place of its last old one, chain after chain."""
 
-    rows: Array  # per step of the new program, the old step that it is or is modelled on
-    new: Array  # the positions of the new steps; the next three columns are per new step
+    rows: Array  # per action of the new program, the old action that it is or is modelled on
+    new: Array  # the positions of the new actions; the next three columns are per new action
     slot: Array
     piece: Array
     first: Array  # it opens its batch
-    old_ends: Array  # per batch, its last step in the old program
+    old_ends: Array  # per batch, its last action in the old program
     ends: Array  # and in the new
 
 
@@ -183,17 +183,21 @@ def _rewrite(scenario: Scenario, found: Batches, slots: _Slots, layout: _Layout,
     )
     program = program.edit(layout.ends, hold=np.maximum(program.hold[layout.ends], old.hold[layout.old_ends]))
     # A ring works on different chains in each stream at once, so one chain's worth goes into filling it.
-    fills = found.lockstep[slots.batch[layout.slot]] & (layout.piece == 0) & ~layout.first & (program.action[new] == OP)
+    fills = (
+        found.lockaction[slots.batch[layout.slot]] & (layout.piece == 0) & ~layout.first & (program.enqueues[new] == OP)
+    )
     return program.edit(new[fills], needs=new[fills] - 1)
 
 
 def _deal(scenario: Scenario, layout: _Layout, dealt: Array, width: int) -> Scenario:
-    """Put the new steps that are `dealt` on streams of their own. The wait after a batch then covers them all."""
+    """Put the new actions that are `dealt` on streams of their own. The wait after a batch then covers them all."""
     program, streams, rows = scenario.program, scenario.streams, layout.new[dealt]
     more, base = add_streams(streams, np.unique(streams.context, return_index=True)[1], width)
     program = program.edit(rows, stream=base[streams.context[program.stream[rows]]] + layout.piece[dealt] % width)
-    behind = previous(program.thread, program.action == OP)
-    waits = np.flatnonzero((program.action == HOST) & program.blocks & (pick(program.stream, behind) >= streams.size))
+    behind = previous(program.thread, program.enqueues == OP)
+    waits = np.flatnonzero(
+        (program.enqueues == NOTHING) & program.blocks & (pick(program.stream, behind) >= streams.size)
+    )
     program = program.edit(waits, wait=WAIT_DEVICE, stream=program.stream[behind[waits]])
     return replace(scenario, program=program, streams=more)
 
@@ -201,7 +205,7 @@ def _deal(scenario: Scenario, layout: _Layout, dealt: Array, width: int) -> Scen
 def _already_so(scenario: Scenario, found: Batches, count: int, width: int) -> Array:
     """Per batch, whether it is one chain and should stay one, or has that many async chains over enough streams."""
     program = scenario.program
-    ops = program.action[found.rows] == OP
+    ops = program.enqueues[found.rows] == OP
     used = np.unique(np.stack([found.batch[ops], program.stream[found.rows[ops]]]), axis=1)[0]
     is_async = np.bincount(found.batch, program.has(BLOCKING_COPY)[found.rows]) == 0
     return np.asarray((found.chain_counts == count) & ((count == 1) | (is_async & (np.bincount(used) >= width))))
@@ -214,11 +218,11 @@ def chunk(scenario: Scenario, count: int, streams: int | None = None) -> Scenari
     if not len(found.rows):
         return scenario
     slots = _find_slots(ordered.program, found)
-    if len(slots.model) * count > _MOST_STEPS:
+    if len(slots.model) * count > _MOST_ACTIONS:
         raise TraceOverlapError(
             f"chunk={count} would make {len(slots.model) * count:,} operations of this window. "
             "Choose fewer chunks, or a shorter window with --nvtx or --from/--to."
         )
     layout = _lay_out(ordered.program.size, found, slots, count)
     cut = replace(ordered, program=_rewrite(ordered, found, slots, layout, count))
-    return _deal(cut, layout, ~found.lockstep[slots.batch[layout.slot]], min(streams or DEFAULT_STREAMS, count))
+    return _deal(cut, layout, ~found.lockaction[slots.batch[layout.slot]], min(streams or DEFAULT_STREAMS, count))

@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_copy, is_kernel
 from traceoverlap.graph.infer.thresholds import INLINE_BYTES
 from traceoverlap.graph.neighbours import pick, previous, runs
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,
-    HOST,
     LOADING,
     NO_HOLD,
     NO_WAIT,
+    NOTHING,
     OP,
     PAGEABLE,
     REFERENCES,
@@ -23,8 +25,6 @@ from traceoverlap.graph.program import (
 )
 from traceoverlap.replay.fixes.chains import drop, must_hold, partner_stream
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array
 
 SMALL_COPY_BYTES = 2 << 20  # above this, a copy's own overhead is lost in its transfer
 
@@ -70,7 +70,7 @@ def pin(scenario: Scenario) -> Scenario:
 
 def blocking_copies(program: Program) -> Array:
     """The synchronous copies over the link, or between two host buffers."""
-    return np.asarray(program.has(BLOCKING_COPY) & (program.action == OP) & ~program.has(RIGID))
+    return np.asarray(program.has(BLOCKING_COPY) & (program.enqueues == OP) & ~program.has(RIGID))
 
 
 def make_async(scenario: Scenario) -> Scenario:
@@ -88,11 +88,11 @@ def make_async(scenario: Scenario) -> Scenario:
 
 
 def copy_runs(program: Program) -> Array:
-    """Per step, the first of the run of small copies that it could merge with: one thread, stream and direction,
+    """Per action, the first of the run of small copies that it could merge with: one thread, stream and direction,
     with nothing else issued to the stream and no wait or launch between. -1 outside such runs."""
     small = is_copy(program) & (program.bytes < SMALL_COPY_BYTES) & ~program.has(LOADING)
-    before = previous(program.stream, program.action != HOST)
-    waited = previous(program.thread, ((program.action == HOST) & program.blocks) | is_kernel(program))
+    before = previous(program.stream, program.enqueues != NOTHING)
+    waited = previous(program.thread, ((program.enqueues == NOTHING) & program.blocks) | is_kernel(program))
     joins = small & pick(small, before, False) & (waited < before)
     rows = np.flatnonzero(joins)
     joins[rows] = (

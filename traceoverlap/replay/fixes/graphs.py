@@ -2,22 +2,22 @@
 
 import numpy as np
 
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_kernel, per_chain
 from traceoverlap.graph.neighbours import following, pick, previous, runs
-from traceoverlap.graph.program import GRAPHED, HOST, LOADING, MARK, NO_HOLD, NO_WAIT, OP, QUEUE_FULL, RIGID, Program
+from traceoverlap.graph.program import GRAPHED, LOADING, MARK, NO_HOLD, NO_WAIT, NOTHING, OP, QUEUE_FULL, RIGID, Program
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
 
 _REPEATS = 3
 _NODE_COST_NS = 200  # a launch's host time per node
 
 
 def sequences(scenario: Scenario) -> Array:
-    """Per step, the first step of the sequence that it is a node of, or -1. A sequence is made of operations that
+    """Per action, the first action of the sequence that it is a node of, or -1. A sequence is made of operations that
     recur, and ends with its chain, at a host wait, or where the host has work of its own."""
     program: Program = scenario.program
-    ops = program.action == OP
+    ops = program.enqueues == OP
     nodes = ops & (program.hold == NO_HOLD) & (program.wait == NO_WAIT) & (program.kind != OpKind.GRAPH)
     nodes &= ~program.has(RIGID | LOADING | GRAPHED) & (program.kind != OpKind.MIGRATION)
     if scenario.names is not None and nodes.any():
@@ -25,7 +25,9 @@ def sequences(scenario: Scenario) -> Array:
         nodes &= pick(np.bincount(name[nodes]) >= _REPEATS, np.where(nodes, name, -1), False)
     before, chain = previous(program.thread, nodes), scenario.flow.thread_chain
     breaks = (
-        (ops & ~nodes) | ((program.action == HOST) & (program.cost > 0)) | (program.gap > scenario.habits.dispatch_ns)
+        (ops & ~nodes)
+        | ((program.enqueues == NOTHING) & (program.cost > 0))
+        | (program.gap > scenario.habits.dispatch_ns)
     )
     goes_on = (previous(program.thread, breaks) <= before) & ~breaks & (chain == chain[before]) & (program.follows < 0)
     sequence = runs(np.where(nodes, program.thread, -1), ~goes_on)
@@ -45,5 +47,5 @@ def graph(scenario: Scenario) -> Scenario:
     program = program.edit(first, cost=cost, awaits=-1, flags=program.flags[first] & ~QUEUE_FULL)
     program = program.edit(later, cost=0, gap=0, awaits=-1, flags=program.flags[later] & ~QUEUE_FULL | GRAPHED)
     # Events between the nodes become the graph's own edges, which cost the host nothing.
-    captured = (program.action == MARK) & pick(later, following(program.thread, program.action == OP), False)
+    captured = (program.enqueues == MARK) & pick(later, following(program.thread, program.enqueues == OP), False)
     return scenario.with_program(program.edit(captured, cost=0, gap=0))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from traceoverlap.graph.infer.calls import after_a_wait
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Array
+from traceoverlap.graph.infer.blocking_calls import after_a_wait
 from traceoverlap.graph.program import COLD, DOWN, MARK, QUEUE_FULL
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import OpKind
-from traceoverlap.trace import Array
 
 _OWN_WORK_NS = 50_000  # a shorter gap is the price of making a call, in any language
 
@@ -42,7 +42,7 @@ def warm_calls(scenario: Scenario) -> Scenario:
     still_blocks = program.blocks & ~program.has(QUEUE_FULL)
     rows = np.flatnonzero(program.has(COLD) & ~after_a_wait(program, still_blocks))
     usual_ns = np.select(
-        [program.action[rows] == MARK, program.lane[rows] <= DOWN], [habits.mark_ns, habits.copy_ns], habits.launch_ns
+        [program.enqueues[rows] == MARK, program.lane[rows] <= DOWN], [habits.mark_ns, habits.copy_ns], habits.launch_ns
     )
     usual_ns = np.where(program.kind[rows] == OpKind.GRAPH, program.cost[rows], usual_ns)
     return scenario.with_program(

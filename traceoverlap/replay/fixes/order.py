@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_bulk, per_chain
 from traceoverlap.graph.neighbours import count_earlier, pick, previous, runs
-from traceoverlap.graph.program import DOWN, HOST, MARK, OP, RIGID, SM, UP, Program
+from traceoverlap.graph.program import DOWN, MARK, NOTHING, OP, RIGID, SM, UP, Program
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
 
 _ALONE = 4  # a single stream needs this many of each stage to count as several chains, not one with several inputs
 
 
 def _depth_first_rows(program: Program) -> Array | None:
     """A new order for each stretch of a thread that issues all uploads, then all kernels, then all downloads."""
-    ops, lane = program.action == OP, program.lane
+    ops, lane = program.enqueues == OP, program.lane
     stage = np.select([lane == UP, lane == DOWN], [np.int8(0), np.int8(2)], np.int8(1))
     before = previous(program.thread, ops)
-    barrier = (program.action == MARK) | ((program.action == HOST) & program.blocks) | program.has(RIGID)
+    barrier = (program.enqueues == MARK) | ((program.enqueues == NOTHING) & program.blocks) | program.has(RIGID)
     opens = (stage < pick(stage, before)) | (previous(program.thread, barrier) > before)
     stretch = runs(np.where(ops & ~program.has(RIGID), program.thread, -1), opens)
     bulk = is_bulk(program)

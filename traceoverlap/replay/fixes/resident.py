@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, SYNC, UP
 from traceoverlap.replay.fixes.chains import drop
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
 
 _IN_A_ROW = 3
 
 
 def round_trips(scenario: Scenario) -> Array:
-    """Per step, its chain if that downloads the same number and size of arrays as it uploaded, like the chains beside
+    """Per action, its chain if that downloads the same number and size of arrays as it uploaded, like the chains beside
     it; otherwise -1."""
     program = scenario.program
     chain, bulk = scenario.flow.thread_chain, is_bulk(program)
@@ -36,7 +36,7 @@ def resident(scenario: Scenario) -> Scenario:
         return scenario
     has_earlier, has_later = (pick(beside(thread, opens) >= 0, chain, False) for beside in (previous, following))
     copies = is_bulk(program) & np.where(program.lane == UP, has_earlier, has_later)
-    ops = program.action == OP
+    ops = program.enqueues == OP
     beside_a_copy = pick(copies, previous(thread, ops), False) | pick(copies, following(thread, ops), False)
     gone = copies | (beside_a_copy & program.has(SYNC | ALLOC | FREE) & ~scenario.flow.trailing)
     own_time = np.maximum(program.gap[gone] - program.copy_gap[gone] - scenario.habits.dispatch_ns, 0)

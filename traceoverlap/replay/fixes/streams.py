@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SM, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
 from traceoverlap.replay.fixes.chains import add_streams, move, partner_stream
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array
 
 DEFAULT_STREAMS = 4
 
 
 def pipeline_chains(scenario: Scenario) -> Array:
-    """Per step, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
+    """Per action, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
     program, chain = scenario.program, scenario.flow.stream_chain
     return np.where((per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0), chain, -1)
 
 
 def short_of_streams(scenario: Scenario, firsts: Array, wanted: int) -> Array:
-    """For each chain, given by its first step: whether it is one of `wanted` or more chains in a row, in its context,
+    """For each chain, given by its first action: whether it is one of `wanted` or more chains in a row, in its context,
     that use fewer streams than that. A context with fewer chains needs a stream for each."""
     stream = scenario.program.stream[firsts]
     context, short = scenario.streams.context[stream], np.zeros(len(firsts), np.bool_)
@@ -79,7 +79,7 @@ def copy_stream(scenario: Scenario) -> Scenario:
     moved = inline_copies(program)
     if not moved.any():
         return scenario
-    old, lane, ops = np.unique(program.stream[moved]), program.lane, program.action == OP
+    old, lane, ops = np.unique(program.stream[moved]), program.lane, program.enqueues == OP
     more, base = add_streams(scenario.streams, old, 2)
     stream = program.stream.copy()
     stream[moved] = base[np.searchsorted(old, stream[moved])] + lane[moved]
@@ -92,10 +92,10 @@ def copy_stream(scenario: Scenario) -> Scenario:
 
 
 def barriers(program: Program, streams: Streams) -> Array:
-    """The steps in a legacy stream that stand between pieces of work in its context's blocking streams."""
+    """The actions in a legacy stream that stand between pieces of work in its context's blocking streams."""
     kind, context = pick(streams.kind, program.stream), pick(streams.context, program.stream)
-    legacy = (kind == StreamKind.LEGACY) & ((program.action == OP) | (program.action == MARK)) & ~program.has(RIGID)
-    beside: Array = (program.action == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
+    legacy = (kind == StreamKind.LEGACY) & ((program.enqueues == OP) | (program.enqueues == MARK)) & ~program.has(RIGID)
+    beside: Array = (program.enqueues == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
     if not beside.any():
         return beside
     found: Array = legacy & (previous(context, beside) >= 0) & (following(context, beside) >= 0)
@@ -109,7 +109,7 @@ def no_default_stream(scenario: Scenario) -> Scenario:
         return scenario
     freed = np.zeros(streams.size + 1, np.bool_)
     freed[program.stream[between]] = True
-    ops = program.action == OP
+    ops = program.enqueues == OP
     rows = np.flatnonzero(ops & freed[program.stream] & ~program.has(RIGID))
     stream = program.stream.copy()
     stream[rows] = partner_stream(program, streams, rows, ops & ~freed[program.stream])

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import TINY_BYTES, is_bulk, is_kernel
 from traceoverlap.graph.infer import number_of
-from traceoverlap.graph.infer.calls import driver_locks
+from traceoverlap.graph.infer.blocking_calls import driver_locks
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
@@ -12,11 +13,11 @@ from traceoverlap.graph.program import (
     BLOCKING_LAUNCH,
     DOWN,
     FREE,
-    HOST,
     LOADING,
     MARK,
     NO_HOLD,
     NO_WAIT,
+    NOTHING,
     OP,
     PAGEABLE,
     RIGID,
@@ -28,7 +29,6 @@ from traceoverlap.replay.fixes.buffers import ring_waits
 from traceoverlap.replay.fixes.chains import drop, wait_for_all_at_last
 from traceoverlap.replay.fixes.streams import inline_copies
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.trace import Array
 
 _OWN_WORK_NS = 500_000
 _NEARBY = 1_000
@@ -39,7 +39,7 @@ _LOOP = 3  # something that happens this often is in a loop
 
 def inner_syncs(scenario: Scenario) -> Array:
     """The host's waits and polls that more work follows."""
-    syncs: Array = scenario.program.has(SYNC) & (scenario.program.action == HOST)
+    syncs: Array = scenario.program.has(SYNC) & (scenario.program.enqueues == NOTHING)
     return syncs & ~scenario.flow.trailing if syncs.any() else syncs
 
 
@@ -57,28 +57,28 @@ def _turn_a_ring(program: Program, waits: Array) -> Array:
     kernel = is_kernel(program)
     if inline_copies(program).any() or not bulk.any():
         return np.zeros(program.size, np.bool_)
-    since = pick(previous(thread, waits), previous(thread, program.action == OP))
+    since = pick(previous(thread, waits), previous(thread, program.enqueues == OP))
     stages = (
         previous(thread, stage) > since
         for stage in (bulk & (program.lane == UP), kernel, bulk & (program.lane == DOWN))
     )
-    found: Array = np.logical_and.reduce([*stages, previous(thread, program.action == MARK) <= since])
+    found: Array = np.logical_and.reduce([*stages, previous(thread, program.enqueues == MARK) <= since])
     return found
 
 
 def _end_a_phase(scenario: Scenario, waits: Array) -> Array:
     """The waits for the results of a phase: of many chains, or of the only one or two before work of the host's own."""
     program, thread = scenario.program, scenario.program.thread
-    after_download = waits & (pick(program.lane, previous(thread, program.action == OP)) == DOWN)
+    after_download = waits & (pick(program.lane, previous(thread, program.enqueues == OP)) == DOWN)
     opens_a_chain = (scenario.flow.thread_chain == np.arange(program.size)) & is_bulk(program)
-    chains_so_far, last_op = count_earlier(thread, opens_a_chain), previous(thread, program.action == OP)
+    chains_so_far, last_op = count_earlier(thread, opens_a_chain), previous(thread, program.enqueues == OP)
     wait_before = pick(previous(thread, waits), last_op)
     found = after_download & (chains_so_far - pick(chains_so_far, wait_before, 0) >= _PHASE_CHAINS)
     too_few_for_a_loop = (np.bincount(thread, waits) < _LOOP)[thread]
-    for step in np.flatnonzero(after_download & too_few_for_a_loop):  # without work after it, the host uses nothing
-        later = np.flatnonzero(thread[step + 1 : step + _NEARBY] == thread[step]) + step + 1
-        until = later[: int(np.append(program.action[later] == OP, True).argmax()) + 1]
-        found[step] |= program.gap[until].sum() + program.cost[until[:-1]].sum() > _OWN_WORK_NS
+    for action in np.flatnonzero(after_download & too_few_for_a_loop):  # without work after it, the host uses nothing
+        later = np.flatnonzero(thread[action + 1 : action + _NEARBY] == thread[action]) + action + 1
+        until = later[: int(np.append(program.enqueues[later] == OP, True).argmax()) + 1]
+        found[action] |= program.gap[until].sum() + program.cost[until[:-1]].sum() > _OWN_WORK_NS
     return np.asarray(found)
 
 
@@ -89,7 +89,7 @@ def needed_syncs(scenario: Scenario) -> Array:
     only_copies = (np.bincount(strand, is_kernel(program)) == 0)[strand]
     needed = scenario.flow.decisions | only_copies | _end_a_phase(scenario, inner) | _turn_a_ring(program, inner)
     ring = ring_waits(scenario)
-    needed[ring.step[ring.depth >= 2]] = True
+    needed[ring.action[ring.depth >= 2]] = True
     return np.asarray(needed & inner)
 
 
@@ -146,7 +146,7 @@ def loop_allocations(scenario: Scenario) -> Array:
     calls = program.has(ALLOC | FREE)
     if not calls.any():
         return calls
-    work = is_kernel(program) if is_kernel(program).any() else program.action == OP
+    work = is_kernel(program) if is_kernel(program).any() else program.enqueues == OP
     process = pick(scenario.streams.process, program.stream, 0)
     rows = np.flatnonzero(calls)
     owner, frees = process[rows], program.has(FREE)[rows]
@@ -184,7 +184,7 @@ def no_launch_blocking(scenario: Scenario) -> Scenario:
 
 def warm_up(scenario: Scenario) -> Scenario:
     program = scenario.program
-    launches = program.has(LOADING) & (program.action == OP)
+    launches = program.has(LOADING) & (program.enqueues == OP)
     cost = np.minimum(program.cost[launches], scenario.habits.launch_ns)
     program = program.edit(launches, wait=NO_WAIT, needs=-1, cost=cost, flags=program.flags[launches] & ~LOADING)
     return scenario.with_program(drop(program, program.has(LOADING)))

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.intervals import union
+from traceoverlap.core.intervals import union
+from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS
+from traceoverlap.core.trace import Array, column, labels
+from traceoverlap.core.units import format_time
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
 from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band
 from traceoverlap.report.drawing.style import LETTERS_ACROSS, LOOKS, OVERLAP, Scale, Spec, Style, marker
-from traceoverlap.schema import KERNEL_KINDS, LINK_KINDS
-from traceoverlap.trace import Array, column, labels
-from traceoverlap.units import format_time
 
 _MOST_BARS = 2_500
 _MOST_BINS = 625

@@ -10,12 +10,12 @@ from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.timeline import where_it_shows
 from traceoverlap.analysis.verdict import LIMITS
-from traceoverlap.intervals import Intervals
+from traceoverlap.core.intervals import Intervals
+from traceoverlap.core.units import format_time
 from traceoverlap.report.drawing.bars import Stretch
 from traceoverlap.report.drawing.panels import Panel
 from traceoverlap.report.drawing.shapes import band, boxes
 from traceoverlap.report.drawing.style import GREY, LETTERS_ACROSS, MUTED, Scale, Spec, cause_colour, tint
-from traceoverlap.units import format_time
 
 _MOST_BOXES = 400
 

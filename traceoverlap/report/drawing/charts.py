@@ -3,6 +3,8 @@
 import numpy as np
 
 from traceoverlap.analysis.result import Result, Sweep
+from traceoverlap.core.trace import Array, Trace, column
+from traceoverlap.core.units import counted, format_bytes, format_time
 from traceoverlap.report.drawing.lanes import op_styles
 from traceoverlap.report.drawing.style import (
     GREY,
@@ -17,8 +19,6 @@ from traceoverlap.report.drawing.style import (
     cause_colour,
     tint,
 )
-from traceoverlap.trace import Array, Trace, column
-from traceoverlap.units import counted, format_bytes, format_time
 
 _SYMBOLS = {
     Style.UPLOAD: "triangle-up",

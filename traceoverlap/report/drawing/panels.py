@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.report.drawing.bars import Painter
 from traceoverlap.report.drawing.lanes import MOST_DEVICES
 from traceoverlap.report.drawing.shapes import ARROW, QUEUED
 from traceoverlap.report.drawing.style import LOOKS, MUTED, OVERLAP, RULE, Scale, Spec, base_layout, marker
-from traceoverlap.units import counted, format_time
 
 _TITLE_PX = 50
 _LANES_PX, _LEAST_LANE_PX, _MOST_LANE_PX = 460, 18, 32  # for all lanes together, and for one

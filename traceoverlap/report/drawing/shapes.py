@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from traceoverlap.intervals import Intervals
+from traceoverlap.core.intervals import Intervals
+from traceoverlap.core.trace import Array
 from traceoverlap.report.drawing.style import GREY, INK, LOOKS, MUTED, Scale, Spec, Style, hatching
-from traceoverlap.trace import Array
 
 HEIGHT = 0.7  # of a bar, in lanes
 QUEUED: Spec = {"mode": "lines+markers", "line": {"color": GREY, "width": 1}}

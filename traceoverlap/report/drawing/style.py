@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
-from traceoverlap.units import printable
+from traceoverlap.core.text import printable
 
 Spec: TypeAlias = dict[str, Any]  # a part of a plotly figure
 

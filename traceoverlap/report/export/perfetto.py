@@ -15,11 +15,11 @@ import pyarrow as pa
 from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
+from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.report.export.tracks import spread
+from traceoverlap.report.export.nesting import spread
 from traceoverlap.report.tables import KINDS, MEMORIES
-from traceoverlap.schema import StreamKind
-from traceoverlap.trace import Array, Trace, column, labels
 
 IN_FULL = 100_000  # operations; a larger window leaves the details out, so that the viewer can still load it
 _BATCH = 50_000

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
+from traceoverlap.core.schema import NAME
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Array, column, labels
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.report.tables import documented_schema, named_column, op_columns, range_column
-from traceoverlap.schema import NAME
-from traceoverlap.trace import Array, column, labels
-from traceoverlap.units import printable
 
 # A stored format: columns may be added at the end, and nothing else may change.
 EXPORTED = documented_schema(

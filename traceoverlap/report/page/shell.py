@@ -9,8 +9,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from traceoverlap._version import __version__
+from traceoverlap.core.text import printable
 from traceoverlap.report.drawing.style import Spec
-from traceoverlap.units import printable
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

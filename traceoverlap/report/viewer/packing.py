@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from traceoverlap.trace import Array
+from traceoverlap.core.trace import Array
 
 Columns: TypeAlias = dict[str, Array]
 

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.describe import several_processes
+from traceoverlap.analysis.prediction.variants import Sketch
 from traceoverlap.analysis.timeline import Timeline
-from traceoverlap.analysis.variants import Sketch
-from traceoverlap.intervals import Intervals, union
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.report.drawing.hover import MEMORY_WORDS
 from traceoverlap.report.drawing.lanes import VIEWS, stream_names
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.packing import Columns, pack
 from traceoverlap.report.viewer.tracks import Rows, Tracks
-from traceoverlap.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
-from traceoverlap.trace import Array, Trace, column, labels
-from traceoverlap.units import printable
 
 MOST_OPS = 300_000  # of a run that is held whole
 _MOST_ROWS = 1_500_000  # calls and operations

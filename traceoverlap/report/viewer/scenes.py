@@ -8,12 +8,14 @@ import numpy as np
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import HELD_BECAUSE
 from traceoverlap.analysis.lines import lines_of_steps
+from traceoverlap.analysis.prediction.variants import sketch_without, timelines_are_cheap
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import Timeline, length_without, possible_timeline, recorded_timeline
-from traceoverlap.analysis.variants import sketch_without, timelines_are_cheap
 from traceoverlap.analysis.why import BECAUSE
 from traceoverlap.analysis.worst import Row, Worst, worst_instances
+from traceoverlap.core.trace import Array, Trace, column
+from traceoverlap.core.units import format_instant, format_time
 from traceoverlap.graph.critical import LINKS
 from traceoverlap.report.drawing import blame
 from traceoverlap.report.drawing.lanes import View
@@ -22,9 +24,7 @@ from traceoverlap.report.viewer.looks import looks
 from traceoverlap.report.viewer.runs import Lines, pack_run, pack_sketch
 from traceoverlap.report.viewer.tracks import Tracks
 from traceoverlap.report.wording.diagnosis import locate
-from traceoverlap.report.wording.figures import each
-from traceoverlap.trace import Array, Trace, column
-from traceoverlap.units import format_instant, format_time
+from traceoverlap.report.wording.times import each
 
 _RECORDED_BYTES, _ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
 _MANY_STREAMS, _MANY_OPS = 9, 10_000

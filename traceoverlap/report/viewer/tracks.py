@@ -13,11 +13,11 @@ from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.overlap import activity, recorded_spans
 from traceoverlap.analysis.result import Device, Result
 from traceoverlap.analysis.timeline import Timeline
-from traceoverlap.intervals import Intervals, union
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.trace import Array, column
 from traceoverlap.report.drawing.lanes import VIEWS, Lanes, View, sort_into_lanes
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.looks import OVERLAPPING, idle_look
-from traceoverlap.trace import Array, column
 
 
 class Rows(NamedTuple):

@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from traceoverlap.analysis.result import Explanation, Link, Prediction, Result, Sweep
 from traceoverlap.analysis.verdict import LIMITS, steps_of
+from traceoverlap.core.text import printable
+from traceoverlap.core.trace import column, labels
+from traceoverlap.core.units import counted, format_bytes, format_instant, format_range, format_time
 from traceoverlap.report.document import Block, Line, Report, Table
-from traceoverlap.report.wording.figures import each, per_step_range, replay_line
-from traceoverlap.report.wording.lines import quoted
-from traceoverlap.trace import column, labels
-from traceoverlap.units import counted, format_bytes, format_instant, format_range, format_time, printable
+from traceoverlap.report.wording.source_lines import quoted
+from traceoverlap.report.wording.times import each, per_step_range, replay_line
 
 Answer = Prediction | Sweep | Explanation
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from traceoverlap.analysis.compare import Comparison
+from traceoverlap.analysis.comparison.compare import Comparison
+from traceoverlap.analysis.comparison.totals import busiest, lost_ns
 from traceoverlap.analysis.result import Result
-from traceoverlap.analysis.totals import busiest, lost_ns
+from traceoverlap.core.units import format_range, format_time
 from traceoverlap.report.document import Line, Report, Table, Tone
-from traceoverlap.units import format_range, format_time
 
 _TONES: dict[str, Tone] = {"faster": "good", "slower": "unsure", "same": "plain"}
 

@@ -1,0 +1,127 @@
+"""Against a real `dask scheduler` and workers, which listen on loopback only."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+import pytest
+from faults import hook_folder
+from runs import chunked, refusal, run_json
+
+import traceoverlap
+from traceoverlap.api.batch import cluster
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def end(process):
+    with suppress(psutil.NoSuchProcess):
+        for one in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                one.kill()
+    process.wait()
+
+
+@contextmanager
+def dask_cluster(tmp_path_factory, workers):
+    """Yield the address and the scheduler's process."""
+    pytest.importorskip("distributed")
+    folder, started = tmp_path_factory.mktemp("dask"), []
+    env = os.environ | {
+        "PYTHONPATH": str(hook_folder(tmp_path_factory)),
+        "DASK_TEMPORARY_DIRECTORY": str(folder),
+        "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1",
+    }
+
+    def start(*words):
+        command = [sys.executable, "-m", "dask", *words, *LOOPBACK]
+        started.append(psutil.Popen(command, env=env, cwd=folder, stderr=subprocess.DEVNULL))
+
+    try:
+        start("scheduler", "--port", "0", "--scheduler-file", "scheduler.json")
+        address = None
+        while not address:
+            assert started[0].poll() is None
+            time.sleep(0.1)
+            with suppress(OSError, ValueError):
+                address = json.loads((folder / "scheduler.json").read_text())["address"]
+        assert address.startswith("tcp://127.0.0.1:")
+        if workers:
+            start("worker", address, "--nworkers", str(workers), "--nthreads", "2")
+        yield address, started[0]
+    finally:
+        for process in reversed(started):
+            end(process)
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    with dask_cluster(tmp_path_factory, workers=2) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def job(tmp_path):
+    for rank in range(4):
+        chunked(streams=rank + 1).write(tmp_path / f"rank{rank}.sqlite")
+    return tmp_path
+
+
+def test_a_cluster_gives_what_local_processes_do(scheduler, job, capsys, monkeypatch):
+    (job / "rank4.sqlite").write_bytes(b"not a trace")
+    monkeypatch.chdir(job)  # the workers are elsewhere
+    words = "analyze", "rank[0-3].sqlite", job / "rank4.sqlite", "--nvtx", "run"
+    document = run_json(capsys, *words, "--scheduler", scheduler, status=2)
+    assert document == run_json(capsys, *words, status=2)
+    assert document["verdict"].startswith("4 of 5 traces analysed")
+
+
+def test_a_killed_worker_loses_no_result(scheduler, job):
+    for name in ("deadly", "once"):
+        chunked().write(job / f"{name}.sqlite")
+    ranks = traceoverlap.analyze_many(job, scheduler=scheduler).ranks
+    assert (job / "once.sqlite.seen").exists()
+    assert [rank.name for rank in ranks if not rank.result] == ["deadly.sqlite"]
+    assert "died each time" in ranks[0].error
+
+
+def test_results_outlive_the_scheduler(tmp_path_factory, job, monkeypatch):
+    chunked().write(job / "stuck.sqlite")
+    monkeypatch.setattr(cluster, "CONNECT_S", 3.0)
+    with dask_cluster(tmp_path_factory, workers=1) as (address, process):
+
+        def progress(stage):
+            if stage == "Analysed 4 of 5 traces":
+                end(process)
+
+        ranks = traceoverlap.analyze_many(job, scheduler=address, progress=progress).ranks
+    assert [rank.name for rank in ranks if not rank.result] == ["stuck.sqlite"]
+    assert "scheduler" in ranks[-1].error
+
+
+def test_a_cluster_without_workers_is_no_hang(tmp_path_factory, job, monkeypatch):
+    monkeypatch.setattr(cluster, "WITHOUT_WORKERS_S", 0.5)
+    with dask_cluster(tmp_path_factory, workers=0) as (address, _):
+        ranks = traceoverlap.analyze_many(job, scheduler=address).ranks
+    assert ["had no worker" in rank.error for rank in ranks] == [True] * 4
+
+
+def test_an_unreachable_scheduler_is_one_message(job, capsys, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.5)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # held, but not listening
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert f"Cannot reach a Dask scheduler at {address}" in refusal(capsys, "analyze", job, "--scheduler", address)
+        assert "Cannot reach" in refusal(capsys, "analyze", job, "--scheduler", address.replace("tcp", "nonsense"))
+    assert "address is empty" in refusal(capsys, "analyze", job, "--scheduler", "")
+
+
+def test_without_dask_the_message_names_the_extra(job, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "traceoverlap[dask]" in refusal(capsys, "analyze", job, "--scheduler", "unused")

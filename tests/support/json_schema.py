@@ -1,0 +1,118 @@
+"""Makes the published JSON Schema from the result classes. After adding a field: python tests/support/json_schema.py
+
+A field that is new to a published object stays optional, so that the results of earlier releases remain valid.
+"""
+
+import inspect
+import json
+import re
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+
+import pyarrow as pa
+from places import ROOT
+
+from traceoverlap.analysis.comparison.compare import Comparison
+from traceoverlap.analysis.comparison.gate import Gate
+from traceoverlap.analysis.comparison.ranks import Ranks
+from traceoverlap.analysis.result import SCHEMA_VERSION, Document, Explanation, Prediction, Result, Sweep
+from traceoverlap.core.schema import CRITICAL_PATH
+
+PUBLISHED = ROOT / "traceoverlap" / "result.schema.json"
+DOCUMENTS = (Result, Prediction, Sweep, Explanation, Comparison, Gate, Ranks)
+PLAIN = {int: "integer", float: "number", str: "string", bool: "boolean", types.NoneType: "null"}
+VERSION = {"schema_version": {"const": SCHEMA_VERSION}}
+
+
+def published():
+    return json.loads(PUBLISHED.read_text(encoding="utf-8"))
+
+
+def describe_type(kind, definitions):
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if is_dataclass(kind):
+        if kind.__name__ not in definitions:  # a result holds results
+            define(kind, definitions)
+        return {"$ref": f"#/$defs/{kind.__name__}"}
+    if origin in (types.UnionType, typing.Union):
+        if all(part in PLAIN for part in parts):
+            return {"type": [PLAIN[part] for part in parts]}
+        return {"anyOf": [describe_type(part, definitions) for part in parts]}
+    if origin is Mapping:
+        return {"type": "object", "additionalProperties": describe_type(parts[1], definitions)}
+    if origin is tuple:
+        length = {} if parts[-1] is ... else {"minItems": len(parts), "maxItems": len(parts)}
+        return {"type": "array", "items": describe_type(parts[0], definitions), **length}
+    return {"type": PLAIN[kind]}
+
+
+def define(record, definitions):
+    """The class's docstring and the comments on its fields become descriptions."""
+    source, hints = "".join(map(inspect.getsource, filter(is_dataclass, record.__mro__))), typing.get_type_hints(record)
+    comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", source, re.MULTILINE))
+    properties = dict(VERSION) if issubclass(record, Document) else {}
+    about = {"description": " ".join(record.__doc__.split())} if '"""' in inspect.getsource(record) else {}
+    definitions[record.__name__] = {**about, "type": "object", "properties": properties}
+    for name in (field.name for field in fields(record) if not field.name.startswith("_")):
+        properties[name] = describe_type(hints[name], definitions)
+        if name in comments:
+            properties[name]["description"] = comments[name]
+
+
+def critical_path():
+    links = {
+        field.name: {
+            "type": "integer" if pa.types.is_integer(field.type) else "string",
+            "description": field.metadata[b"doc"].decode(),
+        }
+        for field in CRITICAL_PATH
+    }
+    path = {"critical_path": {"type": "array", "items": {"$ref": "#/$defs/PathLink"}}}
+    return {
+        "CriticalPath": {"type": "object", "properties": VERSION | path},
+        "PathLink": {"type": "object", "properties": links},
+    }
+
+
+def generate(earlier):
+    definitions = {}
+    for document in DOCUMENTS:
+        define(document, definitions)
+    definitions |= critical_path()
+    for name, definition in definitions.items():
+        definition["required"] = earlier.get(name, {}).get("required", list(definition["properties"]))
+    names = [*(document.__name__ for document in DOCUMENTS), "CriticalPath"]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "traceoverlap result",
+        "description": "What traceoverlap prints with --json. Times are nanoseconds. Later releases may add fields.",
+        "anyOf": [{"$ref": f"#/$defs/{name}"} for name in names],
+        "$defs": definitions,
+    }
+
+
+def shape(schema):
+    """A schema without its descriptions."""
+    if isinstance(schema, dict):
+        return {key: shape(one) for key, one in schema.items() if not (key == "description" and isinstance(one, str))}
+    return schema
+
+
+def broken_promises(earlier, later):
+    """The published fields that are gone or have another type."""
+    return [
+        f"{name}.{field}"
+        for name, definition in earlier.items()
+        for field, kind in definition["properties"].items()
+        if shape(later.get(name, {}).get("properties", {}).get(field)) != shape(kind)
+    ]
+
+
+if __name__ == "__main__":
+    before = published()["$defs"] if PUBLISHED.exists() else {}
+    schema = generate(before)
+    if broken := broken_promises(before, schema["$defs"]):
+        raise SystemExit(f"These fields are published, and must keep their names and types: {', '.join(broken)}")
+    PUBLISHED.write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Setting runs beside each other or against limits: compare, check, and the ranks of a job."""

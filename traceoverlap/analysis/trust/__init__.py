@@ -1,0 +1,1 @@
+"""How far a diagnosis and its predictions can be trusted."""

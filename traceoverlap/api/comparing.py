@@ -1,0 +1,98 @@
+"""The Python interface to a comparison of two runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from traceoverlap.analysis.comparison import compare as plain
+from traceoverlap.analysis.timeline import recorded_timeline
+from traceoverlap.api.arguments import keywords_in_errors, read_fixes, read_path
+from traceoverlap.api.functions import Options, analyze, check_keywords
+from traceoverlap.api.objects import Analysis
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.output import save_text
+from traceoverlap.report.document import for_python
+from traceoverlap.report.wording.comparison import comparison_report
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_Run = str | os.PathLike[str] | Analysis
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(plain.Comparison):
+    """Two runs of a program. Its fields are those of the JSON, and `before` and `after` are whole analyses.
+
+    As the last line of a notebook's cell it shows the verdict, both timelines and the causes.
+    `print` gives the terminal's report.
+    """
+
+    before: Analysis
+    after: Analysis
+    steady: Comparison | None = field(default=None, kw_only=True)
+
+    def timeline(self) -> Figure:
+        """Draw both recorded runs on one time axis, as a plotly figure."""
+        from traceoverlap.report.figures import stacked_timelines_figure
+
+        runs = {"Before": self.before, "After": self.after}
+        return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
+
+    def _scenes(self) -> dict[str, Any]:
+        from traceoverlap.report.viewer.scenes import comparison_scenes
+
+        leading = self.steady or self
+        runs = {"Before": (self.before, leading.before), "After": (self.after, leading.after)}
+        diagnoses = {name: (whole._diagnosis, part._diagnosis) for name, (whole, part) in runs.items()}
+        return comparison_scenes(diagnoses, leading.per_step)
+
+    @keywords_in_errors()
+    def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
+        from traceoverlap.report.html import comparison_page
+
+        inputs = [self.before._path, self.after._path]
+        save_text(Path(read_path(path)), lambda: comparison_page(self, self._scenes()), force=force, inputs=inputs)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {(self.steady or self).verdict}>"
+
+    def __str__(self) -> str:
+        from traceoverlap.report.terminal import report_text
+
+        return report_text(for_python(comparison_report(self)))
+
+    def _ipython_display_(self) -> None:
+        from traceoverlap.report.notebook import show_report
+
+        show_report(for_python(comparison_report(self)), str(self), self._scenes)
+
+
+def _as_comparison(found: plain.Comparison, before: Analysis, after: Analysis) -> Comparison:
+    steady = found.steady and _as_comparison(found.steady, before.steady or before, after.steady or after)
+    return Comparison(**vars(replace(found, before=before, after=after, steady=steady)))
+
+
+@keywords_in_errors()
+def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **options: Unpack[Options]) -> Comparison:
+    """Say whether a fix worked: the change in time and overlap, the causes that went, and what to do next.
+
+    Args:
+        before, after: each a trace's path, or what `analyze` returned for it.
+        fix: what was changed, such as ``"pin,no-sync"``, to set its prediction beside the measured time.
+        options: those of `analyze`, for each run that is given as a path. For two different windows, analyse first.
+    """
+    check_keywords("compare", options)
+    fixes = read_fixes(fix, required=False)
+    chosen = [
+        name for name, value in options.items() if value is not None and value is not False and name != "progress"
+    ]
+    if chosen and isinstance(before, Analysis) and isinstance(after, Analysis):
+        raise TraceOverlapError(f"Both runs are analysed already, so {chosen[0]} has no effect. Pass it to analyze.")
+    first, second = (run if isinstance(run, Analysis) else analyze(run, **options) for run in (before, after))
+    return _as_comparison(plain.compare_diagnoses(first._diagnosis, second._diagnosis, fixes), first, second)

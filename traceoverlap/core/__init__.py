@@ -1,0 +1,1 @@
+"""What every layer uses: the trace and its tables, intervals, units, errors, compiled loops and safe output."""

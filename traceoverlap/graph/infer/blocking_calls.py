@@ -1,0 +1,186 @@
+"""Calls that held the host although their names do not promise it. CUDA says little about blocking."""
+
+import numpy as np
+
+from traceoverlap.core.intervals import union
+from traceoverlap.core.schema import OpKind, StreamKind
+from traceoverlap.core.trace import Array, column, labels
+from traceoverlap.graph.infer import thresholds as limit
+from traceoverlap.graph.infer.timing import Inferred, edited, ended_during, nothing, outstanding
+from traceoverlap.graph.neighbours import count_earlier, earlier_peak, pick, previous
+from traceoverlap.graph.program import (
+    ALLOC,
+    BLOCKING_LAUNCH,
+    COLD,
+    DOWN,
+    FINISH,
+    FREE,
+    IN_STREAM_ORDER,
+    LOADING,
+    MARK,
+    NO_HOLD,
+    NOTHING,
+    OP,
+    QUEUE_FULL,
+    SYNC,
+    UNTIL_END,
+    WAIT_DEVICE,
+    Program,
+)
+from traceoverlap.graph.recording import Recording
+
+
+def _reported(recording: Recording, actions: Array, phrase: str) -> Array:
+    """Which of the actions' calls overlap an overhead that the export itself names so."""
+    trace, timing = recording.trace, recording.timing
+    named = np.array([phrase in name.lower() for name in labels(trace.overheads)], np.bool_)
+    rows = named[column(trace.overheads, "name")]
+    began, ended = (column(trace.overheads, name)[rows] - trace.start_ns for name in ("start_ns", "end_ns"))
+    return union(began, ended).within(timing.enter[actions], timing.leave[actions]) > 0
+
+
+def blocking_launches(recording: Recording) -> Inferred:
+    """In a process where nearly every launch call spans its own kernel, launches block."""
+    program, timing = recording.program, recording.timing
+    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0))
+    process = recording.process[program.thread[launches]]
+    spans = timing.leave[launches] >= timing.end[launches]
+    count = np.bincount(process)
+    # One short kernel can end within a slow first launch, so few launches must also have spent their time waiting.
+    waiting = spans & (timing.end - timing.start >= (timing.leave - timing.enter) // 4)[launches]
+    convincing = (count >= limit.ENOUGH_LAUNCHES) | (np.bincount(process, waiting) == count)
+    blocking = (np.bincount(process, spans) >= limit.BLOCKING_SHARE * count) & convincing
+    rows = launches[spans & blocking[process]]
+    return edited(recording, rows, hold=UNTIL_END, flags=program.flags[rows] | BLOCKING_LAUNCH)
+
+
+def _first_launches(recording: Recording, launches: Array) -> Array:
+    """Which launches are a kernel's first: by its name, or because the runtime looked it up just before."""
+    trace, process = recording.trace, recording.process[recording.program.thread[launches]]
+    name = column(trace.ops, "name")[recording.op[launches]]
+    first = previous(name * (recording.process.max() + 1) + process) < 0
+    first &= ~np.array([label in trace.ran_before for label in labels(trace.ops)])[name]
+    if "cuLibraryGetKernel" in (functions := labels(trace.calls)):
+        before = previous(column(trace.calls, "thread"))[recording.call[launches]]
+        first |= pick(column(trace.calls, "name"), before) == functions.index("cuLibraryGetKernel")
+    return first
+
+
+def _kept_until_idle(recording: Recording, launches: Array, last: Array) -> Array:
+    """Which kernels started only just after `last`, a copy of another stream that nothing else ties them to."""
+    program, timing, stream_kind = recording.program, recording.timing, recording.streams.kind
+    idle_at, own = pick(timing.end, last, 0), previous(program.stream, program.enqueues != NOTHING)[launches]
+    was_ready = idle_at > np.maximum(timing.leave[launches], pick(timing.end, own, 0)) + limit.SKEW_NS
+    started_then = (idle_at <= timing.start[launches]) & (timing.start[launches] < idle_at + limit.WAKE_NS)
+    either_legacy = (stream_kind[program.stream[launches]] == StreamKind.LEGACY) | (
+        stream_kind[program.stream[last]] == StreamKind.LEGACY
+    )
+    no_other_tie = (pick(program.enqueues, own) != MARK) & ~either_legacy & (recording.trace.platform == "linux")
+    return np.asarray(was_ready & started_then & no_other_tie & (program.lane[last] <= DOWN))
+
+
+def loading_launches(recording: Recording) -> Inferred:
+    """A kernel's first launch that is slow, or that starts only once the GPU is idle, is loading that kernel."""
+    program, timing = recording.program, recording.timing
+    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0) & (program.hold == NO_HOLD))
+    if not len(launches):
+        return nothing(recording)
+    took = np.minimum(timing.leave[launches], timing.start[launches]) - timing.enter[launches]
+    quick_ns = int(np.quantile(took[:10_000], 0.25)) if len(took) >= limit.ENOUGH_LAUNCHES else 0
+    slow = took > max(limit.LOAD_NS, limit.LOAD_FACTOR * quick_ns)
+    first = _first_launches(recording, launches)
+    first[slow] |= _reported(recording, launches[slow], "load")
+    rows, slow = launches[first], slow[first]
+    last = outstanding(recording)[rows]
+    kept = _kept_until_idle(recording, rows, last)
+    recording = recording.with_program(program.edit(rows[kept], needs=last[kept]))
+    return edited(recording, rows[slow | kept], flags=program.flags[rows[slow | kept]] | LOADING)
+
+
+def implicit_waits(recording: Recording) -> Inferred:
+    """A free, or any other long call that returns just after the GPU's work, waits for the whole device."""
+    program, timing = recording.program, recording.timing
+    may_wait = (program.enqueues == NOTHING) & ~program.has(SYNC | FINISH | IN_STREAM_ORDER)
+    may_wait &= program.has(ALLOC | FREE) | (timing.leave - timing.enter > limit.WAKE_NS)
+    rows = np.flatnonzero(may_wait | program.has(LOADING))
+    busy_until = pick(timing.end, outstanding(recording)[rows], 0) if len(rows) else rows
+    enter, leave, flags = timing.enter[rows], timing.leave[rows], program.flags[rows]
+    spans = (enter < busy_until) & (busy_until <= leave)
+    # Allocating takes long by itself, so it must end more promptly than other calls to count as a wait.
+    promptly = leave - busy_until <= np.maximum(limit.WAKE_NS, (leave - enter) // np.where(flags & ALLOC, 10, 3))
+    frees = flags & FREE != 0
+    # A free that met an idle GPU would wait for a busy one, unless this driver was seen not to.
+    a_free_returned_early = (frees & (busy_until > leave + limit.SKEW_NS)).any()
+    would_wait = frees & (busy_until <= leave) & (not a_free_returned_early)
+    return edited(recording, rows[(spans & (promptly | frees)) | would_wait], wait=WAIT_DEVICE)
+
+
+def _pending(recording: Recording, actions: Array) -> Array:
+    """How many operations of each action's context had been issued and not ended when its call began."""
+    program, timing = recording.program, recording.timing
+    context = pick(recording.streams.context, program.stream)
+    pending = count_earlier(context, program.enqueues == OP)[actions].astype(np.int64)
+    for one in np.unique(context[actions]):
+        ends = np.sort(timing.end[(context == one) & (program.enqueues == OP)], kind="stable")
+        mine = context[actions] == one
+        pending[mine] -= np.searchsorted(ends, timing.enter[actions[mine]])
+    return pending
+
+
+def full_queues(recording: Recording) -> Inferred:
+    """A slow call with a long backlog before it, or with the export's word for a full command buffer, waits for room
+    in the queue."""
+    program, took = recording.program, recording.timing.leave - recording.timing.enter
+    issuing = (program.enqueues != NOTHING) & (took > 0) & ~program.blocks & (program.follows < 0)
+    if not issuing.any():
+        return nothing(recording)
+    quick_ns = np.quantile(took[issuing][:50_000], 0.25)
+    slow = np.flatnonzero(issuing & (took > limit.SLOW_FACTOR * quick_ns + limit.SKEW_NS))
+    slow = slow[(_pending(recording, slow) >= limit.DEEP_QUEUE) | _reported(recording, slow, "command buffer full")]
+    freed_by = ended_during(recording, slow)
+    slow, freed_by = slow[freed_by >= 0], freed_by[freed_by >= 0]
+    return edited(recording, slow, awaits=freed_by, flags=program.flags[slow] & ~LOADING | QUEUE_FULL)
+
+
+def unnamed_targets(recording: Recording) -> Inferred:
+    """A wait whose stream or event the trace leaves out is for the operation that ended last during it."""
+    program = recording.program
+    has_target = (program.awaits >= 0) | (program.blocks & (program.stream >= 0))
+    at_the_edge = recording.timing.leave >= recording.trace.end_ns - recording.trace.start_ns
+    rows = np.flatnonzero(program.has(SYNC) & ~has_target & ~at_the_edge)
+    target = ended_during(recording, rows)
+    return edited(recording, rows[target >= 0], awaits=target[target >= 0])
+
+
+def driver_locks(recording: Recording) -> Inferred:
+    """A slow call that returns just after another thread's allocation or free has waited for the driver's lock."""
+    program, timing = recording.program, recording.timing
+    slow = timing.leave - timing.enter > limit.LOCK_WAIT_NS
+    holds_the_lock = slow & program.has(ALLOC | FREE)
+    if not holds_the_lock.any():
+        return nothing(recording)
+    rows = np.flatnonzero(slow & (program.enqueues != NOTHING) & ~program.blocks)
+    holder = earlier_peak(recording.process[program.thread], np.where(holds_the_lock, timing.leave, -1))[rows]
+    released = pick(timing.leave, holder)
+    waited = released - timing.enter[rows] > limit.LOCK_WAIT_NS
+    went_on_then = (released <= timing.leave[rows]) & (timing.leave[rows] - released < limit.WAKE_NS)
+    return edited(recording, rows[waited & went_on_then], follows=holder[waited & went_on_then])
+
+
+def after_a_wait(program: Program, waits: Array) -> Array:
+    """The actions that come within a few calls after one of the `waits` in their thread."""
+    position, wait = count_earlier(program.thread), previous(program.thread, waits)
+    return np.asarray((wait >= 0) & (position - position[wait] <= limit.COLD_CALLS))
+
+
+def cold_calls(recording: Recording) -> Inferred:
+    """The first few calls after a long blocking one are slow because of it, and are quick again once it goes."""
+    program, took = recording.program, recording.timing.leave - recording.timing.enter
+    cools = program.blocks & ~program.has(QUEUE_FULL) & (took > limit.COOLING_NS)
+    long_pause = program.gap - program.copy_gap > limit.OWN_COOLING_NS
+    cold_anyway = long_pause | (previous(program.thread, long_pause) > previous(program.thread, cools))
+    plain = (program.enqueues != NOTHING) & ~program.blocks & ~program.has(LOADING)
+    rows = np.flatnonzero(after_a_wait(program, cools) & plain & ~cold_anyway)
+    return Inferred(
+        recording.with_program(program.edit(rows, flags=program.flags[rows] | COLD)), rows[:0]
+    )  # it adds no edge

@@ -1,0 +1,73 @@
+"""Everything that the reader can drop, repair or fail to match, and what that does to the result."""
+
+import threading
+
+import numpy as np
+
+from traceoverlap.core.trace import Array, Counter
+
+MEANINGS = {
+    "unusable_ops": "GPU operations with a missing or absurd time or device, or an end before their start, were "
+    "dropped. Busy times and overlap lack them.",
+    "unusable_calls": "API calls with a missing or absurd time or thread were dropped. Their time counts as host work, "
+    "and their GPU operations have no call.",
+    "unusable_ranges": "NVTX ranges or profiler overheads with a missing or absurd time, or an end before their start, "
+    "were dropped. They label no evidence and select no window.",
+    "reversed_calls": "API calls that end before they start were given no length. A wait in them counts as host work.",
+    "missing_values": "GPU operations lack a valid size, stream or process. They count as busy time, but bandwidths "
+    "and the order of work in the replay can be off.",
+    "missing_names": "Kernels or API calls have a name that the export does not hold. Such a call is taken not to wait "
+    "for the GPU, which can hide a cause.",
+    "unknown_copy_kinds": "Copies of an unknown kind were kept, but count towards neither copy time nor overlap.",
+    "unknown_memory_kinds": "Uploads or downloads do not say whether the host memory is pinned. Pageable memory can go "
+    "unnoticed in them.",
+    "duplicate_rows": "Rows that repeat another row were dropped. No figure is affected.",
+    "nested_calls": "API rows that describe the same call as a row around or inside them were dropped. No figure is "
+    "affected.",
+    "reused_correlations": "API calls share a correlation id with another call of their process. GPU operations went "
+    "to the latest call before them; if that is wrong, so is the replay.",
+    "ops_without_call": "GPU operations have no API call, as when the capture began after they were issued. Overlap "
+    "is exact, but the replay cannot tell when they were issued.",
+    "calls_without_op": "Launches, copies or memsets have no GPU operation: they had nothing to do, or it ran after "
+    "the capture stopped. They count as host work.",
+    "captured_calls": "Launches, copies or memsets were captured into a graph instead of being run. They count as host "
+    "work.",
+    "failed_calls": "Launches, copies or memsets returned an error. They count as host work.",
+    "ops_before_call": "GPU operations start before the call that issued them, because the two clocks disagree. "
+    "Overlap is exact, but waits and the replay are off by the skew.",
+    "syncs_without_call": "Synchronisation or event rows have no API call and were dropped. The replay lacks those "
+    "waits.",
+    "syncs_without_target": "Synchronize, record or wait calls do not say which stream or event they address. The "
+    "replay infers from timing what they waited for.",
+    "waits_without_record": "Waits on an event have no record of it in the trace: it was never recorded, or before "
+    "the capture, or the export omits it. The replay infers from timing what they waited for.",
+    "guessed_default_streams": "The export does not name a context's default stream, so it was recognised by its "
+    "synchronous copies or its usual id. A wrong guess affects the default-stream cause.",
+    "unknown_streams": "The export does not say whether these streams synchronise with the default stream. That "
+    "affects the default-stream cause.",
+    "samples_without_frames": "Python samples were exported without their frames, so they name no source line. "
+    "Export the report again with --include-json=true.",
+    "unusable_samples": "Python samples whose frames are damaged were dropped. Fewer calls get a source line.",
+    "unclosed_ranges": "NVTX ranges were never closed and last to the end of the capture, as does a window chosen "
+    "by one.",
+}
+
+
+class Tally:
+    """The counts of one read. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._counts = dict.fromkeys(MEANINGS, 0)
+        self._lock = threading.Lock()
+
+    def add(self, counter: str, rows: int | Array) -> None:
+        """Add a number of rows, or those that a mask selects."""
+        with self._lock:
+            self._counts[counter] += rows if isinstance(rows, int) else int(np.count_nonzero(rows))
+
+    def __getitem__(self, counter: str) -> int:
+        return self._counts[counter]
+
+    def counters(self) -> tuple[Counter, ...]:
+        """Those that are not zero."""
+        return tuple(Counter(name, count, MEANINGS[name]) for name, count in self._counts.items() if count)

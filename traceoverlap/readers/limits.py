@@ -1,0 +1,56 @@
+"""How large an input may be."""
+
+from pathlib import Path
+
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.units import format_bytes
+
+BYTES_PER_ROW = 180  # what the whole analysis needs at its peak
+ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than it is worth
+LARGEST_UNPACKED = 64 * 10**9  # bytes
+DISK_RESERVE = 200 * 10**6  # bytes that unpacking leaves free
+LONGEST_TEXT = 2000  # characters of a name; the rest is cut off
+LATEST_NS = 2**61  # sums and differences of times within this cannot overflow
+LONGEST_CAPTURE_NS = 30 * 86_400 * 10**9  # a time this far from most others is a damaged value
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def available_memory() -> int:
+    """Bytes that this process can still get, within its container's limit if it has one."""
+    import psutil
+
+    available = int(psutil.virtual_memory().available)
+    for file in _CONTAINER_LIMITS:
+        try:
+            available = min(available, int(Path(file).read_text()))
+        except (OSError, ValueError):
+            continue
+    return available
+
+
+class RowBudget:
+    """Refuses a read whose analysis would not fit in memory."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._spent = 0
+        self._memory: int | None = None
+
+    def spend(self, rows: int) -> None:
+        """Note rows that were read."""
+        self._spent += rows
+        self.check(self._spent, "over ")
+
+    def check(self, rows: int, qualifier: str = "") -> None:
+        """Raise if so many rows are too many."""
+        if rows <= ALWAYS_FITS:
+            return
+        if self._memory is None:
+            self._memory = available_memory()
+        if rows * BYTES_PER_ROW > self._memory:
+            raise TraceOverlapError(
+                f"{self._name} has {qualifier}{rows:,} rows to analyse, and the {format_bytes(self._memory)} of memory "
+                f"available hold about {self._memory // BYTES_PER_ROW:,}. "
+                "Choose a shorter window with --nvtx NAME, or with --from and --to."
+            )

@@ -1,0 +1,149 @@
+"""What labels a run: NVTX ranges, and the profiler's own work."""
+
+from functools import partial
+
+import numpy as np
+
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
+from traceoverlap.readers.call_kinds import UNNAMED
+from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
+from traceoverlap.readers.nsys.calls import Calls
+from traceoverlap.readers.nsys.database import Database, as_integer, as_text
+from traceoverlap.readers.nsys.reading import Reading, is_time
+from traceoverlap.readers.rows import (
+    NULL,
+    Columns,
+    concat,
+    keep,
+    recode,
+    renumber,
+    sort_rows,
+)
+from traceoverlap.readers.window import Span, overlapping
+
+NVTX = "NVTX_EVENTS"
+OVERHEAD_TABLES = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
+_RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from NVTX and from an imported text file
+_NAMES_LISTED = 12
+
+
+def overhead_name(text: str) -> str:
+    """Leave out the argument of a name such as ``dlopen(libmine.so)``."""
+    return text.partition("(")[0] or UNNAMED
+
+
+def is_range(db: Database) -> str:
+    """SQL for the NVTX rows that are ranges rather than marks or names."""
+    if db.has(NVTX, "eventType"):
+        return f"{db.number(NVTX, 'eventType')} IN ({_RANGE_TYPES})"
+    return f"{db.number(NVTX, 'end')} IS NOT NULL"
+
+
+def _unknown_range(db: Database, name: str) -> TraceOverlapError:
+    rows = []
+    if db.has(NVTX):
+        text, string = db.text(NVTX, "text"), as_integer(db.number(NVTX, "textId"))
+        longest = f"total({db.number(NVTX, 'end')} - {db.number(NVTX, 'start')}) DESC, 1, 2"
+        rows = db.query(f"SELECT {text}, {string} FROM {NVTX} WHERE {is_range(db)} GROUP BY 1, 2 ORDER BY {longest}")
+    strings = db.strings(string for text, string in rows if string is not None)
+    names = [label for label in dict.fromkeys(text or strings.get(string, "") for text, string in rows) if label]
+    if not names:
+        return TraceOverlapError(
+            f"{db.name} has no NVTX ranges, so none is named '{printable(name, 80)}'. "
+            "Leave out --nvtx, or mark the range in the program and record with 'nsys profile --trace=cuda,nvtx'."
+        )
+    names.sort(key=lambda label: name.casefold() not in label.casefold())
+    listed = ", ".join(f"'{printable(label, 60)}'" for label in names[:_NAMES_LISTED])
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return TraceOverlapError(f"{db.name} has no NVTX range named '{printable(name, 80)}'. Choose from: {listed}{more}.")
+
+
+def range_span(db: Database, name: str) -> Span:
+    """From the start of the first range with that label to the end of the last; open if one was never closed."""
+    if not db.has(NVTX, "start", "end") or not name:
+        raise _unknown_range(db, name)
+    start, end, text = db.number(NVTX, "start"), db.number(NVTX, "end"), db.text(NVTX, "text")
+    label = name.encode(errors="replace").decode()[:LONGEST_TEXT]
+    named = f"{text} = ?1"
+    if db.has("StringIds", "id", "value"):
+        ids = f"SELECT {db.number('StringIds', 'id')} FROM StringIds WHERE {as_text('value')} = ?1"
+        named = f"CASE {text} WHEN ?1 THEN 1 WHEN '' THEN {db.number(NVTX, 'textId')} IN ({ids}) END"
+    usable = f"{start} BETWEEN {-LATEST_NS} AND {LATEST_NS} AND ifnull({end} - {start}, 0) BETWEEN 0 AND ?2"
+    ((first, last),) = db.query(
+        f"SELECT CAST(min({start}) AS INTEGER), CAST(max(ifnull({end}, {LATEST_NS})) AS INTEGER) "
+        f"FROM {NVTX} WHERE {is_range(db)} AND {named} AND {usable}",
+        [label, LONGEST_CAPTURE_NS],
+    )
+    if first is None:
+        if db.query(f"SELECT 1 FROM {NVTX} WHERE {is_range(db)} AND {named} LIMIT 1", [label]):
+            raise TraceOverlapError(
+                f"The NVTX range '{printable(name, 80)}' in {db.name} has a damaged start or end. "
+                "Choose the window with --from and --to, or leave out --nvtx."
+            )
+        raise _unknown_range(db, name)
+    return Span(first, min(last, LATEST_NS))
+
+
+def _convert(reading: Reading, window: Span, unclosed_end: int | None, raw: Columns) -> Columns:
+    start, unclosed = raw["start_ns"], raw["end_ns"] == NULL
+    end = raw["end_ns"] if unclosed_end is None else np.where(unclosed, np.maximum(start, unclosed_end), raw["end_ns"])
+    usable = is_time(start) & is_time(end) & (start <= end) & (end - start <= LONGEST_CAPTURE_NS)
+    reading.tally.add("unusable_ranges", ~usable)
+    rows = {"start_ns": start, "end_ns": end, "text": raw["text"], "string": raw["string"]}
+    rows["thread"] = reading.threads.encode(np.where(raw["thread"] == NULL, 0, raw["thread"]))
+    usable &= overlapping(rows, window)
+    reading.tally.add("unclosed_ranges", usable & unclosed)
+    keep(rows, usable)
+    rows["text"], rows["string"] = rows["text"].astype(np.int32), reading.string_ids.encode(rows["string"])
+    return rows
+
+
+def _scan(reading: Reading, table: str, window: Span, unclosed_end: int | None) -> tuple[Columns, list[str]]:
+    db, number = reading.db, partial(reading.db.number, table)
+    where = reading.touching(table, window)
+    if table == NVTX:
+        where = f"{is_range(db)} AND ({where} OR {number('end')} IS NULL)"
+    columns = {"start_ns": number("start"), "end_ns": number("end"), "thread": number("globalTid")}
+    columns["string"] = number("textId" if table == NVTX else "nameId")
+    convert = partial(_convert, reading, window, unclosed_end)
+    rows = db.scan(table, columns, where, convert, stage="Reading ranges", texts={"text": db.text(table, "text")})
+    # A name is in the row itself or else behind an id. There can be as many different ones as there are rows.
+    text, string = rows.pop("text"), rows.pop("string")
+    behind_id = text == db.columns.texts.numbers([b""])[0]
+    names = [] if behind_id.all() else [data.decode("utf-8", "replace") for data in db.columns.texts.values]
+    codes = string[behind_id]
+    ids = [number for (number,) in renumber(reading.string_ids.values, codes)]
+    strings = db.strings(ids)
+    text[behind_id] = codes + len(names)
+    return rows | {"name": text}, names + [strings.get(number) or UNNAMED for number in ids]
+
+
+def _sorted(reading: Reading, rows: Columns, texts: list[str]) -> tuple[list[str], int]:
+    names = renumber(texts, rows["name"])
+    threads = renumber(reading.threads.values, rows["thread"])
+    repeats = sort_rows(rows, "start_ns", "-end_ns", "thread", "name")
+    recode(reading.threads.numbers(threads), rows["thread"])
+    return names, repeats
+
+
+def read_ranges(reading: Reading, window: Span) -> tuple[Columns, list[str]]:
+    """The NVTX ranges that overlap a window, and their labels."""
+    lengths = [n for (n,) in reading.db.records("ANALYSIS_DETAILS", "duration") if n and n < LONGEST_CAPTURE_NS]
+    rows, texts = _scan(reading, NVTX, window, max([window.end, *lengths]))
+    names, repeats = _sorted(reading, rows, texts)
+    reading.tally.add("duplicate_rows", repeats)
+    return rows, names
+
+
+def read_overheads(reading: Reading, window: Span, calls: Calls) -> tuple[Columns, list[str]]:
+    """The work of the profiler and the driver that overlaps a window, and its names."""
+    parts, texts = [dict(calls.inner_loads)], [function.name for function in calls.functions]
+    keep(parts[0], overlapping(parts[0], window))
+    for table in OVERHEAD_TABLES:
+        rows, names = _scan(reading, table, window, None)
+        rows["name"] += len(texts)
+        parts.append(rows)
+        texts += map(overhead_name, names)
+    rows = concat(parts)
+    return rows, _sorted(reading, rows, texts)[0]  # exporters list some overheads twice, which is not worth a count

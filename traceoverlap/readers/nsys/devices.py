@@ -1,0 +1,91 @@
+"""The GPUs of an export, and how much of one a kernel fills."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from traceoverlap.core.schema import DEVICES
+from traceoverlap.core.trace import Array, make_table
+from traceoverlap.readers.nsys.database import Database
+from traceoverlap.readers.nsys.reading import ID_MASK
+
+_ASSUMED_SMS = 80
+_WARP = 32
+_REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
+
+# Each field of Gpu, as TARGET_INFO_GPU spells it and as TARGET_INFO_CUDA_GPU did before 2022.
+GPU_COLUMNS = {
+    "copy_engines": ("asyncEngines", "numMemcpyEngines"),
+    "sm_count": ("smCount", "numMultiprocessors"),
+    "warps_per_sm": ("maxWarpsPerSm", "maxWarpsPerMultiprocessor"),
+    "blocks_per_sm": ("maxBlocksPerSm", "maxBlocksPerMultiprocessor"),
+    "registers_per_sm": ("maxRegistersPerSm", "maxRegistersPerMultiprocessor"),
+    "shared_per_sm": ("maxShmemPerSm", "maxSharedMemoryPerMultiprocessor"),
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A GPU's model and limits. The defaults stand in for what an export does not say."""
+
+    name: str = ""
+    integrated: bool = False
+    copy_engines: int = 0
+    sm_count: int = 0
+    warps_per_sm: int = 64
+    blocks_per_sm: int = 32
+    registers_per_sm: int = 65_536
+    shared_per_sm: int = 98_304
+
+    def fill(self, blocks: Array, threads: Array, registers: Array, shared: Array) -> Array:
+        """Each kernel's blocks over the number of its blocks that the GPU holds at once."""
+        warps = np.ceil(np.maximum(threads, 1) / _WARP)
+        block_registers = warps * _REGISTER_UNIT * np.ceil(np.maximum(registers, 1) * (_WARP / _REGISTER_UNIT))
+        resident = np.minimum(self.warps_per_sm / warps, self.registers_per_sm / block_registers)
+        resident = np.floor(np.minimum(resident, self.shared_per_sm / np.maximum(shared, 1)))
+        fill = blocks / (np.clip(resident, 1, self.blocks_per_sm) * (self.sm_count or _ASSUMED_SMS))
+        return np.where(blocks > 0, fill, 1.0)  # a kernel of unknown size is taken to fill the GPU
+
+
+def _gpu(name: str, discrete: int | None, limits: Iterable[int | None]) -> Gpu:
+    known: dict[str, Any] = {key: n for key, n in zip(GPU_COLUMNS, limits, strict=True) if n and 0 < n < 2**31}
+    return Gpu(name=name, integrated=discrete == 0, **known)
+
+
+class Gpus:
+    """Finds the GPU behind a device id, which is a CUDA ordinal and so depends on the process."""
+
+    def __init__(self, db: Database) -> None:
+        new, old = zip(*GPU_COLUMNS.values(), strict=True)
+        self._by_id: dict[int, Gpu] = {}
+        self._by_ordinal: dict[int, Gpu] = {}
+        listed = db.records("TARGET_INFO_GPU", "id", "deviceId", "cuDevice", "isDiscrete", *new, texts=["name"])
+        for number, old_number, ordinal, discrete, *limits, name in listed:
+            gpu = self._by_id[old_number if number is None else number] = _gpu(name, discrete, limits)
+            if gpu.sm_count:  # Windows lists its other display adapters with ordinal 0
+                self._by_ordinal.setdefault(ordinal, gpu)
+        for ordinal, *limits, name in db.records("TARGET_INFO_CUDA_GPU", "deviceId", *old, texts=["name"]):
+            integrated = self._by_id.get(ordinal, Gpu()).integrated
+            self._by_ordinal.setdefault(ordinal, _gpu(name, not integrated, limits))
+        mapped = db.records("TARGET_INFO_CUDA_DEVICE", "pid", "cudaId", "gpuId")
+        self._ids = {(pid, ordinal): number for pid, ordinal, number in mapped}
+
+    def physical(self, process: int, device: int) -> int | None:
+        """The machine's own number for the GPU, where the export has it."""
+        return self._ids.get((process & ID_MASK, device))
+
+    def find(self, process: int, device: int) -> Gpu:
+        """The GPU that a process calls `device`."""
+        number = self.physical(process, device)
+        if number is not None and number in self._by_id:
+            return self._by_id[number]
+        return self._by_ordinal.get(device) or self._by_id.get(device) or Gpu()
+
+    def table(self, used: Iterable[tuple[int, int]]) -> pa.Table:
+        """The devices table for pairs of process and device."""
+        gpus = {device: self.find(process, device) for process, device in sorted(used, reverse=True)}
+        columns = {field.name: [getattr(gpus[d], field.name) for d in sorted(gpus)] for field in fields(Gpu)}
+        return make_table(DEVICES, {"id": sorted(gpus), **columns})

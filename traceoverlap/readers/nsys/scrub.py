@@ -1,0 +1,210 @@
+"""A copy of an export that holds only what the analysis needs, and so is safe to share.
+
+Nothing is copied unless it is listed here. Listed columns pass as integers only, and every text is written anew.
+"""
+
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from traceoverlap.core.frameworks import framework_of, is_nccl
+from traceoverlap.core.output import atomic_output
+from traceoverlap.readers.frames import without_folders
+from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name
+from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
+from traceoverlap.readers.nsys.database import Database, as_integer, opened_database
+from traceoverlap.readers.nsys.devices import GPU_COLUMNS
+from traceoverlap.readers.nsys.diagnostics import (
+    CUDA_VERSION,
+    DIAGNOSTICS,
+    ENVIRONMENT,
+    check_export,
+    cuda_version,
+    diagnostics,
+    platform,
+)
+from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
+from traceoverlap.readers.nsys.scrub_frames import FrameCopy
+from traceoverlap.readers.nsys.sqlite_file import file_uri
+from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
+from traceoverlap.readers.source import Convert, opened_export
+
+_PLACE = "deviceId contextId streamId correlationId globalPid"
+NUMBERS = {
+    KERNELS: f"start end {_PLACE} gridX gridY gridZ blockX blockY blockZ registersPerThread staticSharedMemory "
+    "dynamicSharedMemory graphNodeId",
+    GRAPHS: f"start end {_PLACE} graphId graphExecId",
+    COPIES: f"start end {_PLACE} bytes copyKind srcKind dstKind srcDeviceId dstDeviceId migrationCause graphNodeId",
+    MEMSETS: f"start end {_PLACE} bytes memKind graphNodeId",
+    CALLS: "start end eventClass globalTid correlationId returnValue callchainId",
+    WAITS: f"start end {_PLACE} syncType eventId eventSyncId",
+    RECORDS: f"{_PLACE} eventId eventSyncId",
+    NVTX: "start end eventType globalTid",
+    **dict.fromkeys(OVERHEAD_TABLES, "start end globalTid"),
+    CALLCHAINS: "id stackDepth",
+    "ANALYSIS_DETAILS": "duration",
+    "TARGET_INFO_GPU": "id deviceId cuDevice isDiscrete " + " ".join(new for new, _ in GPU_COLUMNS.values()),
+    "TARGET_INFO_CUDA_GPU": "deviceId " + " ".join(old for _, old in GPU_COLUMNS.values()),
+    "TARGET_INFO_CUDA_DEVICE": "gpuId cudaId pid",
+    "TARGET_INFO_CUDA_NULL_STREAM": "streamId processId deviceId contextId",
+    "TARGET_INFO_CUDA_CONTEXT_INFO": "nullStreamId processId deviceId contextId",
+    "TARGET_INFO_CUDA_STREAM": "streamId processId contextId priority flag",
+}
+_PLATFORM_ROWS = {
+    "linux": [],
+    "windows": [("SoftwarePlatform", "Windows")],
+    "wsl": [("SoftwareReleaseVersion", "microsoft-standard-WSL2")],
+}
+_VERSIONS = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
+_WRITE_ERRORS = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC")
+
+
+def _environment_rows(db: Database) -> list[tuple[str, str]]:
+    """What the advice needs to know of the machine."""
+    version = cuda_version(db)
+    driver = [(CUDA_VERSION, str(1000 * version[0] + 10 * version[1]))] if version else []
+    return [*_PLATFORM_ROWS[platform(db)], *driver]
+
+
+def scrub(
+    source: Path, target: Path, *, rename: bool = False, force: bool = False, convert: Convert | None = None
+) -> None:
+    """Write a shareable copy of a trace, compressed if `target` ends in .xz, .gz or .zst.
+
+    With `rename`, kernels, NVTX ranges and the functions and files of stack frames are numbered in the order of their
+    first appearance.
+    """
+    source, target = Path(source), Path(target)
+    with (
+        atomic_output(target, force=force, inputs=[source]) as partial,
+        opened_export(source, convert=convert) as plain,
+        opened_database(plain, os.fspath(source)) as db,
+    ):
+        check_export(db)
+        if target.suffix.lower() not in (".xz", ".gz", ".zst"):
+            _Copy(db, rename).write(partial)
+            return
+        with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
+            _Copy(db, rename).write(Path(folder, "scrubbed.sqlite"))
+            _compress(Path(folder, "scrubbed.sqlite"), partial, target.suffix.lower())
+
+
+def _compress(plain: Path, packed: Path, suffix: str) -> None:
+    import gzip
+    import lzma
+
+    writers: dict[str, Callable[[Any], Any]] = {
+        ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
+        ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
+        ".zst": lambda file: pa.CompressedOutputStream(file, "zstd"),
+    }
+    with plain.open("rb") as content, packed.open("wb") as file, writers[suffix](file) as stream:
+        shutil.copyfileobj(content, stream)
+
+
+class _Copy:
+    """Rows go from one database to the other inside SQLite. Only the distinct names pass through Python."""
+
+    def __init__(self, db: Database, rename: bool) -> None:
+        self.db, self.rename = db, rename
+        self.strings: dict[str, int] = {}
+        self.aliases: dict[str, dict[str, str]] = {}
+        self.frames = FrameCopy(db, self._string_id, self._alias if rename else None)
+
+    def write(self, path: Path) -> None:
+        connection = self.db.connection
+        try:
+            connection.execute("ATTACH ? AS copy", [f"{file_uri(path)}?mode=rwc"])
+            connection.executescript("PRAGMA copy.journal_mode = OFF; PRAGMA temp_store = MEMORY")
+            for table in filter(self.db.count, NUMBERS):
+                self._copy_table(table)
+            self.frames.write_python_marks()
+            self._write_texts()
+            connection.commit()
+            connection.execute("DETACH copy")
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_WRITE_ERRORS):
+                raise OSError(str(error)) from error
+            raise
+
+    def _alias(self, kind: str, name: str) -> str:
+        if not self.rename or not name:
+            return name
+        known = self.aliases.setdefault(kind, {})
+        prefix = "nccl_" if kind == "kernel" and is_nccl(name) else ""
+        if name not in known:  # the analysis needs to know the framework
+            framework = framework_of(name) if kind in ("kernel", "range") else None
+            known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")
+        return known[name]
+
+    def _looked_up(self, table: str, where: str, id_column: str, change: Callable[[str], str | int | None]) -> str:
+        """SQL for what `change` makes of a row's name, which is in its `text` column or else behind an id."""
+        db = self.db
+        text, string = db.text(table, "text"), f"ifnull({as_integer(db.number(table, id_column))}, -1)"
+        first = f"min({db.number(table, 'start')}), 2, 1"
+        pairs = db.query(
+            f"SELECT CAST({text} AS BLOB), {string}, {text} FROM {table} WHERE {where} GROUP BY 1, 2 ORDER BY {first}"
+        )
+        strings = db.strings(pair[1] for pair in pairs)
+        lookup = f"temp.names_of_{table}"
+        db.query(f"CREATE TABLE {lookup} (old_text, old_id, new, PRIMARY KEY (old_text, old_id)) WITHOUT ROWID")
+        changed = [(raw, number, change(name or strings.get(number, ""))) for raw, number, name in pairs]
+        db.connection.executemany(f"INSERT INTO {lookup} VALUES (?, ?, ?)", changed)
+        return f"(SELECT new FROM {lookup} WHERE old_text = CAST({text} AS BLOB) AND old_id = {string})"
+
+    def _name_columns(self, table: str, where: str) -> Mapping[str, str]:
+        """The declaration of a table's column of names, and SQL for its values."""
+        if table in ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"):
+            return {"name TEXT": self.db.text(table, "name")}
+        if table == NVTX:
+            label = self._looked_up(table, where, "textId", lambda name: self._alias("range", name) or None)
+            return {"text TEXT": label, "textId INTEGER": "NULL"}
+        kernel_name = "shortName" if self.db.has(KERNELS, "shortName") else "demangledName"
+        rules: dict[str, tuple[str, Callable[[str], str]]] = {
+            KERNELS: (kernel_name, lambda name: self._alias("kernel", name)),
+            CALLS: ("nameId", lambda name: name if re.fullmatch(r"\w+", name) else ""),
+            CALLCHAINS: ("symbol", lambda name: self._alias("function", without_folders(name))),
+            **dict.fromkeys(OVERHEAD_TABLES, ("nameId", overhead_name)),
+        }
+        if table not in rules or not self.db.has(table, rules[table][0]):
+            return {}
+        column, rule = rules[table]
+        return {f"{column} INTEGER": self._looked_up(table, where, column, lambda name: self._string_id(rule(name)))}
+
+    def _string_id(self, text: str) -> int | None:
+        return self.strings.setdefault(text, len(self.strings)) if text else None
+
+    def _copy_table(self, table: str) -> None:
+        db = self.db
+        where = not_the_profilers(db) if table == CALLS else is_range(db) if table == NVTX else "1"
+        listed = [column for column in NUMBERS[table].split() if db.has(table, column)]
+        columns = {f'"{column}" INTEGER': as_integer(f'"{column}"') for column in listed}
+        columns |= self._name_columns(table, where)
+        if table == CALLCHAINS and db.has(table, "module"):
+            columns["module INTEGER"] = self.frames.module_column()
+        if columns:
+            db.query(f"CREATE TABLE copy.{table} ({', '.join(columns)})")
+            db.query(f"INSERT INTO copy.{table} SELECT {', '.join(columns.values())} FROM main.{table} WHERE {where}")
+
+    def _write_texts(self) -> None:
+        db = self.db
+        metadata = [
+            row for t in ("META_DATA_EXPORT", "EXPORT_META_DATA") for row in db.records(t, texts=["name", "value"])
+        ]
+        versions = [(name, value) for name, value in metadata if name in _VERSIONS and re.fullmatch(r"[\d.]+", value)]
+        tables: dict[str, list[Any]] = {
+            "StringIds (id INTEGER PRIMARY KEY, value TEXT)": [(n, text) for text, n in self.strings.items()],
+            f"{ENVIRONMENT} (name TEXT, value TEXT)": _environment_rows(db),
+            f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in diagnostics(db)],
+            "META_DATA_EXPORT (name TEXT, value TEXT)": versions,
+        }
+        for declaration, rows in tables.items():
+            db.query(f"CREATE TABLE copy.{declaration}")
+            db.connection.executemany(f"INSERT INTO copy.{declaration.split()[0]} VALUES (?, ?)", rows)

@@ -1,0 +1,201 @@
+"""Running a program under nsys, and leaving a SQLite export of what it did."""
+
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.output import atomic_output, check_output
+from traceoverlap.record.capture import ANY_NVTX_STRING, Capture, limit_reached, repeats, why_nothing_was_captured
+from traceoverlap.record.convert import export_report
+from traceoverlap.record.locate import find_nsys, has_option, last_words, numbers_in
+from traceoverlap.record.profile import INTERRUPTED, Run, profile
+
+__all__ = ["INTERRUPTED", "Recording", "record", "record_capture"]
+
+# CPU sampling and context switches slow the host, often need privileges, and tell the analysis nothing.
+_DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none"}
+_PYTHON_SAMPLING = "--python-sampling"
+_SHORT = {
+    "-c": "--capture-range",
+    "-d": "--duration",
+    "-o": "--output",
+    "-p": "--nvtx-capture",
+    "-s": "--sample",
+    "-t": "--trace",
+    "-y": "--delay",
+}
+_OTHER_FORMATS = (".nsys-rep", ".qdrep", ".qdstrm", ".xz", ".gz", ".zst")
+
+
+@dataclass(frozen=True)
+class Recording:
+    status: int  # the program's; 0 if nsys ended it as asked
+    traces: tuple[Path, ...]  # one for each capture range
+    cut_short: bool  # nsys ended the program, because the duration or the last capture range was over
+
+
+def record(
+    command: Sequence[str],
+    output: Path,
+    *,
+    nsys: Path | None = None,
+    force: bool = False,
+    env: Mapping[str, str] | None = None,
+    options: Sequence[str] = (),
+    stdout: TextIO | None = None,
+    rescue: bool = True,
+) -> int:
+    """Run `command` under nsys, write the export to `output`, and return the program's exit status.
+
+    `env` is added to the environment. `options` go to ``nsys profile`` and replace our defaults of the same name.
+    What the program prints goes to `stdout`, by default ours. After Ctrl-C the export holds the run so far, and the
+    status is 130. With `rescue`, a recording that cannot be exported is kept beside `output` in its own format.
+    Further captures of a repeated range are numbered, as in ``trace.2.sqlite``.
+    """
+    return record_capture(
+        command, output, Capture(), nsys=nsys, force=force, env=env, options=options, stdout=stdout, rescue=rescue
+    ).status
+
+
+def record_capture(
+    command: Sequence[str],
+    output: Path,
+    capture: Capture,
+    *,
+    nsys: Path | None = None,
+    force: bool = False,
+    env: Mapping[str, str] | None = None,
+    options: Sequence[str] = (),
+    stdout: TextIO | None = None,
+    rescue: bool = True,
+) -> Recording:
+    """`record` a part of the run, and say what was written and how the program ended."""
+    words = _words(capture, options)
+    flags = dict(map(_name_and_value, words))
+    environment = {**(ANY_NVTX_STRING if "--nvtx-capture" in flags else {}), **os.environ, **(env or {})}
+    _check_outputs(output, force=force, numbered=repeats(flags))
+    _check_command(command, environment)
+    tool = find_nsys(nsys)
+    # nsys samples only the processes that turn out to be Python, so this also finds one behind a launcher or a script.
+    if capture.python_sampling and _PYTHON_SAMPLING not in flags and has_option(tool, "profile", _PYTHON_SAMPLING):
+        words.append(f"{_PYTHON_SAMPLING}=true")
+    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as name:
+        folder = Path(name)
+        words.append(f"--output={folder / 'report'}".replace("%", "%%"))
+        run = profile(tool, words, flags, command, environment, stdout or sys.stdout)
+        reports = _reports(folder, run)
+        if not reports:
+            raise _no_report(run, flags)
+        traces, failures = [], []
+        for number, report in enumerate(reports, start=1):
+            target = _numbered(output, number)
+            try:
+                _export(report, target, run, tool, force)
+                traces.append(target)
+            except TraceOverlapError as error:
+                failures.append(f"{error}{_rescue(report, target) if rescue else ''}")
+    if failures:
+        written = [f"Wrote {', '.join(map(str, traces))}."] if traces else []
+        raise TraceOverlapError("\n".join(failures + written))
+    cut_short = run.status != INTERRUPTED and limit_reached(flags, run.log, traces[-1])
+    return Recording(0 if cut_short else run.status, tuple(traces), cut_short)
+
+
+def _words(capture: Capture, options: Sequence[str]) -> list[str]:
+    """Our options for nsys, less those that the user gives, and then the user's as they were written."""
+    given = dict(map(_name_and_value, options))
+    if "--output" in given or not all(option.startswith("-") for option in options):
+        raise TraceOverlapError(
+            "Write each option for nsys as one word, such as --cuda-graph-trace=node, and leave out its --output."
+        )
+    ours = _DEFAULTS | capture.flags()
+    return [f"{name}={value}" for name, value in ours.items() if name not in given] + list(options)
+
+
+def _name_and_value(option: str) -> tuple[str, str]:
+    if option[:2] in _SHORT:
+        return _SHORT[option[:2]], option[2:].removeprefix("=")
+    name, _, value = option.partition("=")
+    return name, value
+
+
+def _numbered(output: Path, number: int) -> Path:
+    return output if number == 1 else output.with_stem(f"{output.stem}.{number}")
+
+
+def _check_outputs(output: Path, *, force: bool, numbered: bool) -> None:
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise TraceOverlapError(f"The trace is saved as plain SQLite, not {output.suffix}. End its name in .sqlite.")
+    check_output(output, force=force)
+    if numbered:
+        for earlier in output.parent.glob(f"{glob.escape(output.stem)}.[0-9]*{glob.escape(output.suffix)}"):
+            check_output(earlier, force=force)
+
+
+def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    if isinstance(command, str) or not command:
+        raise TraceOverlapError("Name the program to record and its arguments as a list, such as ['python', 'app.py'].")
+    program = command[0]
+    if not program.startswith("-") and shutil.which(program, path=environment.get("PATH")):
+        return
+    if os.path.isfile(program):
+        raise TraceOverlapError(
+            f"{program} cannot be run as a program. Name its interpreter, as in 'python {program}', "
+            "or make it executable and give its path, as in ./app."
+        )
+    raise TraceOverlapError(f"The program {program} was not found. Check its name, or give its full path.")
+
+
+def _reports(folder: Path, run: Run) -> list[Path]:
+    """One file for each capture, in order: its report, or else its raw stream."""
+    by_name = {file.stem: file for pattern in ("report*.qdstrm", "report*.*rep") for file in folder.glob(pattern)}
+    reports = sorted(by_name.values(), key=lambda file: numbers_in(file.name))
+    if run.unfinished:  # a report that was being written is cut short
+        finished = run.captures - len(run.unfinished)
+        return [*reports[:finished], *run.unfinished]
+    return reports
+
+
+def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
+    if run.status == INTERRUPTED:
+        return KeyboardInterrupt()
+    if run.hung:
+        return TraceOverlapError(
+            "nsys hung before it had saved anything. Record again with --duration, so that nsys stops before the "
+            "program does, and without --call-stacks or further --trace options."
+        )
+    if not run.status and (reason := why_nothing_was_captured(flags)):
+        return TraceOverlapError(f"Nothing was recorded. {reason}")
+    said = f" ({last_words(run.log)})" if run.log.strip() else ""
+    waits_to_start = flags.keys() & {"--delay", "--capture-range"}
+    step = "The program may have failed before recording began" if waits_to_start else "Run 'traceoverlap doctor'"
+    return TraceOverlapError(
+        f"nsys ended with status {run.status} and wrote no report{said}. {step}, and see the messages above."
+    )
+
+
+def _export(report: Path, target: Path, run: Run, nsys: Path, force: bool) -> None:
+    if report in run.unfinished:  # importing it is what hung
+        raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
+    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
+        export = export_report(report, Path(folder), nsys=nsys)
+        with atomic_output(target, force=force) as partial:
+            shutil.move(export, partial)
+
+
+def _rescue(report: Path, output: Path) -> str:
+    """Keep a recording that could not be exported, so that the program need not run again."""
+    kept = output.with_suffix(report.suffix)
+    try:
+        with atomic_output(kept, force=False) as partial:
+            shutil.move(report, partial)
+    except TraceOverlapError:
+        return ""
+    return f" The recording is kept as {kept}."

@@ -1,0 +1,82 @@
+"""The user's source lines in a report: under a finding, as a table, and how to get them if the trace has none."""
+
+from collections.abc import Iterator, Sequence
+
+from traceoverlap.analysis.result import Finding, LineTotal, Result, SourceLine
+from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.text import printable
+from traceoverlap.core.units import counted
+from traceoverlap.report.document import Block, Line, Section, Table
+from traceoverlap.report.wording.times import each
+
+_MAJOR_SHARES = 3
+_MOST_SHARES = 10
+_MAJOR_ROWS = 5
+_SMALL = 0.05  # of a finding
+_NOTICEABLE = 0.02  # of the window
+_TEXT_IN_A_TABLE = 50
+
+
+def quoted(line: SourceLine, longest: int = 0) -> str:
+    """Such as ``train.py:119  loss.item()``."""
+    return f"{line.name}  {printable(line.text, longest)}" if line.text else line.name
+
+
+def _calls(result: Result, count: int) -> str:
+    if not result.step_count:
+        return counted(count, "call")
+    if count < 0.9 * result.step_count:
+        return f"{counted(count, 'call')} in {result.step_count:,} steps"
+    return counted(round(count / result.step_count), "call")
+
+
+def finding_lines(finding: Finding, result: Result) -> Iterator[Line]:
+    """A finding's lost time by line. The largest part is shown whenever the finding is worth fixing."""
+    a_step = " a step" * bool(result.step_count)
+    for rank, share in enumerate(finding.by_line[:_MOST_SHARES]):
+        small = rank >= _MAJOR_SHARES or (rank > 0 and share.lost_ns < _SMALL * finding.lost_ns)
+        text = f"{quoted(share.line)}  {each(result, share.lost_ns)}{a_step}, {_calls(result, share.count)}"
+        yield Line("Near" if share.approximate else "At", text, minor=small or not result.worth_fixing)
+    unknown_ns = finding.lost_ns - sum(share.lost_ns for share in finding.by_line)
+    if finding.by_line and unknown_ns >= _SMALL * finding.lost_ns:
+        text = f"no known line  {each(result, unknown_ns)}{a_step}"
+        yield Line("At", text, minor=not result.worth_fixing or unknown_ns < finding.by_line[0].lost_ns)
+
+
+def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
+    def time(time_ns: int) -> str:
+        return each(result, time_ns) if time_ns else ""
+
+    cells = [
+        [quoted(row.line, _TEXT_IN_A_TABLE), time(row.lost_ns), time(row.idle_ns), ", ".join(row.causes)]
+        for row in rows
+    ]
+    what = "Operator" if result.lines_from == "operators" else "Line"
+    return Table([what, f">lost{' a step' * bool(result.step_count)}", ">GPU idle meanwhile", "causes"], cells)
+
+
+def _hint(result: Result) -> str:
+    if any(counter.id == "samples_without_frames" for counter in result.counters):
+        return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
+    if result.framework in PYTHON_FRAMEWORKS:
+        return "To see your lines, use 'traceoverlap record', or 'nsys profile --python-sampling=true'."
+    return "To see your code, give nsys --cudabacktrace=all or, for Python, --python-sampling=true."
+
+
+def line_blocks(result: Result) -> Iterator[Block]:
+    """The table of the lines that matter, and of all in the details."""
+    largest = [row for row in result.lines if max(row.lost_ns, row.idle_ns) >= _NOTICEABLE * result.wall_ns]
+    largest = [] if result.lines_from == "operators" else largest[:_MAJOR_ROWS]  # the findings name those
+    if largest:
+        yield _table(result, largest)
+    if len(result.lines) > len(largest):
+        yield Section("All lines", [_table(result, result.lines)], minor=True)
+
+
+def line_remarks(result: Result) -> Iterator[Line]:
+    """A warning about edited files, or the hint, where there is something to locate."""
+    if edited := sorted({row.line.file for row in result.lines if row.line.edited and row.line.file}):
+        yield Line("Lines", f"Changed since the recording, so the text may be another line's: {', '.join(edited)}.")
+    if result.lines_from in (None, "operators"):
+        stalls = any(note.id in ("host-stall", "input-wait") for note in result.notes)
+        yield Line("Lines", _hint(result), minor=not (result.worth_fixing or stalls))
