@@ -65,7 +65,7 @@ class Loop:
 def advice_on(path, cause, fix, framework="cuda", **trace):
     """The advice if all operations were the suspects, on a machine with these properties."""
     study = study_trace(replace(read_trace(path), **trace), framework)
-    steps, timing = np.flatnonzero(study.seen.program.action == OP), study.seen.timing
+    steps, timing = np.flatnonzero(study.seen.program.enqueues == OP), study.seen.timing
     return advise(study, CAUSES[cause], fix, Suspects(steps, timing.start[steps], timing.end[steps], ""))
 
 
