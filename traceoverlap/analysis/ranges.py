@@ -8,19 +8,12 @@ from traceoverlap.core.compiled import frozen, light_loop
 from traceoverlap.core.frameworks import is_library_range
 from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.graph.neighbours import earlier_peak, pick
+from traceoverlap.readers.range_names import family_name
 
 _AT_LEAST = 3
 _MOST_FAMILIES = 12
-_COUNTER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
-_OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
 _OPERATOR = re.compile(r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward(\d+$|\d*, (seq|op_id) = )")
 _COPYING = re.compile(r"aten::(_to_copy|copy_|_local_scalar_dense|nonzero)(,|$)")
-
-
-def family_name(label: str) -> str:
-    """A label without the number that tells its instances apart, as in ``step 17`` or ``aten::to, op_id = 5``."""
-    plain = _OPERATOR_IDS.sub("", label)
-    return plain if plain != label else _COUNTER.sub("", label) or label
 
 
 def range_families(trace: Trace) -> list[tuple[str, Array]]:

@@ -72,6 +72,7 @@ class Trace:
     lines: pa.Table = field(default_factory=lambda: make_table(LINES))
     recorded_at_ns: int | None = None  # since 1970; only a trace with lines has it, to notice a later edit
     cuda_version: tuple[int, int] | None = None  # the newest CUDA that the driver supports, if the export says
+    marked_end_ns: int | None = None  # when the last of the ranges that `selection.nvtx` names closed
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

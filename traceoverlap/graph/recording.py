@@ -8,7 +8,7 @@ import numpy as np
 from traceoverlap.core.compiled import frozen
 from traceoverlap.core.frameworks import communicating
 from traceoverlap.core.schema import CallKind, Memory, OpKind
-from traceoverlap.core.trace import Array, Trace, column, labels
+from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.graph.blocks import Blocks, group_ops
 from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.graph.program import (
@@ -36,6 +36,7 @@ from traceoverlap.graph.program import (
     make_program,
     make_streams,
 )
+from traceoverlap.readers.range_names import chosen_ranges
 
 _LONG_CALL_NS = 50_000  # a shorter call that neither issues nor waits is part of the host time before the next action
 _BACK_TO_BACK_NS = 20_000
@@ -175,13 +176,11 @@ def _issue_keys(trace: Trace, blocks: Blocks, neighbour: Array) -> Array:
 def _finish(trace: Trace, blocks: Blocks) -> tuple[int, int] | None:
     """The thread and the instant at which the host, and not the GPU, may end the window."""
     cut_from_range = trace.selection.steady and trace.selection.end_ns == trace.end_ns
-    if trace.selection.nvtx in (names := labels(trace.ranges)) and not cut_from_range:
-        named = np.flatnonzero(column(trace.ranges, "name") == names.index(trace.selection.nvtx or ""))
-        if len(named):
-            last = named[column(trace.ranges, "end_ns")[named].argmax()]
-            instant, thread = int(column(trace.ranges, "end_ns")[last]), int(column(trace.ranges, "thread")[last])
-            if thread >= 0:
-                return thread, min(instant, trace.end_ns)
+    if not cut_from_range and len(named := chosen_ranges(trace)):
+        last = named[column(trace.ranges, "end_ns")[named].argmax()]
+        instant, thread = int(column(trace.ranges, "end_ns")[last]), int(column(trace.ranges, "thread")[last])
+        if thread >= 0:
+            return thread, min(instant, trace.end_ns)
     if blocks.end.max(initial=trace.start_ns) >= trace.end_ns:
         return None
     begun = np.searchsorted(column(trace.calls, "start_ns"), trace.end_ns)

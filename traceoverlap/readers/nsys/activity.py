@@ -7,10 +7,11 @@ import numpy as np
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Array, Selection
 from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS
-from traceoverlap.readers.nsys.annotations import NVTX, range_span
+from traceoverlap.readers.nsys.annotations import NVTX
 from traceoverlap.readers.nsys.calls import CALLS, Calls, scan_calls
 from traceoverlap.readers.nsys.database import Database, as_integer
 from traceoverlap.readers.nsys.devices import Gpus
+from traceoverlap.readers.nsys.named_range import range_span
 from traceoverlap.readers.nsys.ops import OP_TABLES, scan_ops
 from traceoverlap.readers.nsys.reading import NO_ID, IdRanges, Reading
 from traceoverlap.readers.nsys.syncs import LOOK_BACK, RECORDS, WAITS, SyncRows, scan_syncs
@@ -29,6 +30,7 @@ class Activity:
     busy_calls: (
         Array  # which calls issued an operation, inside the window or not, or may have issued one that was not read
     )
+    marked: Span  # by the ranges that the user named
 
 
 def _no_work(db: Database, selection: Selection, span: Span) -> TraceOverlapError:
@@ -72,14 +74,13 @@ def _issued_until(reading: Reading, ops: Columns, calls: Columns, span: Span) ->
 
 
 def _scan_window(
-    reading: Reading, gpus: Gpus, selection: Selection, asked: Span
+    reading: Reading, gpus: Gpus, selection: Selection, asked: Span, marked: Span
 ) -> tuple[Columns, Columns, Span, Span]:
     """Return operations, calls, the window with its open edges still open, and the span that was read at first.
 
     The calls are complete from that span's start to the window's end. The operations of the span's calls are too.
     """
     db, device = reading.db, selection.device
-    marked = Span() if selection.nvtx is None else range_span(db, selection.nvtx)
     extends = marked.end < asked.end
     span = Span(marked.start if extends else max(marked.start, asked.start), min(marked.end, asked.end))
     if span.start > span.end:
@@ -132,7 +133,8 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     if asked.whole and selection.nvtx is None:
         tables = (CALLS, WAITS, RECORDS, NVTX, *(OP_TABLES if selection.device is None else ()))
         db.budget.check(sum(map(db.count, tables)))
-    ops, raw_calls, span, scanned = _scan_window(reading, gpus, selection, asked)
+    marked = Span() if selection.nvtx is None else range_span(db, selection.nvtx)
+    ops, raw_calls, span, scanned = _scan_window(reading, gpus, selection, asked, marked)
     if scanned.whole:
         syncs = scan_syncs(reading, None)
     else:
@@ -154,4 +156,4 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     if window.start >= window.end or not size(ops):
         raise _no_work(db, selection, span)
     unseen = (calls.rows["start_ns"] < scanned.start) | (calls.rows["start_ns"] > scanned.end)
-    return Activity(window, ops, calls, syncs, busy[:-1] | unseen | (selection.device is not None))
+    return Activity(window, ops, calls, syncs, busy[:-1] | unseen | (selection.device is not None), marked)

@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.text import printable
 from traceoverlap.readers.call_kinds import UNNAMED
-from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_TEXT
+from traceoverlap.readers.limits import LONGEST_CAPTURE_NS
 from traceoverlap.readers.nsys.calls import Calls
-from traceoverlap.readers.nsys.database import Database, as_integer, as_text
+from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.reading import Reading, is_time
 from traceoverlap.readers.rows import (
     NULL,
@@ -25,7 +23,6 @@ from traceoverlap.readers.window import Span, overlapping
 NVTX = "NVTX_EVENTS"
 OVERHEAD_TABLES = ("PROFILER_OVERHEAD", "CUPTI_ACTIVITY_KIND_OVERHEAD")
 _RANGE_TYPES = "59, 60, 70, 71"  # push/pop and start/end, from NVTX and from an imported text file
-_NAMES_LISTED = 12
 
 
 def overhead_name(text: str) -> str:
@@ -38,51 +35,6 @@ def is_range(db: Database) -> str:
     if db.has(NVTX, "eventType"):
         return f"{db.number(NVTX, 'eventType')} IN ({_RANGE_TYPES})"
     return f"{db.number(NVTX, 'end')} IS NOT NULL"
-
-
-def _unknown_range(db: Database, name: str) -> TraceOverlapError:
-    rows = []
-    if db.has(NVTX):
-        text, string = db.text(NVTX, "text"), as_integer(db.number(NVTX, "textId"))
-        longest = f"total({db.number(NVTX, 'end')} - {db.number(NVTX, 'start')}) DESC, 1, 2"
-        rows = db.query(f"SELECT {text}, {string} FROM {NVTX} WHERE {is_range(db)} GROUP BY 1, 2 ORDER BY {longest}")
-    strings = db.strings(string for text, string in rows if string is not None)
-    names = [label for label in dict.fromkeys(text or strings.get(string, "") for text, string in rows) if label]
-    if not names:
-        return TraceOverlapError(
-            f"{db.name} has no NVTX ranges, so none is named '{printable(name, 80)}'. "
-            "Leave out --nvtx, or mark the range in the program and record with 'nsys profile --trace=cuda,nvtx'."
-        )
-    names.sort(key=lambda label: name.casefold() not in label.casefold())
-    listed = ", ".join(f"'{printable(label, 60)}'" for label in names[:_NAMES_LISTED])
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return TraceOverlapError(f"{db.name} has no NVTX range named '{printable(name, 80)}'. Choose from: {listed}{more}.")
-
-
-def range_span(db: Database, name: str) -> Span:
-    """From the start of the first range with that label to the end of the last; open if one was never closed."""
-    if not db.has(NVTX, "start", "end") or not name:
-        raise _unknown_range(db, name)
-    start, end, text = db.number(NVTX, "start"), db.number(NVTX, "end"), db.text(NVTX, "text")
-    label = name.encode(errors="replace").decode()[:LONGEST_TEXT]
-    named = f"{text} = ?1"
-    if db.has("StringIds", "id", "value"):
-        ids = f"SELECT {db.number('StringIds', 'id')} FROM StringIds WHERE {as_text('value')} = ?1"
-        named = f"CASE {text} WHEN ?1 THEN 1 WHEN '' THEN {db.number(NVTX, 'textId')} IN ({ids}) END"
-    usable = f"{start} BETWEEN {-LATEST_NS} AND {LATEST_NS} AND ifnull({end} - {start}, 0) BETWEEN 0 AND ?2"
-    ((first, last),) = db.query(
-        f"SELECT CAST(min({start}) AS INTEGER), CAST(max(ifnull({end}, {LATEST_NS})) AS INTEGER) "
-        f"FROM {NVTX} WHERE {is_range(db)} AND {named} AND {usable}",
-        [label, LONGEST_CAPTURE_NS],
-    )
-    if first is None:
-        if db.query(f"SELECT 1 FROM {NVTX} WHERE {is_range(db)} AND {named} LIMIT 1", [label]):
-            raise TraceOverlapError(
-                f"The NVTX range '{printable(name, 80)}' in {db.name} has a damaged start or end. "
-                "Choose the window with --from and --to, or leave out --nvtx."
-            )
-        raise _unknown_range(db, name)
-    return Span(first, min(last, LATEST_NS))
 
 
 def _convert(reading: Reading, window: Span, unclosed_end: int | None, raw: Columns) -> Columns:

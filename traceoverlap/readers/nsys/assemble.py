@@ -101,6 +101,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
     calls["per_thread"] = activity.calls.each("per_thread")
     _keep_relevant_calls(activity, syncs)
     overheads, overhead_names = read_overheads(reading, window, activity.calls)
+    marked_end_ns = None if selection.nvtx is None else activity.marked.end
     del activity
     number_events(reading, syncs, calls)
     streams = resolve_streams(reading, ops, syncs, calls)
@@ -128,6 +129,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         start_ns=window.start,
         end_ns=window.end,
         selection=selection,
+        marked_end_ns=marked_end_ns,
         platform=platform(reading.db),
         cuda_version=cuda_version(reading.db),
         counters=reading.tally.counters(),
