@@ -4,10 +4,19 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from traceoverlap.core.schema import CallKind
+from traceoverlap.core.trace import Array
+from traceoverlap.readers.rows import translate
 
 PROFILER_CALL = "cuKernelGetName"  # the profiler makes one next to each launch
 UNNAMED = "(unnamed)"
+
+ON_STREAM = (CallKind.STREAM_SYNC, CallKind.STREAM_QUERY, CallKind.EVENT_RECORD, CallKind.STREAM_WAIT)
+ON_RECORD = (CallKind.EVENT_SYNC, CallKind.EVENT_QUERY, CallKind.STREAM_WAIT)
+ON_EVENT = (*ON_RECORD, CallKind.EVENT_RECORD)
+QUERIES = (CallKind.STREAM_QUERY, CallKind.EVENT_QUERY)
 
 _SUFFIXES = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 # Matched against the whole name after its "cuda" or "cu". The first match wins.
@@ -57,3 +66,8 @@ def function(exported: str) -> Function:
         driver=name.startswith("cu") and not name.startswith("cuda"),
         per_thread="_pt" in exported[len(name) :],
     )
+
+
+def one_of(kinds: Array, wanted: tuple[CallKind, ...]) -> Array:
+    """Which calls are of one of those kinds."""
+    return translate(kinds, [kind in wanted for kind in CallKind], np.bool_, False)

@@ -1,10 +1,14 @@
 """Everything that the reader can drop, repair or fail to match, and what that does to the result."""
 
 import threading
+from collections.abc import Iterator
 
 import numpy as np
 
 from traceoverlap.core.trace import Array, Counter
+from traceoverlap.core.units import counted
+
+MANY = 0.05  # of the operations
 
 MEANINGS = {
     "unusable_ops": "GPU operations with a missing or absurd time or device, or an end before their start, were "
@@ -71,3 +75,38 @@ class Tally:
     def counters(self) -> tuple[Counter, ...]:
         """Those that are not zero."""
         return tuple(Counter(name, count, MEANINGS[name]) for name, count in self._counts.items() if count)
+
+
+def counter_warnings(tally: Tally, ops: int, missing: list[str], source: str, again: str) -> Iterator[str]:
+    """What the counts mean for a window of `ops` operations. `missing` is what `count_unmatched` returned.
+
+    `source` is a word for the file, and `again` says how to get one without damage.
+    """
+    damaged = ("unusable_ops", "unusable_calls", "reversed_calls", "missing_values", "missing_names")
+    if count := sum(tally[counter] for counter in damaged):
+        yield f"The {source} has damaged values in {counted(count, 'row')}, so the figures can be off. {again}"
+    if count := tally["unknown_copy_kinds"]:
+        yield (
+            f"Copy time and overlap leave out {counted(count, 'copy', 'copies')} of an unknown kind. "
+            "Look for a newer release of traceoverlap."
+        )
+    if count := tally["failed_calls"]:
+        yield (
+            f"{counted(count, 'launch, copy or memset', 'launches, copies or memsets')} returned an error, so the "
+            "program may not have done all of its work. Check its CUDA return codes."
+        )
+    if (count := tally["ops_without_call"]) > MANY * ops:
+        yield (
+            f"The API call is missing for {count:,} of {counted(ops, 'GPU operation')}, so causes and predictions are "
+            "uncertain. Start the capture before that work is issued, or choose a later window with --from."
+        )
+    if missing:
+        yield (
+            f"The trace has no GPU work for {' and '.join(missing)}. Unless they had nothing to do, the capture "
+            "stopped early or lost events: synchronise before it ends, or end the window with --to."
+        )
+    if count := tally["ops_before_call"]:
+        yield (
+            f"The host's and the GPU's clocks disagree: the call comes after the work for "
+            f"{counted(count, 'GPU operation')}. Overlap is exact; record again if the replay misses."
+        )

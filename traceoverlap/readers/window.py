@@ -37,8 +37,11 @@ def overlapping(rows: Columns, window: Span) -> Array:
     return ((end > window.start) | (start >= window.start)) & ((start < window.end) | (end <= window.end))
 
 
-def no_work_error(name: str, selection: Selection, span: Span, work: Mapping[int, Span]) -> TraceOverlapError:
-    """Say why nothing was selected in the file `name`. `work` is where each device's operations lie."""
+def no_work_error(
+    name: str, selection: Selection, span: Span, work: Mapping[int, Span], noun: str = "NVTX range"
+) -> TraceOverlapError:
+    """Say why nothing was selected in the file `name`. `work` is where each device's operations lie, and `noun`
+    is what the file's ranges are called."""
     if selection.device is not None and selection.device not in work:
         listed = ", ".join(map(str, sorted(work)[:32]))
         return TraceOverlapError(f"{name} has no GPU work on device {selection.device}. Choose from: {listed}.")
@@ -53,7 +56,7 @@ def no_work_error(name: str, selection: Selection, span: Span, work: Mapping[int
         edges.append(f"to {format_instant(span.end)}")
     if selection.nvtx is not None:
         part = "" if selection.start_ns is None and selection.end_ns is None else "the chosen part of "
-        edges.append(f"({part}NVTX range '{printable(selection.nvtx, 80)}')")
+        edges.append(f"({part}{noun} '{printable(selection.nvtx, 80)}')")
     problem = "holds no GPU work" if span.start < span.end else "is empty: it must end after it starts"
     whose = "The GPU work" if selection.device is None else f"The work of device {selection.device}"
     return TraceOverlapError(

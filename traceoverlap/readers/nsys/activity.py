@@ -6,16 +6,19 @@ import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Array, Selection
+from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS
+from traceoverlap.readers.matching import drop_strays
 from traceoverlap.readers.nsys.annotations import NVTX
-from traceoverlap.readers.nsys.calls import CALLS, Calls, scan_calls
+from traceoverlap.readers.nsys.calls import CALLS, index_calls, scan_calls
 from traceoverlap.readers.nsys.database import Database, as_integer
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.named_range import range_span
 from traceoverlap.readers.nsys.ops import OP_TABLES, scan_ops
-from traceoverlap.readers.nsys.reading import NO_ID, IdRanges, Reading
+from traceoverlap.readers.nsys.reading import IdRanges, Reading
 from traceoverlap.readers.nsys.syncs import LOOK_BACK, RECORDS, WAITS, SyncRows, scan_syncs
 from traceoverlap.readers.rows import Columns, Index, concat, keep, size
+from traceoverlap.readers.values import NO_ID
 from traceoverlap.readers.window import Span, asked_span, no_work_error, overlapping
 
 
@@ -50,17 +53,6 @@ def _no_work(db: Database, selection: Selection, span: Span) -> TraceOverlapErro
         known = work.get(device, Span(first, last))
         work[device] = Span(min(first, known.start), max(last, known.end))
     return no_work_error(db.name, selection, span, work)
-
-
-def _drop_strays(reading: Reading, ops: Columns, calls: Columns) -> None:
-    """One damaged time would stretch the window over years."""
-    starts = np.concatenate([rows["start_ns"][:: size(rows) // 1000 + 1] for rows in (ops, calls)])
-    if len(starts):
-        middle = int(np.sort(starts)[(len(starts) - 1) // 2])
-        for rows, counter in ((ops, "unusable_ops"), (calls, "unusable_calls")):
-            sane = (rows["start_ns"] > middle - LONGEST_CAPTURE_NS) & (rows["end_ns"] < middle + LONGEST_CAPTURE_NS)
-            reading.tally.add(counter, ~sane)
-            keep(rows, sane)
 
 
 def _issued_until(reading: Reading, ops: Columns, calls: Columns, span: Span) -> int:
@@ -140,10 +132,10 @@ def read_activity(reading: Reading, gpus: Gpus, selection: Selection) -> Activit
     else:
         raw_calls, syncs = _add_earlier_calls(reading, ops, raw_calls, Span(scanned.start, span.end))
     db.progress("Matching calls and operations")
-    _drop_strays(reading, ops, raw_calls)
+    drop_strays(ops, raw_calls, reading.tally)
     if not size(ops):
         raise _no_work(db, selection, span)
-    calls = Calls(reading, raw_calls)
+    calls = index_calls(reading, raw_calls)
     ops["call"] = calls.find(reading.keys(ops), ops["start_ns"])
     busy = np.zeros(size(calls.rows) + 1, np.bool_)
     busy[ops["call"]] = True

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.limits import LONGEST_CAPTURE_NS
-from traceoverlap.readers.nsys.calls import Calls
 from traceoverlap.readers.nsys.database import Database
-from traceoverlap.readers.nsys.reading import Reading, is_time
+from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
     NULL,
     Columns,
@@ -18,6 +18,7 @@ from traceoverlap.readers.rows import (
     renumber,
     sort_rows,
 )
+from traceoverlap.readers.values import is_time
 from traceoverlap.readers.window import Span, overlapping
 
 NVTX = "NVTX_EVENTS"

@@ -1,30 +1,27 @@
-"""API calls: one row for each call that the program made, and the way from a correlation id to it."""
+"""The API calls of an export."""
 
 from functools import partial
 
 import numpy as np
 
-from traceoverlap.core.schema import CallKind
 from traceoverlap.core.trace import Array
-from traceoverlap.readers.call_kinds import PROFILER_CALL, UNNAMED, Function, function
+from traceoverlap.readers.call_index import Calls
+from traceoverlap.readers.call_kinds import PROFILER_CALL, function
 from traceoverlap.readers.nsys.database import Database
-from traceoverlap.readers.nsys.reading import Reading, correlations, is_time, within
+from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
     NULL,
     Columns,
     Index,
     keep,
-    latest,
     recode,
     renumber,
-    size,
     sort_rows,
-    translate,
 )
+from traceoverlap.readers.values import correlations, is_time, within
 
 CALLS = "CUPTI_ACTIVITY_KIND_RUNTIME"
 CALLCHAINS = "CUDA_CALLCHAINS"
-_BEGIN_CAPTURE = ("BeginCapture", "BeginCaptureToGraph")
 
 
 def _convert(reading: Reading, wanted: Index | None, raw: Columns) -> Columns:
@@ -77,92 +74,12 @@ def scan_calls(reading: Reading, where: str, keys: Array | None = None) -> Colum
     return db.scan(CALLS, columns, f"{not_the_profilers(db)} AND {where}", convert, stage="Reading API calls")
 
 
-class Calls:
-    """Sorted calls without duplicates. `rows["name"]` refers to `functions`."""
-
-    def __init__(self, reading: Reading, rows: Columns) -> None:
-        self.rows = rows
-        ids = [string for (string,) in reading.string_ids.values]
-        strings = reading.db.strings(ids)
-        self.functions: list[Function] = renumber([function(strings.get(string, "")) for string in ids], rows["name"])
-        threads = renumber(reading.threads.values, rows["thread"])
-        reading.tally.add("duplicate_rows", sort_rows(rows, "start_ns", "thread", "-end_ns", "correlation", "name"))
-        recode(reading.threads.numbers(threads), rows["thread"])
-        rows["kind"] = self.each("kind", np.int8)
-
-        keys = reading.keys(rows)
-        keys[rows["correlation"] == 0] = -1 - np.arange(np.count_nonzero(rows["correlation"] == 0))  # match nothing
-        self._index = Index(keys)
-        owner = np.arange(size(rows), dtype=np.int32)
-        self._merge_wrappers(keys, owner)
-        loads = self._merge_driver_calls(owner)
-        # A module that is loaded inside another call is lazy loading, which is worth keeping as overhead.
-        self.inner_loads = {name: rows[name][loads] for name in ("start_ns", "end_ns", "name", "thread")}
-        kept = owner == np.arange(size(rows), dtype=np.int32)
-        reading.tally.add("nested_calls", ~kept)
-        reused = self._index.repeated()
-        reused = reused[kept[reused]]
-        reused = reused[Index(keys[reused]).repeated()]
-        reading.tally.add("reused_correlations", len(reused))
-        position = np.cumsum(kept, dtype=np.int32) - 1
-        self._reused = keys[reused], rows["start_ns"][reused], position[reused]
-        self._moved = None if kept.all() else position[owner[owner]]
-        keep(rows, kept)
-        reading.tally.add("missing_names", translate(rows["name"], [f.name == UNNAMED for f in self.functions], bool))
-
-    def each(self, attribute: str, dtype: type = np.bool_) -> Array:
-        """An attribute of each call's function."""
-        return translate(self.rows["name"], [getattr(f, attribute) for f in self.functions], dtype)
-
-    def _merge_wrappers(self, keys: Array, owner: Array) -> None:
-        """Of overlapping rows with one correlation id, the innermost runtime row is the call."""
-        rows = self._index.repeated()
-        if not len(rows):
-            return
-        start, end, thread = (self.rows[name][rows] for name in ("start_ns", "end_ns", "thread"))
-        same = (keys[rows][1:] == keys[rows][:-1]) & (thread[1:] == thread[:-1]) & (start[1:] <= end[:-1])
-        group = np.cumsum(np.append(False, ~same))
-        order = np.lexsort((~self.each("driver")[rows], group))
-        owner[rows] = rows[order[np.append(~same, True)]][group]
-        if "stack" in self.rows:  # nsys puts the call stack on the outer row
-            np.maximum.at(self.rows["stack"], owner[rows], self.rows["stack"][rows])
-
-    def _merge_driver_calls(self, owner: Array) -> Array:
-        """A driver call inside a runtime call is part of it. Return those of them that load a module."""
-        driver = self.each("driver")
-        own = owner == np.arange(len(owner), dtype=np.int32)
-        inner, outer = np.flatnonzero(driver & own), np.flatnonzero(~driver & own)
-        if not len(inner) or not len(outer):
-            return inner[:0]
-        start, end, thread = self.rows["start_ns"], self.rows["end_ns"], self.rows["thread"]
-        # Most driver calls begin when every earlier runtime call has ended, which is cheap to see.
-        busy_until = np.maximum.accumulate(np.where(driver, NULL, end))
-        inner = inner[busy_until[inner] >= end[inner]]
-        around = latest(thread[outer], outer, thread[inner], inner)
-        nested = (around >= 0) & (end[outer[around]] >= end[inner]) & (end[outer[around]] > start[inner])
-        inner = inner[nested]
-        owner[inner] = outer[around[nested]]
-        loads: Array = inner[self.rows["kind"][inner] == CallKind.MODULE_LOAD]
-        return loads
-
-    def capturing(self, rows: Array) -> Array:
-        """Which of some calls a thread made between beginning and ending a stream capture."""
-        begins, ends = ([f.name.endswith(edge) for f in self.functions] for edge in (_BEGIN_CAPTURE, "EndCapture"))
-        if not any(begins):
-            return np.zeros(len(rows), np.bool_)
-        begin = translate(self.rows["name"], begins, np.bool_)
-        edges, thread = np.flatnonzero(begin | translate(self.rows["name"], ends, np.bool_)), self.rows["thread"]
-        last_edge = latest(thread[edges], edges, thread[rows], rows)
-        return (last_edge >= 0) & begin[edges[last_edge]]
-
-    def find(self, keys: Array, times: Array | None = None) -> Array:
-        """The call with each key, or -1. Where calls share a key, the latest that began by the given time."""
-        found = self._index.find(keys)
-        if self._moved is not None:
-            found = np.where(found >= 0, self._moved[found], found)
-        shared_keys, starts, rows = self._reused
-        if times is not None and len(rows):
-            unsure = np.flatnonzero(Index(shared_keys).find(keys) >= 0)
-            better = latest(shared_keys, starts, keys[unsure], times[unsure])
-            found[unsure[better >= 0]] = rows[better[better >= 0]]
-        return found
+def index_calls(reading: Reading, rows: Columns) -> Calls:
+    """Name and sort the scanned rows, and make one row of those that describe the same call."""
+    ids = [string for (string,) in reading.string_ids.values]
+    strings = reading.db.strings(ids)
+    functions = renumber([function(strings.get(string, "")) for string in ids], rows["name"])
+    threads = renumber(reading.threads.values, rows["thread"])
+    reading.tally.add("duplicate_rows", sort_rows(rows, "start_ns", "thread", "-end_ns", "correlation", "name"))
+    recode(reading.threads.numbers(threads), rows["thread"])
+    return Calls(rows, functions, reading.keys(rows), reading.tally)

@@ -1,20 +1,13 @@
-"""The GPUs of an export, and how much of one a kernel fills."""
+"""The GPUs of an export."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from traceoverlap.core.schema import DEVICES
-from traceoverlap.core.trace import Array, make_table
+from traceoverlap.readers.gpu_model import Gpu, device_table
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.reading import ID_MASK
-
-_ASSUMED_SMS = 80
-_WARP = 32
-_REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
 
 # Each field of Gpu, as TARGET_INFO_GPU spells it and as TARGET_INFO_CUDA_GPU did before 2022.
 GPU_COLUMNS = {
@@ -25,29 +18,6 @@ GPU_COLUMNS = {
     "registers_per_sm": ("maxRegistersPerSm", "maxRegistersPerMultiprocessor"),
     "shared_per_sm": ("maxShmemPerSm", "maxSharedMemoryPerMultiprocessor"),
 }
-
-
-@dataclass(frozen=True)
-class Gpu:
-    """A GPU's model and limits. The defaults stand in for what an export does not say."""
-
-    name: str = ""
-    integrated: bool = False
-    copy_engines: int = 0
-    sm_count: int = 0
-    warps_per_sm: int = 64
-    blocks_per_sm: int = 32
-    registers_per_sm: int = 65_536
-    shared_per_sm: int = 98_304
-
-    def fill(self, blocks: Array, threads: Array, registers: Array, shared: Array) -> Array:
-        """Each kernel's blocks over the number of its blocks that the GPU holds at once."""
-        warps = np.ceil(np.maximum(threads, 1) / _WARP)
-        block_registers = warps * _REGISTER_UNIT * np.ceil(np.maximum(registers, 1) * (_WARP / _REGISTER_UNIT))
-        resident = np.minimum(self.warps_per_sm / warps, self.registers_per_sm / block_registers)
-        resident = np.floor(np.minimum(resident, self.shared_per_sm / np.maximum(shared, 1)))
-        fill = blocks / (np.clip(resident, 1, self.blocks_per_sm) * (self.sm_count or _ASSUMED_SMS))
-        return np.where(blocks > 0, fill, 1.0)  # a kernel of unknown size is taken to fill the GPU
 
 
 def _gpu(name: str, discrete: int | None, limits: Iterable[int | None]) -> Gpu:
@@ -87,5 +57,4 @@ class Gpus:
     def table(self, used: Iterable[tuple[int, int]]) -> pa.Table:
         """The devices table for pairs of process and device."""
         gpus = {device: self.find(process, device) for process, device in sorted(used, reverse=True)}
-        columns = {field.name: [getattr(gpus[d], field.name) for d in sorted(gpus)] for field in fields(Gpu)}
-        return make_table(DEVICES, {"id": sorted(gpus), **columns})
+        return device_table(gpus)

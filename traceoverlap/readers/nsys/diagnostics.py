@@ -1,12 +1,11 @@
 """What an export says about itself: whether it is usable, where it was recorded, and what went wrong there."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Platform
-from traceoverlap.core.units import counted
-from traceoverlap.readers.counters import Tally
+from traceoverlap.readers.counters import Tally, counter_warnings
 from traceoverlap.readers.nsys.calls import CALLS
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.devices import Gpus
@@ -19,7 +18,7 @@ _FAILED_EXPORT_TABLES = {"stringids", "analysis_file", "processstreams"}
 _NO_MIGRATIONS = "Unified Memory cannot be traced"
 _MAYBE_LOST = "Not all CUDA events might have been collected"  # nsys says so whenever a capture is stopped early
 _SOME = 0.01  # of the operations
-MANY = 0.05  # of the operations
+
 
 # The profiler's own text can hold paths, so a phrase of it selects a message of ours.
 KNOWN_DIAGNOSTICS = {
@@ -117,38 +116,6 @@ def check_export(db: Database) -> None:
     raise TraceOverlapError(f"{db.name} has CUDA API calls but no kernels or copies on the GPU. {advice}")
 
 
-def _from_counters(tally: Tally, ops: int, missing: list[str]) -> Iterator[str]:
-    again = "Export the report again with 'nsys export --type sqlite REPORT'."
-    damaged = ("unusable_ops", "unusable_calls", "reversed_calls", "missing_values", "missing_names")
-    if count := sum(tally[counter] for counter in damaged):
-        yield f"The export has damaged values in {counted(count, 'row')}, so the figures can be off. {again}"
-    if count := tally["unknown_copy_kinds"]:
-        yield (
-            f"Copy time and overlap leave out {counted(count, 'copy', 'copies')} of an unknown kind. "
-            "Look for a newer release of traceoverlap."
-        )
-    if count := tally["failed_calls"]:
-        yield (
-            f"{counted(count, 'launch, copy or memset', 'launches, copies or memsets')} returned an error, so the "
-            "program may not have done all of its work. Check its CUDA return codes."
-        )
-    if (count := tally["ops_without_call"]) > MANY * ops:
-        yield (
-            f"The API call is missing for {count:,} of {counted(ops, 'GPU operation')}, so causes and predictions are "
-            "uncertain. Start the capture before that work is issued, or choose a later window with --from."
-        )
-    if missing:
-        yield (
-            f"The trace has no GPU work for {' and '.join(missing)}. Unless they had nothing to do, the capture "
-            "stopped early or lost events: synchronise before it ends, or end the window with --to."
-        )
-    if count := tally["ops_before_call"]:
-        yield (
-            f"The host's and the GPU's clocks disagree: the call comes after the work for "
-            f"{counted(count, 'GPU operation')}. Overlap is exact; record again if the replay misses."
-        )
-
-
 def warnings(
     db: Database, tally: Tally, gpus: Gpus, used: Iterable[tuple[int, int]], ops: int, missing: list[str]
 ) -> tuple[str, ...]:
@@ -159,7 +126,8 @@ def warnings(
     found = [KNOWN_DIAGNOSTICS[phrase] for phrase in phrases if phrase not in harmless]
     if (_NO_MIGRATIONS in phrases or platform(db) == "windows") and _allocates_managed_memory(db):
         found.append(KNOWN_DIAGNOSTICS[_NO_MIGRATIONS])
-    found += _from_counters(tally, ops, missing)
+    again = "Export the report again with 'nsys export --type sqlite REPORT'."
+    found += counter_warnings(tally, ops, missing, "export", again)
     physical = defaultdict(set)
     for process, device in used:
         physical[device].add(gpus.physical(process, device))

@@ -10,7 +10,7 @@ from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.nsys.devices import Gpus
-from traceoverlap.readers.nsys.reading import NO_ID, Reading, correlations, is_time, within
+from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
     NULL,
     Columns,
@@ -23,6 +23,7 @@ from traceoverlap.readers.rows import (
     sort_rows,
     translate,
 )
+from traceoverlap.readers.values import NO_ID, correlations, is_time, within
 
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"

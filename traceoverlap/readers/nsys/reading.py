@@ -10,11 +10,11 @@ from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.limits import LATEST_NS
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.rows import NULL, Columns, Numbering, translate
+from traceoverlap.readers.values import NO_ID, within
 from traceoverlap.readers.window import Span
 
 ID_BITS = 24  # a global id is a machine, a process and a thread; the last two have this many bits
 ID_MASK = (1 << ID_BITS) - 1
-NO_ID = 0xFFFFFFFF  # CUPTI's placeholder for a stream, an event or a correlation
 _MOST_SQL_TERMS = 64
 
 IdRanges: TypeAlias = dict[int | None, tuple[int, int]]  # by process, or under None for all processes together
@@ -91,20 +91,3 @@ class Reading:
             if process is not None:
                 terms[-1] += f" AND ifnull({self.db.number(table, owner)}, 0) >> {ID_BITS} = {process}"
         return f"({' OR '.join(terms) or 0})"
-
-
-def within(values: Array, low: int, high: int, otherwise: int) -> Array:
-    """Replace the values outside a range, NULL among them."""
-    if not len(values) or (low <= values.min() and values.max() <= high):
-        return values
-    return np.where((values >= low) & (values <= high), values, otherwise)
-
-
-def correlations(values: Array) -> Array:
-    """Ids that CUPTI counts from 1, with 0 for none."""
-    return within(values, 0, NO_ID - 1, 0).astype(np.uint32)
-
-
-def is_time(values: Array) -> Array:
-    """Which values can be times."""
-    return (values >= -LATEST_NS) & (values <= LATEST_NS)

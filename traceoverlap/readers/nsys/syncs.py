@@ -10,8 +10,9 @@ import numpy as np
 
 from traceoverlap.core.schema import CallKind
 from traceoverlap.core.trace import Array
-from traceoverlap.readers.nsys.calls import Calls
-from traceoverlap.readers.nsys.reading import NO_ID, Reading, correlations, within
+from traceoverlap.readers.call_index import Calls
+from traceoverlap.readers.call_kinds import ON_EVENT, ON_RECORD, ON_STREAM, QUERIES, one_of
+from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
     Columns,
     Index,
@@ -24,20 +25,11 @@ from traceoverlap.readers.rows import (
     sort_rows,
     translate,
 )
+from traceoverlap.readers.values import NO_ID, correlations, within
 
 WAITS = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
 RECORDS = "CUPTI_ACTIVITY_KIND_CUDA_EVENT"
 LOOK_BACK = 100_000  # how many calls before a window an event record is still looked for
-
-_ON_STREAM = (CallKind.STREAM_SYNC, CallKind.STREAM_QUERY, CallKind.EVENT_RECORD, CallKind.STREAM_WAIT)
-_ON_RECORD = (CallKind.EVENT_SYNC, CallKind.EVENT_QUERY, CallKind.STREAM_WAIT)
-_ON_EVENT = (*_ON_RECORD, CallKind.EVENT_RECORD)
-_QUERIES = (CallKind.STREAM_QUERY, CallKind.EVENT_QUERY)
-
-
-def one_of(kinds: Array, wanted: tuple[CallKind, ...]) -> Array:
-    """Which calls are of one of those kinds."""
-    return translate(kinds, [kind in wanted for kind in CallKind], np.bool_, False)
 
 
 def _convert(reading: Reading, raw: Columns) -> Columns:
@@ -105,7 +97,7 @@ def scan_syncs(reading: Reading, call_keys: Array | None) -> SyncRows:
 
 def join_syncs(reading: Reading, calls: Calls, found: SyncRows) -> Columns:
     """One row for each synchronising call. `place` is -1 where the export has no row for it."""
-    call = np.flatnonzero(one_of(calls.rows["kind"], (CallKind.DEVICE_SYNC, *_ON_STREAM, *_ON_EVENT))).astype(np.int32)
+    call = np.flatnonzero(one_of(calls.rows["kind"], (CallKind.DEVICE_SYNC, *ON_STREAM, *ON_EVENT))).astype(np.int32)
     kind = calls.rows["kind"][call]
     syncs = {"call": call} | {name: np.full(len(call), -1, np.int32) for name in ("place", "record")}
     syncs["event"] = np.full(len(call), NO_ID, np.uint32)
@@ -122,7 +114,7 @@ def join_syncs(reading: Reading, calls: Calls, found: SyncRows) -> Columns:
         if rows is found.waits:
             record = calls.find(rows["record"][fits])
             valid = (calls.rows["kind"][record] == CallKind.EVENT_RECORD) & (record < owner[fits])
-            syncs["record"][at[fits]] = np.where(valid & one_of(kind[at[fits]], _ON_RECORD), record, -1)
+            syncs["record"][at[fits]] = np.where(valid & one_of(kind[at[fits]], ON_RECORD), record, -1)
     return syncs
 
 
@@ -130,7 +122,7 @@ def number_events(reading: Reading, syncs: Columns, calls: Columns) -> None:
     """Make event numbers unique over processes, mark the calls that name a stream, and count what is not known."""
     kind = calls["kind"][syncs["call"]]
     places = reading.places.values
-    on_stream, on_event = one_of(kind, _ON_STREAM), one_of(kind, _ON_EVENT)
+    on_stream, on_event = one_of(kind, ON_STREAM), one_of(kind, ON_EVENT)
     syncs["has_stream"] = on_stream & translate(syncs["place"], [place[3] >= 0 for place in places], np.bool_, False)
     has_event = on_event & (syncs["event"] != NO_ID)
     process = translate(syncs["place"][has_event], [place[0] for place in places], np.int64)
@@ -138,6 +130,6 @@ def number_events(reading: Reading, syncs: Columns, calls: Columns) -> None:
     syncs["event"] = np.full(len(kind), -1, np.int32)
     syncs["event"][has_event] = numbers
     # A query that finds the work unfinished has no row, and a call that failed has none either.
-    matters = ~one_of(kind, _QUERIES) & ~calls["failed"][syncs["call"]]
+    matters = ~one_of(kind, QUERIES) & ~calls["failed"][syncs["call"]]
     reading.tally.add("syncs_without_target", matters & ((on_stream & ~syncs["has_stream"]) | (on_event & ~has_event)))
-    reading.tally.add("waits_without_record", matters & has_event & one_of(kind, _ON_RECORD) & (syncs["record"] < 0))
+    reading.tally.add("waits_without_record", matters & has_event & one_of(kind, ON_RECORD) & (syncs["record"] < 0))
