@@ -17,7 +17,7 @@ from pathlib import Path
 from playwright.sync_api import Browser
 
 import traceoverlap
-from traceoverlap.report.html import render_page
+from traceoverlap.api.pages import render_page
 
 MOST_MB, MOST_S = 15, 3
 RUNS = 3

@@ -10,8 +10,8 @@ from snapshot import pictures
 
 import traceoverlap
 from traceoverlap import samples
+from traceoverlap.api.scenes import diagnosis_scenes
 from traceoverlap.report.viewer.element import viewer_html
-from traceoverlap.report.viewer.scenes import diagnosis_scenes
 
 if __name__ == "__main__":
     trace = sys.argv[1] if len(sys.argv) > 1 else samples.path("default_stream-faulty")

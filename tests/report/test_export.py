@@ -9,7 +9,7 @@ import pytest
 from exports import pipeline
 from runs import HOSTILE, MS, START, chunked, refusal, run, run_json
 
-from traceoverlap.report.export import perfetto, table
+from traceoverlap.report.export import perfetto
 from traceoverlap.report.export.nesting import spread
 
 
@@ -167,7 +167,7 @@ def test_an_interrupted_export_leaves_the_old_file_and_nothing_else(serial, tmp_
     def interrupt(diagnosis):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(table, "possible_timeline", interrupt)
+    monkeypatch.setattr("traceoverlap.analysis.prediction.variants.possible_timeline", interrupt)
     (tmp_path / "out.csv").write_text("mine")
     assert run(capsys, "export", serial, "-o", tmp_path / "out.csv", "--force")[0] == 130
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "serial.sqlite"]

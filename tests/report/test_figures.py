@@ -7,16 +7,16 @@ from drawn import MS, US, diagnosed, lanes, pipelined, remarks, serial, shown
 
 import traceoverlap
 from traceoverlap.analysis.prediction.predict import sweep_chunks
-from traceoverlap.analysis.prediction.variants import sketch_without
-from traceoverlap.analysis.timeline import length_without, possible_timeline, recorded_timeline
-from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.report.figures import (
+from traceoverlap.analysis.prediction.variants import length_without, possible_timeline, sketch_without
+from traceoverlap.analysis.timeline import recorded_timeline
+from traceoverlap.api.figures import (
     bandwidth_figure,
     stacked_timelines_figure,
     sweep_figure,
     timeline_figure,
     waterfall_figure,
 )
+from traceoverlap.core.errors import TraceOverlapError
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ import zlib
 import pytest
 from drawn import diagnosed, pipelined, serial, tangled, unchunked
 
+from traceoverlap.api.pages import render_page
 from traceoverlap.cli import main
 from traceoverlap.replay import excerpts
-from traceoverlap.report.html import render_page
 from traceoverlap.report.viewer import scenes as viewer_scenes
 from traceoverlap.report.wording.times import each
 
@@ -74,7 +74,7 @@ def test_names_that_do_not_compress_keep_the_runs_within_their_room(tmp_path, mo
         return "".join(chr(letters.randrange(0x4E00, 0x9FFF)) for _ in range(80))
 
     monkeypatch.setattr(viewer_scenes, "_RECORDED_BYTES", 300_000)
-    monkeypatch.setattr(viewer_scenes, "_ALL_BYTES", 400_000)
+    monkeypatch.setattr("traceoverlap.api.scenes.ALL_BYTES", 400_000)
     scenes = scenes_of(render_page(diagnosed(serial(2900, name=name), tmp_path)))
     assert sum(len(scene["run"]) for scene in (*scenes["recorded"], *scenes["replays"].values())) < 450_000
     assert header(scenes["recorded"][0])["held"]["ops"]

@@ -9,12 +9,13 @@ from playwright.sync_api import expect
 
 import traceoverlap
 from traceoverlap import samples
-from traceoverlap.analysis.timeline import length_without
+from traceoverlap.analysis.prediction.variants import length_without
+from traceoverlap.api.figures import timeline_figure
+from traceoverlap.api.pages import render_page
+from traceoverlap.api.scenes import diagnosis_scenes
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.units import format_bytes, format_time, parse_time
 from traceoverlap.report.drawing.style import LOOKS, Style
-from traceoverlap.report.figures import timeline_figure
-from traceoverlap.report.html import render_page
 from traceoverlap.report.page.shell import escaped, figure_html, page_shell
 from traceoverlap.report.viewer import runs, scenes
 from traceoverlap.report.viewer.element import viewer_html
@@ -168,7 +169,7 @@ def test_a_run_too_long_to_hold_says_which_stretches_are_held(visit, long, monke
 
 
 def test_a_set_of_fixes_without_a_replay_of_its_own_is_drawn_as_busy_shares(visit, long, monkeypatch):
-    monkeypatch.setattr(scenes, "timelines_are_cheap", lambda diagnosis: False)
+    monkeypatch.setattr("traceoverlap.api.scenes.timelines_are_cheap", lambda diagnosis: False)
     page, timeline = visit(render_page(long))
     timeline.press("input[data-rank='0']")
     assert "each engine's busy share" in page.locator("section .remark").last.inner_text()
@@ -351,7 +352,7 @@ def test_a_notebooks_outputs_each_have_a_timeline_of_their_own(visit, long, tmp_
     page, _ = visit("<!doctype html><main hidden></main>", "html")
     for diagnosis in (long, diagnosed(pipelined(), tmp_path)):
         add = "(html) => document.querySelector('main').append(document.createRange().createContextualFragment(html))"
-        page.evaluate(add, viewer_html(scenes.diagnosis_scenes(diagnosis)))
+        page.evaluate(add, viewer_html(diagnosis_scenes(diagnosis)))
     expect(page.locator("[data-shows]")).to_have_count(2, timeout=60_000)
     page.evaluate("document.querySelector('main').hidden = false")
     wait_until(page, "[...document.querySelectorAll('[data-shows]')].every((one) => one.panels[0].axis)")
@@ -394,7 +395,7 @@ def test_a_figure_in_a_page_of_its_own_switches_its_view(visit, tmp_path):
 
 def test_a_snapshot_is_a_png_of_a_figure_or_a_timeline(tmp_path):
     diagnosis = diagnosed(serial(), tmp_path)
-    figure, timeline = timeline_figure(diagnosis), viewer_html(scenes.diagnosis_scenes(diagnosis))
+    figure, timeline = timeline_figure(diagnosis), viewer_html(diagnosis_scenes(diagnosis))
     sizes = [
         (png[1:4], int.from_bytes(png[16:20]), int.from_bytes(png[20:24]))
         for png in SNAPSHOT["pictures"]([figure, timeline], width=800)

@@ -9,8 +9,8 @@ from traceoverlap import samples
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.worst import worst_instances
+from traceoverlap.api.pages import render_page
 from traceoverlap.core.units import format_time
-from traceoverlap.report.html import render_page
 
 SHOWN_BY = {  # a sample, or with a slash a reference trace
     "pageable-memory": "pageable-faulty",

@@ -1,7 +1,7 @@
 """The recorded run and any replay of it, in the same tables, for drawing and export."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import Holds, find_holds
-from traceoverlap.analysis.prediction.outcome import Outcome, replay_with
+from traceoverlap.analysis.prediction.outcome import Outcome
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
@@ -31,6 +31,15 @@ class Timeline:
     holds: Holds
     recorded_op: Array  # per operation, the row of the recording that it stems from
     recorded_step: Array  # per call, the step of the recording that it stems from, or -1
+
+
+class Sketch(NamedTuple):
+    """A replay as the busy share of each engine, by device id and engine name, between each two of `edges`."""
+
+    edges: Array
+    busy: dict[tuple[int, str], Array]
+    pageable: set[tuple[int, str]]  # the engines whose time is mostly spent on pageable copies
+    estimated: bool  # from a few stretches of a long run, each of which gives one bin
 
 
 def _inverse(places: Array, size: int) -> Array:
@@ -115,19 +124,6 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     seen = outcome.observed()
     holds = find_holds(replayed, seen, made, _inverse(step, program.size))
     return Timeline(replayed, _waits(study, seen, step, ops["start_ns"]), holds, op, program.origin[made])
-
-
-def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
-    """The replay with these causes fixed; by default, all of them."""
-    fixes = [fix for cause, fix in diagnosis.fixes.items() if causes is None or cause in causes]
-    return outcome_timeline(replay_with(diagnosis.study, fixes))
-
-
-def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
-    """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
-    if set(causes) == set(diagnosis.fixes):
-        return diagnosis.result.possible_ns
-    return diagnosis.study.excerpts.length(diagnosis.fixes[cause] for cause in causes)
 
 
 def where_it_shows(diagnosis: Diagnosis, cause: str) -> Intervals:

@@ -38,7 +38,7 @@ class Comparison(plain.Comparison):
 
     def timeline(self) -> Figure:
         """Draw both recorded runs on one time axis, as a plotly figure."""
-        from traceoverlap.report.figures import stacked_timelines_figure
+        from traceoverlap.api.figures import stacked_timelines_figure
 
         runs = {"Before": self.before, "After": self.after}
         return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
@@ -54,7 +54,7 @@ class Comparison(plain.Comparison):
     @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the comparison as one page that works offline. An existing file is replaced only with `force`."""
-        from traceoverlap.report.html import comparison_page
+        from traceoverlap.api.pages import comparison_page
 
         inputs = [self.before._path, self.after._path]
         save_text(Path(read_path(path)), lambda: comparison_page(self, self._scenes()), force=force, inputs=inputs)

@@ -63,7 +63,7 @@ class Sweep(_Answer, result.Sweep):
 
     def figure(self) -> Figure:
         """Draw the predicted time against the number of chunks."""
-        from traceoverlap.report.figures import sweep_figure
+        from traceoverlap.api.figures import sweep_figure
 
         return sweep_figure(self)
 
@@ -187,8 +187,8 @@ class Analysis(result.Result):
                 the trace's clock. ``"+2ms"`` counts from the window's start.
             labelled: if false, draw only the recording, with no word of the diagnosis.
         """
+        from traceoverlap.api.figures import timeline_figure
         from traceoverlap.report.drawing.lanes import check_view
-        from traceoverlap.report.figures import timeline_figure
 
         check_view(view)
         start_ns, end_ns = self._part(start, end)
@@ -196,20 +196,20 @@ class Analysis(result.Result):
 
     def waterfall(self) -> Figure:
         """Draw the way from the recorded time down to the possible one, cause by cause, as a plotly figure."""
-        from traceoverlap.report.figures import waterfall_figure
+        from traceoverlap.api.figures import waterfall_figure
 
         return waterfall_figure(self._diagnosis.result)
 
     def bandwidth(self) -> Figure:
         """Draw the copies' achieved rate against their size, as a plotly figure."""
-        from traceoverlap.report.figures import bandwidth_figure
+        from traceoverlap.api.figures import bandwidth_figure
 
         return bandwidth_figure(self._diagnosis)
 
     @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the report as one page that works offline. An existing file is replaced only with `force`."""
-        from traceoverlap.report.html import render_page
+        from traceoverlap.api.pages import render_page
 
         save_text(Path(read_path(path)), lambda: render_page(self._diagnosis), force=force, inputs=[self._path])
 
@@ -235,8 +235,8 @@ class Analysis(result.Result):
         return report_text(for_python(diagnosis_report(self)), self._diagnosis.leading.glance)
 
     def _ipython_display_(self) -> None:
+        from traceoverlap.api.scenes import diagnosis_scenes
         from traceoverlap.report.notebook import show_report
-        from traceoverlap.report.viewer.scenes import diagnosis_scenes
 
         show_report(for_python(diagnosis_report(self)), str(self), lambda: diagnosis_scenes(self._diagnosis))
 

@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
         raise TraceOverlapError("Parquet is compressed within the file. Choose a name that does not end in .gz.")
     check_output(args.output, force=args.force, inputs=[args.file])
 
+    from traceoverlap.analysis.prediction.variants import both_timelines
     from traceoverlap.api.functions import analyze
     from traceoverlap.report.export.perfetto import write_perfetto
     from traceoverlap.report.export.table import write_csv, write_parquet
@@ -86,6 +87,6 @@ def run(args: argparse.Namespace) -> int:
             atomic_output(args.output, force=args.force, inputs=[args.file]) as partial,
             _opened(partial, name.endswith(".gz")) as file,
         ):
-            write(diagnosis, file)
+            write(diagnosis, both_timelines(diagnosis), file)
     _report(args.output, form == "perfetto", diagnosis)
     return 0

@@ -1,16 +1,16 @@
 """The runs between the recorded and the possible one: each set of fixes, cheaply enough to have them all."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.prediction.chunking import shape_of
+from traceoverlap.analysis.prediction.outcome import replay_with
 from traceoverlap.analysis.prediction.predict import sweep_chunks
 from traceoverlap.analysis.result import Sweep
-from traceoverlap.analysis.timeline import ENGINE_NAMES, length_without
+from traceoverlap.analysis.timeline import ENGINE_NAMES, Sketch, Timeline, outcome_timeline, recorded_timeline
 from traceoverlap.core.intervals import union
 from traceoverlap.core.trace import Array, column
 from traceoverlap.graph.program import OP, PAGEABLE, SM
@@ -19,13 +19,23 @@ _BINS = 160
 _MOST_STEPS = 1_000_000  # over the replays of all sets
 
 
-class Sketch(NamedTuple):
-    """A replay as the busy share of each engine, by device id and engine name, between each two of `edges`."""
+def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
+    """The replay with these causes fixed; by default, all of them."""
+    fixes = [fix for cause, fix in diagnosis.fixes.items() if causes is None or cause in causes]
+    return outcome_timeline(replay_with(diagnosis.study, fixes))
 
-    edges: Array
-    busy: dict[tuple[int, str], Array]
-    pageable: set[tuple[int, str]]  # the engines whose time is mostly spent on pageable copies
-    estimated: bool  # from a few stretches of a long run, each of which gives one bin
+
+def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
+    """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
+    if set(causes) == set(diagnosis.fixes):
+        return diagnosis.result.possible_ns
+    return diagnosis.study.excerpts.length(diagnosis.fixes[cause] for cause in causes)
+
+
+def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
+    """The recorded run, then the possible one. Each is made when it is asked for, to save memory."""
+    yield recorded_timeline(diagnosis.study)
+    yield possible_timeline(diagnosis)
 
 
 def timelines_are_cheap(diagnosis: Diagnosis) -> bool:

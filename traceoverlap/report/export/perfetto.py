@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from traceoverlap.analysis.describe import several_processes
 from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
+from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.graph.neighbours import pick
@@ -127,16 +127,17 @@ def is_in_full(diagnosis: Diagnosis) -> bool:
     return bool(trace.ops.num_rows <= IN_FULL and trace.calls.num_rows + trace.ranges.num_rows <= 5 * IN_FULL)
 
 
-def _events(diagnosis: Diagnosis) -> Iterator[str]:
+def _events(diagnosis: Diagnosis, timelines: Iterator[Timeline]) -> Iterator[str]:
     counters, in_full = (itertools.count(1), itertools.count(1)), is_in_full(diagnosis)
-    yield from _Process("Recorded", recorded_timeline(diagnosis.study), *counters).events(in_full)
+    yield from _Process("Recorded", next(timelines), *counters).events(in_full)
     fixes = ", ".join(dict.fromkeys(step.fix for step in diagnosis.result.plan))
-    yield from _Process(f"Possible ({fixes or 'no fix'})", possible_timeline(diagnosis), *counters).events(in_full)
+    yield from _Process(f"Possible ({fixes or 'no fix'})", next(timelines), *counters).events(in_full)
 
 
-def write_perfetto(diagnosis: Diagnosis, file: BinaryIO) -> None:
+def write_perfetto(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryIO) -> None:
+    """`timelines` gives the recorded run, then the possible one."""
     file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
-    events, separator = _events(diagnosis), b"\n"
+    events, separator = _events(diagnosis, timelines), b"\n"
     while batch := list(itertools.islice(events, _BATCH)):
         file.write(separator + ",\n".join(batch).encode())
         separator = b",\n"

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.timeline import Timeline, possible_timeline, recorded_timeline
+from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.core.schema import NAME
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, column, labels
@@ -58,21 +58,21 @@ def _rows(title: str, timeline: Timeline, ranges: pa.Array) -> pa.Table:
     return pa.table(columns, schema=EXPORTED)
 
 
-def _tables(diagnosis: Diagnosis) -> Iterator[pa.Table]:
-    """One at a time, so that only one is in memory."""
-    timeline = recorded_timeline(diagnosis.study)
+def _tables(diagnosis: Diagnosis, timelines: Iterator[Timeline]) -> Iterator[pa.Table]:
+    """`timelines` gives the recorded run, then the possible one. Only one table is in memory at a time."""
+    timeline = next(timelines)
     yield _rows("recorded", timeline, range_column(diagnosis.study, column(timeline.waits, "issued_ns")))
-    timeline = possible_timeline(diagnosis)
+    timeline = next(timelines)
     yield _rows("possible", timeline, named_column(np.full(timeline.trace.ops.num_rows, -1), []))
 
 
-def write_parquet(diagnosis: Diagnosis, file: BinaryIO) -> None:
+def write_parquet(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryIO) -> None:
     """The file's metadata holds the result's JSON under the key `traceoverlap`."""
     import pyarrow.parquet as pq
 
     schema = EXPORTED.with_metadata({"traceoverlap": json.dumps(diagnosis.result.to_dict())})
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for table in _tables(diagnosis):
+        for table in _tables(diagnosis, timelines):
             writer.write_table(table)
 
 
@@ -83,11 +83,11 @@ def spreadsheet_text(name: str) -> str:
     return name if not name or name[0].isalpha() or name[0] == "_" else f"'{name}"
 
 
-def write_csv(diagnosis: Diagnosis, file: BinaryIO) -> None:
+def write_csv(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryIO) -> None:
     from pyarrow import csv
 
     with csv.CSVWriter(file, EXPORTED) as writer:
-        for table in _tables(diagnosis):
+        for table in _tables(diagnosis, timelines):
             for name in ("name", "nvtx"):
                 names = table.column(name).combine_chunks()
                 texts = pa.array([spreadsheet_text(one) for one in names.dictionary.to_pylist()], pa.string())

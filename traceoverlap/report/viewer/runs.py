@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.describe import several_processes
-from traceoverlap.analysis.prediction.variants import Sketch
-from traceoverlap.analysis.timeline import Timeline
+from traceoverlap.analysis.timeline import Sketch, Timeline
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
 from traceoverlap.core.text import printable

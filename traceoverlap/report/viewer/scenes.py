@@ -8,10 +8,9 @@ import numpy as np
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import HELD_BECAUSE
 from traceoverlap.analysis.lines import lines_of_steps
-from traceoverlap.analysis.prediction.variants import sketch_without, timelines_are_cheap
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.timeline import Timeline, length_without, possible_timeline, recorded_timeline
+from traceoverlap.analysis.timeline import Sketch, Timeline, recorded_timeline
 from traceoverlap.analysis.why import BECAUSE
 from traceoverlap.analysis.worst import Row, Worst, worst_instances
 from traceoverlap.core.trace import Array, Trace, column
@@ -26,7 +25,7 @@ from traceoverlap.report.viewer.tracks import Tracks
 from traceoverlap.report.wording.diagnosis import locate
 from traceoverlap.report.wording.times import each
 
-_RECORDED_BYTES, _ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
+_RECORDED_BYTES, ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
 _MANY_STREAMS, _MANY_OPS = 9, 10_000
 _MOST_STEPS = 100_000
 _FEW_STEPS, _FEW_SHORT_STEPS = 3, 8
@@ -36,14 +35,14 @@ _CROWDED = 2_500  # operations
 _ROOM = 0.12  # on each side of a worst instance, in its own lengths
 
 
-class _Steps(NamedTuple):
+class Steps(NamedTuple):
     edges: Array  # on the trace's clock; without steps, the two ends of the window
     first_number: int | None = None  # as the report counts them; None without steps
     at_first: slice = slice(0, 1)  # the steps to open on
 
 
-def _no_steps(result: Result) -> _Steps:
-    return _Steps(np.array([result.window.start_ns, result.window.end_ns]))
+def _no_steps(result: Result) -> Steps:
+    return Steps(np.array([result.window.start_ns, result.window.end_ns]))
 
 
 def _first_typical(edges: Array, few: int, earliest: int) -> int:
@@ -53,7 +52,7 @@ def _first_typical(edges: Array, few: int, earliest: int) -> int:
     return earliest + int(np.argmax(away <= max(away.min(), _TYPICAL)))
 
 
-def _steps(diagnosis: Diagnosis) -> _Steps:
+def steps_to_show(diagnosis: Diagnosis) -> Steps:
     """Those that the analysis found or, in a window that the user chose, those of a repeated NVTX range."""
     study, result, op_count = diagnosis.study, diagnosis.result, diagnosis.study.trace.ops.num_rows
     if study.steps:
@@ -66,7 +65,7 @@ def _steps(diagnosis: Diagnosis) -> _Steps:
     count = len(edges) - 1
     few = min(max(_OPS_AT_A_GLANCE * count // op_count, _FEW_STEPS), _FEW_SHORT_STEPS, count)
     first = _first_typical(edges, few, min(warm_up, count - few))
-    return _Steps(edges, number, slice(first, first + few))
+    return Steps(edges, number, slice(first, first + few))
 
 
 def _replayed_edges(recorded: Trace, replay: Timeline, edges: Array) -> Array:
@@ -139,7 +138,7 @@ def _first_view(trace: Trace) -> View:
 
 
 def _recorded(
-    whole: Diagnosis, part: Diagnosis, steps: _Steps, wanted: Sequence[int], most_bytes: int, blamed: bool
+    whole: Diagnosis, part: Diagnosis, steps: Steps, wanted: Sequence[int], most_bytes: int, blamed: bool
 ) -> str:
     """All of a run, with what the diagnosis of a part of it says."""
     tracks = Tracks(recorded_timeline(whole.study))
@@ -150,21 +149,23 @@ def _recorded(
     return pack_run(tracks, _lines(whole.study, tracks.timeline), steps.edges, wanted, most_bytes)
 
 
-def _replay(diagnosis: Diagnosis, causes: Collection[str], steps: _Steps, most_bytes: int) -> Spec:
-    """The run with some causes fixed. Short of all fixes it is a sketch, unless time and room allow more."""
-    result, study, length_ns = diagnosis.result, diagnosis.study, length_without(diagnosis, causes)
-    run, remark, complete = "", "", len(causes) == len(result.findings)
-    if complete or (timelines_are_cheap(diagnosis) and most_bytes > 0):
-        timeline = possible_timeline(diagnosis, causes)
-        edges = _replayed_edges(study.trace, timeline, steps.edges)
-        run = pack_run(Tracks(timeline), _lines(study, timeline), edges, edges[steps.at_first].tolist(), most_bytes)
+def replay_scene(
+    diagnosis: Diagnosis,
+    causes: Collection[str],
+    replay: Timeline | Sketch,
+    length_ns: int,
+    steps: Steps,
+    most_bytes: int,
+) -> Spec:
+    """The run with these causes fixed, which takes `length_ns`."""
+    result, study = diagnosis.result, diagnosis.study
+    if isinstance(replay, Timeline):
+        edges, remark = _replayed_edges(study.trace, replay, steps.edges), ""
+        run = pack_run(Tracks(replay), _lines(study, replay), edges, edges[steps.at_first].tolist(), most_bytes)
     else:
-        sketch = sketch_without(diagnosis, causes)
-        source = f"Estimated from {len(sketch.edges) - 1} stretches of the run" if sketch.estimated else "Summed up"
-        run, remark = (
-            pack_sketch(sketch),
-            f"{source}: the height is each engine's busy share. Tick all fixes for the detail.",
-        )
+        source = f"Estimated from {len(replay.edges) - 1} stretches of the run" if replay.estimated else "Summed up"
+        remark = f"{source}: the height is each engine's busy share. Tick all fixes for the detail."
+        run = pack_sketch(replay)
     gains = [
         gain._asdict() | {"amount": f"{_a_step(result, gain.time_ns)} {gain.verb}"}
         for gain in blame.gains(result, causes, length_ns)
@@ -173,19 +174,7 @@ def _replay(diagnosis: Diagnosis, causes: Collection[str], steps: _Steps, most_b
     return {"run": run, "title": title, "remark": f"{_books(result, length_ns)} {remark}".strip(), "gains": gains}
 
 
-def _replays(diagnosis: Diagnosis, steps: _Steps, every_set: bool, most_bytes: int) -> dict[int, Spec]:
-    """By a number that has one bit for each finding. The possible run comes first, and the others share the rest."""
-    causes = [finding.cause for finding in diagnosis.result.findings]
-    everything, replays = (1 << len(causes)) - 1, {}
-    for number in range(everything, -1, -1) if every_set else [everything]:
-        fixed = [cause for bit, cause in enumerate(causes) if number >> bit & 1]
-        share = most_bytes if number == everything else most_bytes // (number + 1)
-        replays[number] = _replay(diagnosis, fixed, steps, share)
-        most_bytes -= len(replays[number]["run"])
-    return replays
-
-
-def _common(part: Diagnosis, steps: _Steps) -> Spec:
+def _common(part: Diagnosis, steps: Steps) -> Spec:
     return {
         "view": _first_view(part.study.trace),
         "firstStep": steps.first_number,
@@ -204,17 +193,16 @@ def _worst_of_report(whole: Diagnosis) -> dict[str, Worst]:
     return found
 
 
-def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
-    """The recorded run above the possible one. With `every_set`, each set of fixes has a replay to show instead."""
+def recorded_scenes(whole: Diagnosis) -> Spec:
+    """All that the viewer needs for a diagnosis but its replays, which the caller adds."""
     part, worst = whole.leading, _worst_of_report(whole)
-    result, steps = part.result, _steps(part)
+    result, steps = part.result, steps_to_show(part)
     wanted = [row.start_ns for one in worst.values() for row in (one.call, one.op) if row]
     run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, result.worth_fixing)
-    replayed = result.worth_fixing or (every_set and bool(result.findings))
     return _common(part, steps) | {
         "looks": looks(result),
         "recorded": [{"run": run, "title": blame.recorded_title(result, _a_step(result, result.wall_ns))}],
-        "replays": _replays(part, steps, every_set, _ALL_BYTES - len(run)) if replayed else {},
+        "replays": {},
         "fixes": (1 << len(result.findings)) - 1 if result.worth_fixing else None,
         "worst": {key: _worst_scene(one, whole.result.window.start_ns) for key, one in worst.items()},
     }
@@ -222,11 +210,11 @@ def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
 
 def comparison_scenes(runs: Mapping[str, tuple[Diagnosis, Diagnosis]], per_step: bool) -> Spec:
     """Recorded runs above each other. Each is given by name, as the whole run and the part of it that is compared."""
-    steps = {name: _steps(part) if per_step else _no_steps(part.result) for name, (_, part) in runs.items()}
+    steps = {name: steps_to_show(part) if per_step else _no_steps(part.result) for name, (_, part) in runs.items()}
     recorded = []
     for name, (whole, part) in runs.items():
         time = _a_step(part.result, part.result.wall_ns) if per_step else format_time(part.result.wall_ns)
-        run = _recorded(whole, part, steps[name], (), _ALL_BYTES // len(runs), blamed=False)
+        run = _recorded(whole, part, steps[name], (), ALL_BYTES // len(runs), blamed=False)
         recorded.append({"run": run, "title": blame.Title(f"{name}: {time}")})
     first = next(iter(runs))
     scenes = {"looks": looks(), "recorded": recorded, "replays": {}, "fixes": None, "worst": {}}

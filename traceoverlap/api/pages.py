@@ -1,14 +1,14 @@
-"""The HTML report: one page that works offline."""
+"""The HTML reports: each is one page that works offline. This runs their replays, and `report.page` lays them out."""
 
 from traceoverlap.analysis.comparison.compare import Comparison
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.prediction.variants import relevant_sweep
+from traceoverlap.api.scenes import diagnosis_scenes
 from traceoverlap.report.drawing import charts
 from traceoverlap.report.drawing.style import Spec
 from traceoverlap.report.page.sections import Sections
 from traceoverlap.report.page.shell import asset, figure_html, page_shell
 from traceoverlap.report.viewer.element import viewer_html
-from traceoverlap.report.viewer.scenes import diagnosis_scenes
 from traceoverlap.report.wording.comparison import comparison_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
 

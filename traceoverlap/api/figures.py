@@ -1,0 +1,54 @@
+"""The plotly figures: timelines, the waterfall, bandwidth and the chunk sweep."""
+
+from collections.abc import Sequence
+
+from plotly.graph_objects import Figure
+
+from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.prediction.variants import possible_timeline
+from traceoverlap.analysis.result import Result, Sweep
+from traceoverlap.analysis.timeline import Timeline
+from traceoverlap.report.drawing import charts, timelines
+from traceoverlap.report.drawing.lanes import View
+from traceoverlap.report.drawing.style import Spec
+
+
+def _figure(spec: Spec) -> Figure:
+    return Figure(spec["data"], spec["layout"] | {"template": "none"})
+
+
+def timeline_figure(
+    diagnosis: Diagnosis,
+    *,
+    view: View = "streams",
+    start_ns: int | None = None,
+    end_ns: int | None = None,
+    labelled: bool = True,
+) -> Figure:
+    """Draw the recorded run above the possible one, on one time axis, with the lost time coloured by cause.
+
+    `start_ns` and `end_ns`, on the trace's clock, choose a part to draw in more detail. A run with nothing worth
+    fixing is drawn once. Without `labelled`, so is any run, and nothing tells why an operation waited.
+    """
+    possible = possible_timeline(diagnosis) if labelled and diagnosis.result.worth_fixing else None
+    return _figure(timelines.recorded_and_possible(diagnosis, possible, view, start_ns, end_ns, labelled))
+
+
+def stacked_timelines_figure(named: Sequence[tuple[str, Timeline]], *, view: View = "streams") -> Figure:
+    """Draw runs above each other on one time axis, each from the start of its own window."""
+    return _figure(timelines.stacked(named, view))
+
+
+def waterfall_figure(result: Result) -> Figure:
+    """Draw the way from the recorded time to the possible one, cause by cause."""
+    return _figure(charts.waterfall(result))
+
+
+def bandwidth_figure(diagnosis: Diagnosis) -> Figure:
+    """Draw each copy's rate against its size, with the pinned rate that the replay uses."""
+    return _figure(charts.bandwidth(diagnosis.study.trace, diagnosis.result))
+
+
+def sweep_figure(sweep: Sweep) -> Figure:
+    """Draw the predicted time, and its likely range, for each number of chunks."""
+    return _figure(charts.chunk_sweep(sweep))

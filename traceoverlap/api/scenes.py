@@ -1,0 +1,33 @@
+"""Running the replays that the viewer shows, in as much detail as time and room allow."""
+
+from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.prediction.variants import (
+    length_without,
+    possible_timeline,
+    sketch_without,
+    timelines_are_cheap,
+)
+from traceoverlap.report.drawing.style import Spec
+from traceoverlap.report.viewer.scenes import ALL_BYTES, recorded_scenes, replay_scene, steps_to_show
+
+
+def _replays(diagnosis: Diagnosis, every_set: bool, bytes_left: int) -> dict[int, Spec]:
+    """Keyed by a number with one bit for each fixed finding. The run with all fixes has the first call on the room."""
+    causes, steps = [finding.cause for finding in diagnosis.result.findings], steps_to_show(diagnosis)
+    all_fixes, replays = (1 << len(causes)) - 1, {}
+    for number in range(all_fixes, -1, -1) if every_set else [all_fixes]:
+        fixed = [cause for bit, cause in enumerate(causes) if number >> bit & 1]
+        room = bytes_left if number == all_fixes else bytes_left // (number + 1)
+        in_detail = number == all_fixes or (timelines_are_cheap(diagnosis) and room > 0)
+        run = possible_timeline(diagnosis, fixed) if in_detail else sketch_without(diagnosis, fixed)
+        replays[number] = replay_scene(diagnosis, fixed, run, length_without(diagnosis, fixed), steps, room)
+        bytes_left -= len(replays[number]["run"])
+    return replays
+
+
+def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
+    """The recorded run above the possible one. With `every_set`, each set of fixes has a replay to show instead."""
+    scenes, result = recorded_scenes(whole), whole.leading.result
+    if result.worth_fixing or (every_set and result.findings):
+        scenes["replays"] = _replays(whole.leading, every_set, ALL_BYTES - len(scenes["recorded"][0]["run"]))
+    return scenes
