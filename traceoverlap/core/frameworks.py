@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from traceoverlap.core.trace import Array, Trace, column, labels
+from traceoverlap.core.trace import Mask, Trace, column, labels
 
 FRAMEWORKS = {
     "cuda": "CUDA C++",
@@ -75,8 +75,8 @@ def is_nccl(kernel_name: str) -> bool:
     return kernel_name.lower().startswith("nccl")
 
 
-def communicating(trace: Trace) -> Array:
+def communicating(trace: Trace) -> Mask:
     """The operations that are NCCL's."""
     named = np.array([is_nccl(name) for name in labels(trace.ops)])
-    found: Array = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
+    found: Mask = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
     return found

@@ -85,8 +85,8 @@ class Trace:
         return f"<Trace of {self.ops.num_rows:,} GPU operations and {self.calls.num_rows:,} API calls>"
 
 
-# The helpers below move data through buffers, because pyarrow's own converters import pandas,
-# which takes longer than the whole analysis of a small trace.
+# `pa.array` and `to_numpy` import pandas, which takes longer than the whole analysis of a small trace.
+# So the helpers below read through DLPack, and build arrays from their buffers.
 
 
 def _dtype(kind: pa.DataType) -> np.dtype[Any]:
@@ -106,12 +106,11 @@ def column(table: pa.Table, name: str) -> Array:
     array = _whole(table, name)
     if pa.types.is_dictionary(array.type):
         array = array.indices
-    data = array.buffers()[1] or b""
     if pa.types.is_boolean(array.type):
-        values = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little").view(np.bool_)
+        bits = np.unpackbits(np.frombuffer(array.buffers()[1] or b"", np.uint8), bitorder="little")
+        values: Array = bits.view(np.bool_)[array.offset : array.offset + len(array)]
     else:
-        values = np.frombuffer(data, _dtype(array.type), array.offset + len(array))
-    values = values[array.offset : array.offset + len(array)]
+        values = np.from_dlpack(array)
     values.flags.writeable = False
     return values
 

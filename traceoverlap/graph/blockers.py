@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen, loop
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.neighbours import earlier_peak, pick
 from traceoverlap.graph.program import MARK, NOTHING, OP, Program, Timing
 from traceoverlap.graph.rules import STREAM_ORDER, Graph
 
 
 class Blockers(NamedTuple):
-    """Each column holds an action, or -1. Marks that take no time are looked through, to the operation behind them."""
+    """Each column holds an action, or -1. In place of a mark that takes no time, it is the operation before that."""
 
-    gpu: Array  # the last to end of the actions that the rules put before this one on the GPU
+    gpu: Rows  # the last to end of the actions that the rules put before this one on the GPU
     rule: Array  # the rule that did so
-    host: Array  # the last to end of the actions that the host waits for in this one
-    engine: Array  # the last to end of the operations that its engine took earlier
+    host: Rows  # the last to end of the actions that the host waits for in this one
+    engine: Rows  # the last to end of the operations that its engine took earlier
 
 
 @loop
@@ -45,13 +45,14 @@ def _trace_back(count: int, enqueues: Array, graph: Graph, timing: Timing, found
                 found.rule[action] = rule
 
 
-def ahead_on(resource: Array, timing: Timing) -> Array:
-    """For each action, the last to end of those that started earlier on the same resource; a negative one is none."""
+def ahead_on(resource: Array, timing: Timing) -> Rows:
+    """For each action, the last to end of those that started earlier on its resource. A negative resource is none."""
     ahead = np.full(len(resource), -1, np.int32)
     for one in range(int(resource.max(initial=-1)) + 1):
         rows = np.flatnonzero(resource == one)
         start = timing.start[rows]
-        if (start[1:] < start[:-1]).any():
+        out_of_order = (start[1:] < start[:-1]).any()
+        if out_of_order:
             rows = rows[np.argsort(start, kind="stable")]
         ahead[rows] = pick(rows, earlier_peak(np.zeros(len(rows), np.int32), timing.end[rows]))
     return ahead

@@ -8,27 +8,28 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.schema import CallKind, Memory, OpKind
-from traceoverlap.core.trace import Array, Trace, column
+from traceoverlap.core.trace import Array, Rows, Times, Trace, column
 from traceoverlap.graph.neighbours import pick
 
 
 class Blocks(NamedTuple):
     """Sorted by the start of their first operations."""
 
-    op: Array  # the first operation
-    call: Array
-    stream: Array
+    op: Rows  # the first operation
+    call: Rows
+    stream: Rows
     kind: Array
-    start: Array
-    end: Array
+    start: Times
+    end: Times
     fill: Array
-    of_op: Array  # per row in ops, its block; -1 for a migration that no call asked for
+    of_op: Rows  # per row in ops, its block; -1 for a migration that no call asked for
 
 
-def _claim_prefetches(trace: Trace, call: Array, stream: Array) -> tuple[Array, Array]:
+def _claim_prefetches(trace: Trace, call: Rows, stream: Rows) -> tuple[Rows, Rows]:
     """Migrations name no call and no stream. They go to the latest prefetch, in the stream of the next operation."""
     start = column(trace.ops, "start_ns")
-    asked = np.flatnonzero((stream < 0) & (column(trace.ops, "memory") == Memory.PREFETCHED))
+    unclaimed = (stream < 0) & (column(trace.ops, "memory") == Memory.PREFETCHED)
+    asked = np.flatnonzero(unclaimed)
     streamed = np.flatnonzero(stream >= 0)
     prefetches = np.flatnonzero(column(trace.calls, "kind") == CallKind.PREFETCH) if len(asked) else asked
     if not len(prefetches) or not len(streamed):
@@ -37,7 +38,8 @@ def _claim_prefetches(trace: Trace, call: Array, stream: Array) -> tuple[Array, 
     asked, latest = asked[latest >= 0], latest[latest >= 0]
     call, stream = call.copy(), stream.copy()
     call[asked] = prefetches[latest]
-    stream[asked] = stream[streamed[np.minimum(np.searchsorted(streamed, asked), len(streamed) - 1)]]
+    next_streamed = np.minimum(np.searchsorted(streamed, asked), len(streamed) - 1)
+    stream[asked] = stream[streamed[next_streamed]]
     return call, stream
 
 
@@ -51,6 +53,7 @@ def group_ops(trace: Trace) -> Blocks:
     if not len(members) and (stream >= 0).all():
         return Blocks(rows, call, stream, kind, start, end, fill, rows)
 
+    # The first operation of a graph launch or a prefetch leads its block; any other leads a block of its own.
     leader = np.where(stream >= 0, rows, -1)
     _, firsts, group = np.unique(call[members], return_index=True, return_inverse=True)
     leader[members] = members[firsts][group]

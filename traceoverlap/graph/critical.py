@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen, inlined, loop
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows, Times
 from traceoverlap.graph.blockers import Blockers
 from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.observed import Observed
@@ -34,19 +34,20 @@ OTHER_THREAD: Final = 9
 START: Final = 10
 
 _QUEUED_NS: Final = 15_000  # an operation that started this long after it was ready was kept by its engine
-_ON_GPU: Final = 0
-_ISSUING: Final = 1
-_LEAVING: Final = 2
+# The three places at which the walk can stand in an action.
+_ON_GPU: Final = 0  # the end of its operation
+_ISSUING: Final = 1  # the instant at which its call handed the operation over
+_LEAVING: Final = 2  # the return of its call
 
 
 class Path(NamedTuple):
     """Rows from the last to the first. Each covers the time from its `begin` to the previous row's."""
 
-    action: Array
-    on_gpu: Array  # the row is the action's operation, not its call
+    action: Rows
+    on_gpu: Mask  # the row is the action's operation, not its call
     link: Array
-    begin: Array
-    totals: Array  # per lane, the time on the path; NO_LANE has the host's
+    begin: Times
+    totals: Times  # per lane, the time on the path; NO_LANE has the host's
 
 
 @inlined
@@ -70,19 +71,20 @@ def _held_by(program: Program, timing: Timing, blockers: Blockers, action: int) 
         link, other, ready = blockers.rule[action], ruled, timing.end[ruled]
     if ahead >= 0 and timing.end[ahead] > ready and timing.start[ahead] < timing.start[action]:
         freed = timing.end[ahead] <= timing.start[action]
-        if freed or (timing.start[action] - ready > _QUEUED_NS and timing.end[ahead] < timing.end[action]):
+        crowded_out = timing.start[action] - ready > _QUEUED_NS and timing.end[ahead] < timing.end[action]
+        if freed or crowded_out:
             link, other = ENGINE, ahead
     return link, other
 
 
 @loop
-def _explain_starts(count: int, program: Program, timing: Timing, blockers: Blockers, link: Array, by: Array) -> None:
+def _explain_starts(count: int, program: Program, timing: Timing, blockers: Blockers, link: Array, by: Rows) -> None:
     for action in range(count):
         if program.enqueues[action] == OP:
             link[action], by[action] = _held_by(program, timing, blockers, action)
 
 
-def start_reasons(seen: Observed) -> tuple[Array, Array]:
+def start_reasons(seen: Observed) -> tuple[Array, Rows]:
     """Per action with an operation: the link that decided its start, and the action that held it (itself for ISSUE)."""
     link, by = np.full(seen.program.size, START, np.int8), np.full(seen.program.size, -1, np.int32)
     _explain_starts(seen.program.size, seen.program, seen.timing, seen.blockers, link, by)
@@ -97,9 +99,10 @@ def _walk(
     program: Program,
     timing: Timing,
     blockers: Blockers,
-    before: Array,
+    before: Rows,
     path: Path,
 ) -> int:
+    """Fill `path` as far as it has room, and return its whole length. `before` is each thread's previous action."""
     rows, time = 0, timing.end[action] if place == _ON_GPU else timing.leave[action]
     while action >= 0 and rows < 3 * count:
         other, next_place, waited = action, _ON_GPU, blockers.host[action]
@@ -119,12 +122,10 @@ def _walk(
         begin = min(begin, time)
         path.totals[program.lane[action] if place == _ON_GPU else NO_LANE] += time - begin
         if rows < len(path.action):
-            path.action[rows], path.on_gpu[rows], path.link[rows], path.begin[rows] = (
-                action,
-                place == _ON_GPU,
-                link,
-                begin,
-            )
+            path.action[rows] = action
+            path.on_gpu[rows] = place == _ON_GPU
+            path.link[rows] = link
+            path.begin[rows] = begin
         rows, action, place, time = rows + 1, other, next_place, begin
     return rows
 
@@ -134,7 +135,7 @@ def walk_back(seen: Observed, action: int | None = None, most_rows: int | None =
     program, timing, place = seen.program, seen.timing, _ON_GPU
     if action is None:
         ops = program.enqueues == OP
-        action = int((ops & (timing.end == timing.end.max(initial=0, where=ops))).argmax())
+        action = int(np.where(ops, timing.end, -1).argmax())  # the last operation to end
         for finish in np.flatnonzero(program.has(FINISH)):
             if timing.leave[finish] > timing.end[action]:
                 action, place = int(finish), _LEAVING

@@ -1,7 +1,9 @@
 """What is taken for granted about a program's data, since a trace holds no addresses.
 
-A chain is uploads, then the kernels that use them, then the downloads of their results. Chains are independent of
+A *chain* is uploads, then the kernels that use them, then the downloads of their results. Chains are independent of
 each other, except where the host reads back a few bytes and decides by them what to launch next.
+
+A *strand* is a thread, together with the threads that it takes turns with.
 """
 
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from traceoverlap.core.schema import OpKind
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous, runs
 from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
 
@@ -21,28 +23,30 @@ SURELY_PARAMETERS, LIKELY_PARAMETERS, MAYBE_PARAMETERS = TINY_BYTES, 1 << 16, 1 
 _SMALL_RESULT_BYTES = 1 << 18
 _MOST_READ_BACKS = 8  # with no kernel between; more are data in pieces
 _LOG_ENTRIES = 16  # read-backs in a burst, with next to no kernel between them, from which they are logging
-_KERNELS_PER_ENTRY = 4
+_KERNELS_PER_ENTRY = 4  # the most that it takes to work out one logged value, such as a norm
+_LOGGING_SHARE = 0.25  # of a strand's kernel time; more than that is the program's real work
+_SLIGHT_SHARE = 0.2  # of the kernel time per read-back; a copy that takes less is no stage of a pipeline
 _STRUCTURE = ("enqueues", "kind", "bytes", "thread", "stream", "follows")
 
 
-def is_copy(program: Program) -> Array:
+def is_copy(program: Program) -> Mask:
     """The uploads and downloads that a fix may change."""
     return np.asarray((program.lane <= DOWN) & ~program.has(RIGID | UNDIVIDED))
 
 
-def is_bulk(program: Program) -> Array:
+def is_bulk(program: Program) -> Mask:
     """The copies that carry a chain's data."""
     return np.asarray((program.lane <= DOWN) & ~program.has(RIGID) & (program.bytes > TINY_BYTES))
 
 
-def is_kernel(program: Program) -> Array:
+def is_kernel(program: Program) -> Mask:
     return np.asarray((program.kind == OpKind.KERNEL) | (program.kind == OpKind.GRAPH))
 
 
-def per_chain(chain: Array, counted: Array) -> Array:
-    """Per action, how many of the counted actions its chain holds."""
-    counts: Array = np.bincount(chain[counted & (chain >= 0)], minlength=len(chain) + 1).astype(np.int32)[chain]
-    return counts
+def per_chain(chain: Rows, counted: Mask) -> Array:
+    """Per action, how many of the counted actions its chain holds; 0 for an action in no chain."""
+    counts = np.bincount(chain[counted & (chain >= 0)], minlength=len(chain)).astype(np.int32)
+    return pick(counts, chain, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,85 +62,100 @@ class DataFlow:
 
     @cached_property
     def strand(self) -> Array:
-        """Threads that hand work back and forth, as PyTorch's do with autograd's, count as one."""
+        """Per action, its strand. Threads that hand work back and forth, as PyTorch's and autograd's do, share one."""
         program = self.program
-        takers = np.flatnonzero(program.follows >= 0)
-        count = int(program.thread.max(initial=0)) + 1
-        pairs = np.unique(program.thread[takers].astype(np.int64) * count + program.thread[program.follows[takers]])
-        taker, giver = np.divmod(pairs, count)
-        joined = np.arange(count, dtype=np.int32)
-        for one, other in zip(taker[np.isin(taker, giver)], giver[np.isin(taker, giver)], strict=True):
-            joined[joined == joined[one]] = joined[other]
-        return np.asarray(joined[program.thread])
+        threads = int(program.thread.max(initial=0)) + 1
+        handed_over = np.flatnonzero(program.follows >= 0)
+        taker, giver = program.thread[handed_over].astype(np.int64), program.thread[program.follows[handed_over]]
+        taker, giver = np.divmod(np.unique(taker * threads + giver), threads)  # each pair of threads once
+        also_gives = np.isin(taker, giver)
+        strand_of_thread = np.arange(threads, dtype=np.int32)
+        for one, other in zip(taker[also_gives], giver[also_gives], strict=True):
+            strand_of_thread[strand_of_thread == strand_of_thread[one]] = strand_of_thread[other]
+        return strand_of_thread[program.thread]
 
-    def _chains(self, group: Array) -> Array:
+    def _chains(self, group: Array) -> Rows:
         program = self.program
         group = np.where(program.enqueues == OP, group, -1)
         # Memsets and tiny uploads belong to what follows them.
         has_a_stage = is_bulk(program) | is_kernel(program) | (program.lane == DOWN)
         stage = np.where(has_a_stage, program.lane, pick(program.lane, following(group, has_a_stage), DOWN))
         before = pick(stage, previous(group), UP)
-        new_input, after_output = (stage == UP) & (before != UP), (before == DOWN) & (stage != DOWN)
+        new_input = (stage == UP) & (before != UP)
+        after_output = (before == DOWN) & (stage != DOWN)
         return runs(group, new_input | after_output)
 
     @cached_property
-    def thread_chain(self) -> Array:
+    def thread_chain(self) -> Rows:
         """For an operation, the first action of its chain within its thread; -1 for other actions."""
         return self._chains(self.program.thread)
 
     @cached_property
-    def stream_chain(self) -> Array:
+    def stream_chain(self) -> Rows:
         """The same within its stream."""
         return self._chains(self.program.stream)
 
     @cached_property
-    def trailing(self) -> Array:
+    def trailing(self) -> Mask:
         """The actions after which their strand issues no operation."""
         return np.asarray(following(self.strand, self.program.enqueues == OP) < 0)
 
     @cached_property
-    def leads_to_input(self) -> Array:
-        """The first large upload since its strand's last kernel, for that upload and the actions that lead up to it
-        with no other work between; -1 for other actions."""
-        program, strand = self.program, self.strand
-        data = is_bulk(program) & (program.lane == UP)
-        work = data | ((program.enqueues == OP) & (program.lane != UP))
-        only_copies = (np.bincount(strand, is_kernel(program)) == 0)[strand]
-        opens = data & (only_copies | ~pick(data, previous(strand, work), False))
-        next_work = np.where(work, np.arange(program.size, dtype=np.int32), following(strand, work))
-        return np.where(pick(opens, next_work, False), next_work, -1)
+    def leads_to_input(self) -> Rows:
+        """Per action, the upload of new input that it is or leads up to; otherwise -1.
 
-    def _is_logging(self, reads: Array) -> Array:
-        """A long burst of read-backs, each after a few slight kernels, in a program that does its work elsewhere."""
+        New input is the first large upload after a strand's other work, or any one if the strand only copies.
+        An action leads up to it if no work lies between them.
+        """
+        program, strand = self.program, self.strand
+        large_upload = is_bulk(program) & (program.lane == UP)
+        other_work = (program.enqueues == OP) & (program.lane != UP)
+        work = large_upload | other_work
+        only_copies = (np.bincount(strand, is_kernel(program)) == 0)[strand]
+        follows_an_upload = pick(large_upload, previous(strand, work), False)
+        new_input = large_upload & (only_copies | ~follows_an_upload)
+        next_work = np.where(work, np.arange(program.size, dtype=np.int32), following(strand, work))
+        return np.where(pick(new_input, next_work, False), next_work, -1)
+
+    def _is_logging(self, reads: Mask) -> Mask:
+        """Which read-backs only log values: many in a burst, with a few short kernels before each."""
         program, strand, kernel = self.program, self.strand, is_kernel(self.program)
-        kernels_so_far = count_earlier(strand, kernel)
-        since_last = kernels_so_far - pick(kernels_so_far, previous(strand, reads), -_KERNELS_PER_ENTRY - 1)
-        burst = runs(np.where(reads, strand, -1), since_last > _KERNELS_PER_ENTRY)
-        entries = per_chain(burst, reads) >= _LOG_ENTRIES
-        within = kernel & pick(entries & (burst != np.arange(program.size)), following(strand, reads), False)
-        slight = np.bincount(strand, program.work * within) < np.bincount(strand, program.work * kernel) / 4
-        return np.asarray(entries & slight[strand])
+        kernels_so_far, last_read = count_earlier(strand, kernel), previous(strand, reads)
+        kernels_since_last = kernels_so_far - pick(kernels_so_far, last_read)
+        opens_a_burst = (last_read < 0) | (kernels_since_last > _KERNELS_PER_ENTRY)
+        burst = runs(np.where(reads, strand, -1), opens_a_burst)
+        in_long_burst = per_chain(burst, reads) >= _LOG_ENTRIES
+        kernel_in_burst = kernel & pick(in_long_burst & ~opens_a_burst, following(strand, reads), False)
+        burst_ns = np.bincount(strand, program.work * kernel_in_burst)
+        works_elsewhere = burst_ns < _LOGGING_SHARE * np.bincount(strand, program.work * kernel)
+        return np.asarray(in_long_burst & works_elsewhere[strand])
 
     @cached_property
-    def decisions(self) -> Array:
-        """From a small read-back up to the next kernel, with no new data between: the host needs that value.
+    def decisions(self) -> Mask:
+        """The actions that the host needs in order to decide what to launch, so that no fix may skip their waits.
 
-        Over a few kB, it must also be slight beside the kernels, and they must go on in the same stream.
+        They reach from a small read-back up to the next kernel, unless new data is uploaded between the two. A
+        read-back of over a few kB counts only if it is short beside the kernels, and those go on in the same stream.
         """
-        program, kernel = self.program, is_kernel(self.program)
-        reads: Array = (program.lane == DOWN) & (program.bytes <= _SMALL_RESULT_BYTES)
+        program, kernel, bulk = self.program, is_kernel(self.program), is_bulk(self.program)
+        reads: Mask = (program.lane == DOWN) & (program.bytes <= _SMALL_RESULT_BYTES)
         if not reads.any():
             return reads
-        strand, upload = self.strand, program.lane == UP
-        kernel_ns, read_count = np.bincount(strand, program.work * kernel), np.bincount(strand, reads)
-        slight = program.work < (kernel_ns / np.maximum(read_count, 1) / 5)[strand]
-        new_data = is_bulk(program) & upload & ((program.bytes > self.parameter_bytes) | ~slight)
-        after = following(strand, kernel | new_data)
-        same_stream = pick(program.stream, previous(strand, kernel)) == pick(program.stream, after)
-        no_input_between = following(strand, is_bulk(program) & upload) != following(strand, kernel | is_bulk(program))
-        reads &= (program.bytes <= TINY_BYTES) | (same_stream & slight & no_input_between)
-        ends_it = kernel | new_data | (is_bulk(program) & ~upload & ~reads)
-        stretch = runs(strand, ends_it)
-        reads &= (per_chain(stretch, reads) <= _MOST_READ_BACKS) & ~self._is_logging(reads)
-        since_a_read = reads | pick(reads, previous(strand, reads | ends_it), False)
-        return np.asarray(since_a_read & ~ends_it & pick(kernel, after, False))
+        strand, bulk_upload = self.strand, bulk & (program.lane == UP)
+        kernel_ns_per_read = np.bincount(strand, program.work * kernel) / np.maximum(np.bincount(strand, reads), 1)
+        slight = program.work < _SLIGHT_SHARE * kernel_ns_per_read[strand]
+        new_data = bulk_upload & ((program.bytes > self.parameter_bytes) | ~slight)
+        next_work = following(strand, kernel | new_data)
+        kernel_comes_next = pick(kernel, next_work, False)
+
+        same_stream = pick(program.stream, previous(strand, kernel)) == pick(program.stream, next_work)
+        no_upload_next = following(strand, bulk_upload) != following(strand, kernel | bulk)
+        reads &= (program.bytes <= TINY_BYTES) | (same_stream & slight & no_upload_next)
+
+        bulk_result = bulk & ~bulk_upload & ~reads
+        ends_a_decision = kernel | new_data | bulk_result
+        few_in_a_row = per_chain(runs(strand, ends_a_decision), reads) <= _MOST_READ_BACKS
+        reads &= few_in_a_row & ~self._is_logging(reads)
+
+        since_a_read = reads | pick(reads, previous(strand, reads | ends_a_decision), False)
+        return np.asarray(since_a_read & ~ends_a_decision & kernel_comes_next)

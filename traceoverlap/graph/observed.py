@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows, Times
 from traceoverlap.graph.blockers import Blockers, find_blockers
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import NO_HOLD, Program, Streams, Timing
@@ -21,17 +21,18 @@ class Observed:
     engine: Array
     blockers: Blockers
 
-    def end_of(self, actions: Array) -> Array:
+    def end_of(self, actions: Rows) -> Times:
         return pick(self.timing.end, actions, 0)
 
-    def issued(self, rows: Array) -> Array:
-        """When the host had handed over the operations; for a call that its operation holds, the earliest time."""
+    def issued(self, rows: Rows) -> Times:
+        """When the host had handed the operations to the GPU. A call that waits for its own operation does not show
+        that, so there it is the earliest possible time."""
         begun = np.maximum(self.timing.enter[rows], self.end_of(self.blockers.host[rows]))
         return np.where(self.program.hold[rows] == NO_HOLD, self.timing.leave[rows], begun)
 
-    def ready(self, rows: Array) -> Array:
+    def ready(self, rows: Rows) -> Times:
         """When the operations had been issued and the rules let them start."""
-        ready: Array = np.maximum(self.issued(rows), self.end_of(self.blockers.gpu[rows]))
+        ready: Times = np.maximum(self.issued(rows), self.end_of(self.blockers.gpu[rows]))
         return ready
 
 

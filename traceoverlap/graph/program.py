@@ -1,7 +1,7 @@
-"""A run as flat arrays: one action for each call that issues work, marks a stream or may wait.
+"""A run as flat arrays, with a row for each *action*: a call that issues work, marks a stream or may wait.
 
-Actions stand in the order of issue, and every reference points to an earlier action, so no program can deadlock.
-Times count from the start of the window.
+Actions stand in the order of issue, and every reference points to an earlier one, so no program can deadlock.
+Times count from the start of the window. docs/glossary.md explains the words.
 """
 
 from __future__ import annotations
@@ -12,11 +12,12 @@ import numpy as np
 
 from traceoverlap.core.compiled import frozen
 from traceoverlap.core.schema import OpKind
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows, Times
+from traceoverlap.graph.neighbours import pick
 
 # Program.enqueues: what an action puts into its stream.
-NOTHING: Final = 0  # nothing
-MARK: Final = 1  # an event record or a stream wait; one with work holds its stream that long
+NOTHING: Final = 0  # it concerns only the host, as a synchronize or an allocation does
+MARK: Final = 1  # an event record or a stream wait; if it has `work`, the stream stands still for that long
 OP: Final = 2  # a GPU operation
 
 # Program.wait: the earlier work that the host waits for in this action, besides the action that it `awaits`.
@@ -24,7 +25,7 @@ NO_WAIT: Final = 0
 WAIT_STREAM: Final = 1
 WAIT_DEVICE: Final = 2
 
-# Program.hold: how long the action's own operation holds the host.
+# Program.hold: whether the call waits for the very operation that it issues, as cudaMemcpy does, and until when.
 NO_HOLD: Final = 0
 UNTIL_START: Final = 1
 UNTIL_END: Final = 2
@@ -60,13 +61,17 @@ NO_LANE: Final = 5
 ENGINES: Final = 4
 LANES: Final = 6
 
-_LANE_OF_KIND = np.full(len(OpKind) + 1, SM, np.int8)
-_LANE_OF_KIND[[OpKind.UPLOAD, OpKind.DOWNLOAD, OpKind.PEER, OpKind.GRAPH, -1]] = UP, DOWN, PEER, GRAPH, NO_LANE
+_OWN_LANES = {OpKind.UPLOAD: UP, OpKind.DOWNLOAD: DOWN, OpKind.PEER: PEER, OpKind.GRAPH: GRAPH}
+_LANE_OF_KIND = np.array([_OWN_LANES.get(kind, SM) for kind in OpKind], np.int8)
 
 
 class Program(NamedTuple):
-    """The actions. An action without an operation ends at ``max(enter + cost, waited + tail)``. One with an operation
-    issues it at ``max(enter, waited) + cost`` and, if that holds the host, ends `tail` after the hold."""
+    """The actions, column by column.
+
+    The host *enters* an action's call `gap` after it left the one before. Let *waited* be when the work that the
+    action waits for has ended. An action without an operation leaves at ``max(enter + cost, waited + tail)``. One with
+    an operation issues it at ``max(enter, waited) + cost``, and leaves then, or `tail` after its `hold` is over.
+    """
 
     enqueues: Array
     wait: Array
@@ -74,20 +79,20 @@ class Program(NamedTuple):
     flags: Array
     kind: Array  # an OpKind, or -1
     lane: Array  # follows from the kind
-    thread: Array
-    stream: Array  # row in Streams, or -1
-    gap: Array  # host time since the thread's previous action
-    copy_gap: Array  # the part of that which stages or frees a pageable buffer
-    due: Array  # if not 0, the gap is a wait for input that comes at this time
-    cost: Array
-    tail: Array
-    work: Array  # how long the operation takes with the GPU and the link to itself
+    thread: Rows
+    stream: Rows  # in Streams
+    gap: Times  # host time since the thread's previous action
+    copy_gap: Times  # the part of that which stages or frees a pageable buffer
+    due: Times  # if not 0, the gap is a wait for input that comes at this time
+    cost: Times  # the call's own work on the host
+    tail: Times  # how long the host takes to wake up after a wait
+    work: Times  # how long the operation takes with the GPU and the link to itself
     bytes: Array
     fill: Array  # see schema.OPS
-    needs: Array  # an action that must end before this one starts on the GPU, or -1
-    awaits: Array  # an action whose end the host waits for, or -1
-    follows: Array  # an action of another thread that hands work to this one, or -1
-    origin: Array  # the recorded action that this one stems from
+    needs: Rows  # an action that must end before this one starts on the GPU
+    awaits: Rows  # an action whose end the host waits for
+    follows: Rows  # an action of another thread that hands work to this one
+    origin: Rows  # the recorded action that this one stems from
     inferred: Array  # the number of the inference that the action's wait rests on, or 0
 
     @property
@@ -95,21 +100,21 @@ class Program(NamedTuple):
         return len(self.enqueues)
 
     @property
-    def blocks(self) -> Array:
+    def blocks(self) -> Mask:
         """The actions in which the host may wait for the GPU."""
-        mask: Array = (self.wait != NO_WAIT) | (self.hold != NO_HOLD) | (self.awaits >= 0)
+        mask: Mask = (self.wait != NO_WAIT) | (self.hold != NO_HOLD) | (self.awaits >= 0)
         return mask
 
-    def has(self, flags: int) -> Array:
-        mask: Array = self.flags & flags != 0
+    def has(self, flags: int) -> Mask:
+        mask: Mask = self.flags & flags != 0
         return mask
 
     def replace(self, **columns: Any) -> Program:
         if "kind" in columns:
-            columns["lane"] = _LANE_OF_KIND[columns["kind"]]
+            columns["lane"] = pick(_LANE_OF_KIND, np.asarray(columns["kind"]), NO_LANE)
         return self._replace(**{name: frozen(values, _TYPES[name]) for name, values in columns.items()})
 
-    def edit(self, rows: Array, **values: Any) -> Program:
+    def edit(self, rows: Rows | Mask, **values: Any) -> Program:
         """Return a program with new values in the given rows. Columns that stay the same are shared."""
         columns = {}
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
@@ -119,17 +124,21 @@ class Program(NamedTuple):
                 columns[name][rows] = value
         return self.replace(**columns)
 
-    def take(self, rows: Array, stand_in: Array | None = None) -> Program:
-        """Return the given rows in the given order. A reference to an action goes to its last copy, or to its
-        `stand_in`'s; one that would point ahead is dropped."""
+    def take(self, rows: Rows, stand_in: Rows | None = None) -> Program:
+        """Return a program of the given rows, in the given order. A row may be left out, or taken several times.
+
+        A reference follows its target to its new place; to the last one, if there are several. `stand_in` names, per
+        action, the action that takes over the references to it. A reference is dropped if its target is gone, or now
+        comes later.
+        """
         position = np.arange(len(rows), dtype=np.int32)
-        moved = np.full(self.size + 1, -1, np.int32)
-        moved[rows] = position
+        new_place = np.full(self.size, -1, np.int32)
+        new_place[rows] = position
         if stand_in is not None:
-            moved[:-1] = moved[stand_in]
+            new_place = pick(new_place, stand_in)
         columns = {name: values[rows] for name, values in self._asdict().items()}
         for name in REFERENCES:
-            target = moved[columns[name]]
+            target = pick(new_place, columns[name])
             columns[name] = np.where(target < position, target, -1)
         return self.replace(**columns)
 
@@ -179,12 +188,12 @@ def make_streams(**columns: Any) -> Streams:
 
 
 class Timing(NamedTuple):
-    """When each action happened, in a recording or in a replay. For a mark, `end` is when the stream passed it."""
+    """When each action happened, in a recording or in a replay."""
 
-    enter: Array
-    leave: Array
-    start: Array
-    end: Array
+    enter: Times  # the host began the call
+    leave: Times  # the call returned
+    start: Times  # the operation began on the GPU
+    end: Times  # it ended; for a mark, the stream passed it
 
     def freeze(self) -> Timing:
         return Timing(*(frozen(values, np.int64) for values in self))

@@ -6,7 +6,7 @@ import numpy as np
 
 from traceoverlap.core.compiled import frozen, inlined, loop
 from traceoverlap.core.schema import StreamKind
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.program import (
     ENGINES,
     NO_WAIT,
@@ -29,6 +29,7 @@ STREAM_DRAIN: Final = 4
 DEVICE_DRAIN: Final = 5
 AWAITED: Final = 6
 
+_UNLISTED: Final = -2  # in a _Busy list, where -1 is the end
 _LEGACY: Final = int(StreamKind.LEGACY)
 _NON_BLOCKING: Final = int(StreamKind.NON_BLOCKING)
 
@@ -36,26 +37,26 @@ _NON_BLOCKING: Final = int(StreamKind.NON_BLOCKING)
 class Graph(NamedTuple):
     """The edges into action i: the host's are ``first[i]:middle[i]``, and the GPU's ``middle[i]:first[i + 1]``."""
 
-    first: Array
-    middle: Array
-    source: Array
+    first: Rows
+    middle: Rows
+    source: Rows  # per edge, the action that is waited for
     rule: Array
 
 
 class _Busy(NamedTuple):
     """For each context, a list of the streams that got work since the list was last taken."""
 
-    head: Array
-    link: Array  # -2 while the stream is in no list
+    head: Rows  # per context, the first stream of its list
+    link: Rows  # per stream, the next one, or _UNLISTED
 
 
 class _State(NamedTuple):
     edges: Array  # one number: how many there are so far
-    last: Array  # per stream, its latest action
-    last_legacy: Array  # per context, the latest action in the legacy stream
-    last_drain: Array  # per context, the latest wait for the whole device
-    last_legacy_drain: Array  # per context, the latest wait for the legacy stream
-    last_queued: Array  # per queue and engine, the latest copy
+    last: Rows  # per stream, its latest action
+    last_legacy: Rows  # per context, the latest action in the legacy stream
+    last_drain: Rows  # per context, the latest wait for the whole device
+    last_legacy_drain: Rows  # per context, the latest wait for the legacy stream
+    last_queued: Rows  # per queue and engine, the latest copy
     since_legacy: _Busy
     since_drain: _Busy
 
@@ -71,7 +72,7 @@ def _add(graph: Graph, state: _State, source: int, rule: int) -> None:
 
 @inlined
 def _enlist(busy: _Busy, context: int, stream: int) -> None:
-    if busy.link[stream] == -2:
+    if busy.link[stream] == _UNLISTED:
         busy.link[stream] = busy.head[context]
         busy.head[context] = stream
 
@@ -84,7 +85,7 @@ def _add_all(graph: Graph, state: _State, busy: _Busy, context: int, rule: int) 
     while stream >= 0:
         _add(graph, state, state.last[stream], rule)
         later = busy.link[stream]
-        busy.link[stream] = -2
+        busy.link[stream] = _UNLISTED
         stream = later
 
 
@@ -139,13 +140,8 @@ def _copy_queue(graph: Graph, state: _State, queue: int, engine: int, action: in
 
 @loop
 def _connect(count: int, program: Program, streams: Streams, engine: Array, graph: Graph, state: _State) -> None:
-    actions, waits, stream_of, awaits, needs = (
-        program.enqueues,
-        program.wait,
-        program.stream,
-        program.awaits,
-        program.needs,
-    )
+    enqueues, waits, stream_of = program.enqueues, program.wait, program.stream
+    awaits, needs = program.awaits, program.needs
     for action in range(count):
         stream = stream_of[action]
         if awaits[action] >= 0:
@@ -156,12 +152,13 @@ def _connect(count: int, program: Program, streams: Streams, engine: Array, grap
             elif waits[action] == WAIT_DEVICE:
                 _device_drain(graph, state, streams.context[stream], action)
         graph.middle[action] = state.edges[0]
-        if actions[action] != NOTHING:
+        if enqueues[action] != NOTHING:
             _stream_order(graph, state, stream)
             _legacy_barrier(graph, state, streams, stream, action)
             if needs[action] >= 0:
                 _add(graph, state, needs[action], EVENT)
-            if streams.queue[stream] >= 0 and actions[action] == OP and engine[action] % ENGINES != SM:
+            is_a_copy = enqueues[action] == OP and engine[action] % ENGINES != SM
+            if is_a_copy and streams.queue[stream] >= 0:
                 _copy_queue(graph, state, streams.queue[stream], engine[action] % ENGINES, action)
             _enlist(state.since_drain, streams.context[stream], stream)
             state.last[stream] = action
@@ -178,18 +175,18 @@ def build_graph(program: Program, streams: Streams, engine: Array) -> Graph:
         np.empty(most, np.int8),
     )
 
-    def none(size: int) -> Array:
+    def none(size: int) -> Rows:
         return np.full(size, -1, np.int32)
 
     state = _State(
-        np.zeros(1, np.int32),
-        none(streams.size),
-        none(streams.size),
-        none(streams.size),
-        none(streams.size),
-        none(streams.size * ENGINES),
-        _Busy(none(streams.size), none(streams.size) - 1),
-        _Busy(none(streams.size), none(streams.size) - 1),
+        edges=np.zeros(1, np.int32),
+        last=none(streams.size),
+        last_legacy=none(streams.size),
+        last_drain=none(streams.size),
+        last_legacy_drain=none(streams.size),
+        last_queued=none(streams.size * ENGINES),
+        since_legacy=_Busy(none(streams.size), np.full(streams.size, _UNLISTED, np.int32)),
+        since_drain=_Busy(none(streams.size), np.full(streams.size, _UNLISTED, np.int32)),
     )
     _connect(program.size, program, streams, frozen(engine, np.int16), graph, state)
     used = state.edges[0]

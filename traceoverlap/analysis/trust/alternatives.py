@@ -29,7 +29,7 @@ def _input(base: Scenario, timing: Timing) -> Iterator[Reading]:
     for supply in supplies(base.program, timing):
         if supply.paced or supply.waited.sum() < 2:
             continue
-        steps = supply.steps[supply.waited]
+        steps = supply.actions[supply.waited]
         doubt = (
             "The pauses before the uploads are taken as the host's own work. If they are waits for a loader's workers, "
             "a faster step only waits longer."

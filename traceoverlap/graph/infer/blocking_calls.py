@@ -1,10 +1,10 @@
-"""Calls that held the host although their names do not promise it. CUDA says little about blocking."""
+"""Calls that made the host wait although their names do not say so. CUDA says little about blocking."""
 
 import numpy as np
 
 from traceoverlap.core.intervals import union
 from traceoverlap.core.schema import OpKind, StreamKind
-from traceoverlap.core.trace import Array, column, labels
+from traceoverlap.core.trace import Array, Mask, Rows, column, labels
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, ended_during, nothing, outstanding
 from traceoverlap.graph.neighbours import count_earlier, earlier_peak, pick, previous
@@ -30,8 +30,8 @@ from traceoverlap.graph.program import (
 from traceoverlap.graph.recording import Recording
 
 
-def _reported(recording: Recording, actions: Array, phrase: str) -> Array:
-    """Which of the actions' calls overlap an overhead that the export itself names so."""
+def _reported(recording: Recording, actions: Rows, phrase: str) -> Mask:
+    """Which of the actions' calls overlap a profiler overhead with `phrase` in its name."""
     trace, timing = recording.trace, recording.timing
     named = np.array([phrase in name.lower() for name in labels(trace.overheads)], np.bool_)
     rows = named[column(trace.overheads, "name")]
@@ -39,54 +39,67 @@ def _reported(recording: Recording, actions: Array, phrase: str) -> Array:
     return union(began, ended).within(timing.enter[actions], timing.leave[actions]) > 0
 
 
+def _is_launch(recording: Recording) -> Mask:
+    """The kernels whose calls the trace holds."""
+    return np.asarray((recording.program.kind == OpKind.KERNEL) & (recording.call >= 0))
+
+
 def blocking_launches(recording: Recording) -> Inferred:
     """In a process where nearly every launch call spans its own kernel, launches block."""
     program, timing = recording.program, recording.timing
-    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0))
+    launches = np.flatnonzero(_is_launch(recording))
     process = recording.process[program.thread[launches]]
     spans = timing.leave[launches] >= timing.end[launches]
     count = np.bincount(process)
     # One short kernel can end within a slow first launch, so few launches must also have spent their time waiting.
-    waiting = spans & (timing.end - timing.start >= (timing.leave - timing.enter) // 4)[launches]
-    convincing = (count >= limit.ENOUGH_LAUNCHES) | (np.bincount(process, waiting) == count)
-    blocking = (np.bincount(process, spans) >= limit.BLOCKING_SHARE * count) & convincing
-    rows = launches[spans & blocking[process]]
+    kernel_fills_call = timing.end - timing.start >= (timing.leave - timing.enter) // limit.KERNEL_IN_CALL
+    all_waited = np.bincount(process, spans & kernel_fills_call[launches]) == count
+    convincing = (count >= limit.ENOUGH_LAUNCHES) | all_waited
+    nearly_all_span = np.bincount(process, spans) >= limit.BLOCKING_SHARE * count
+    rows = launches[spans & (nearly_all_span & convincing)[process]]
     return edited(recording, rows, hold=UNTIL_END, flags=program.flags[rows] | BLOCKING_LAUNCH)
 
 
-def _first_launches(recording: Recording, launches: Array) -> Array:
+def _first_launches(recording: Recording, launches: Rows) -> Mask:
     """Which launches are a kernel's first: by its name, or because the runtime looked it up just before."""
     trace, process = recording.trace, recording.process[recording.program.thread[launches]]
     name = column(trace.ops, "name")[recording.op[launches]]
-    first = previous(name * (recording.process.max() + 1) + process) < 0
-    first &= ~np.array([label in trace.ran_before for label in labels(trace.ops)])[name]
+    name_and_process = name * (recording.process.max() + 1) + process
+    ran_before = np.array([label in trace.ran_before for label in labels(trace.ops)])
+    first: Mask = (previous(name_and_process) < 0) & ~ran_before[name]
     if "cuLibraryGetKernel" in (functions := labels(trace.calls)):
         before = previous(column(trace.calls, "thread"))[recording.call[launches]]
         first |= pick(column(trace.calls, "name"), before) == functions.index("cuLibraryGetKernel")
     return first
 
 
-def _kept_until_idle(recording: Recording, launches: Array, last: Array) -> Array:
+def _kept_until_idle(recording: Recording, launches: Rows, last: Rows) -> Mask:
     """Which kernels started only just after `last`, a copy of another stream that nothing else ties them to."""
     program, timing, stream_kind = recording.program, recording.timing, recording.streams.kind
-    idle_at, own = pick(timing.end, last, 0), previous(program.stream, program.enqueues != NOTHING)[launches]
-    was_ready = idle_at > np.maximum(timing.leave[launches], pick(timing.end, own, 0)) + limit.SKEW_NS
+    idle_at = pick(timing.end, last, 0)
+    before_in_stream = previous(program.stream, program.enqueues != NOTHING)[launches]
+    ready_at = np.maximum(timing.leave[launches], pick(timing.end, before_in_stream, 0))
+    was_ready = idle_at > ready_at + limit.SKEW_NS
     started_then = (idle_at <= timing.start[launches]) & (timing.start[launches] < idle_at + limit.WAKE_NS)
-    either_legacy = (stream_kind[program.stream[launches]] == StreamKind.LEGACY) | (
-        stream_kind[program.stream[last]] == StreamKind.LEGACY
-    )
-    no_other_tie = (pick(program.enqueues, own) != MARK) & ~either_legacy & (recording.trace.platform == "linux")
-    return np.asarray(was_ready & started_then & no_other_tie & (program.lane[last] <= DOWN))
+    legacy = stream_kind == StreamKind.LEGACY
+    either_legacy = legacy[program.stream[launches]] | legacy[program.stream[last]]
+    after_an_event = pick(program.enqueues, before_in_stream) == MARK
+    driver_may_serialize = recording.trace.platform != "linux"
+    other_tie = after_an_event | either_legacy | driver_may_serialize
+    last_is_a_copy = program.lane[last] <= DOWN
+    return np.asarray(was_ready & started_then & ~other_tie & last_is_a_copy)
 
 
 def loading_launches(recording: Recording) -> Inferred:
     """A kernel's first launch that is slow, or that starts only once the GPU is idle, is loading that kernel."""
     program, timing = recording.program, recording.timing
-    launches = np.flatnonzero((program.kind == OpKind.KERNEL) & (recording.call >= 0) & (program.hold == NO_HOLD))
+    launches = np.flatnonzero(_is_launch(recording) & (program.hold == NO_HOLD))
     if not len(launches):
         return nothing(recording)
     took = np.minimum(timing.leave[launches], timing.start[launches]) - timing.enter[launches]
-    quick_ns = int(np.quantile(took[:10_000], 0.25)) if len(took) >= limit.ENOUGH_LAUNCHES else 0
+    quick_ns = (
+        int(np.quantile(took[: limit.SAMPLE_SIZE], limit.QUICK_QUANTILE)) if len(took) >= limit.ENOUGH_LAUNCHES else 0
+    )
     slow = took > max(limit.LOAD_NS, limit.LOAD_FACTOR * quick_ns)
     first = _first_launches(recording, launches)
     first[slow] |= _reported(recording, launches[slow], "load")
@@ -94,28 +107,33 @@ def loading_launches(recording: Recording) -> Inferred:
     last = outstanding(recording)[rows]
     kept = _kept_until_idle(recording, rows, last)
     recording = recording.with_program(program.edit(rows[kept], needs=last[kept]))
-    return edited(recording, rows[slow | kept], flags=program.flags[rows[slow | kept]] | LOADING)
+    loading = rows[slow | kept]
+    return edited(recording, loading, flags=program.flags[loading] | LOADING)
 
 
 def implicit_waits(recording: Recording) -> Inferred:
     """A free, or any other long call that returns just after the GPU's work, waits for the whole device."""
     program, timing = recording.program, recording.timing
-    may_wait = (program.enqueues == NOTHING) & ~program.has(SYNC | FINISH | IN_STREAM_ORDER)
-    may_wait &= program.has(ALLOC | FREE) | (timing.leave - timing.enter > limit.WAKE_NS)
+    other_call = (program.enqueues == NOTHING) & ~program.has(SYNC | FINISH | IN_STREAM_ORDER)
+    slow = timing.leave - timing.enter > limit.WAKE_NS
+    may_wait = other_call & (slow | program.has(ALLOC | FREE))
     rows = np.flatnonzero(may_wait | program.has(LOADING))
-    busy_until = pick(timing.end, outstanding(recording)[rows], 0) if len(rows) else rows
-    enter, leave, flags = timing.enter[rows], timing.leave[rows], program.flags[rows]
+    if not len(rows):
+        return nothing(recording)
+    busy_until = pick(timing.end, outstanding(recording)[rows], 0)
+    enter, leave = timing.enter[rows], timing.leave[rows]
     spans = (enter < busy_until) & (busy_until <= leave)
-    # Allocating takes long by itself, so it must end more promptly than other calls to count as a wait.
-    promptly = leave - busy_until <= np.maximum(limit.WAKE_NS, (leave - enter) // np.where(flags & ALLOC, 10, 3))
-    frees = flags & FREE != 0
+    parts = np.where(program.has(ALLOC)[rows], limit.PROMPT_ALLOC_PARTS, limit.PROMPT_CALL_PARTS)
+    promptly = leave - busy_until <= np.maximum(limit.WAKE_NS, (leave - enter) // parts)
+    frees = program.has(FREE)[rows]
+    waited = spans & (promptly | frees)
     # A free that met an idle GPU would wait for a busy one, unless this driver was seen not to.
     a_free_returned_early = (frees & (busy_until > leave + limit.SKEW_NS)).any()
     would_wait = frees & (busy_until <= leave) & (not a_free_returned_early)
-    return edited(recording, rows[(spans & (promptly | frees)) | would_wait], wait=WAIT_DEVICE)
+    return edited(recording, rows[waited | would_wait], wait=WAIT_DEVICE)
 
 
-def _pending(recording: Recording, actions: Array) -> Array:
+def _pending(recording: Recording, actions: Rows) -> Array:
     """How many operations of each action's context had been issued and not ended when its call began."""
     program, timing = recording.program, recording.timing
     context = pick(recording.streams.context, program.stream)
@@ -131,12 +149,14 @@ def full_queues(recording: Recording) -> Inferred:
     """A slow call with a long backlog before it, or with the export's word for a full command buffer, waits for room
     in the queue."""
     program, took = recording.program, recording.timing.leave - recording.timing.enter
-    issuing = (program.enqueues != NOTHING) & (took > 0) & ~program.blocks & (program.follows < 0)
+    waits_for_something_else = program.blocks | (program.follows >= 0)
+    issuing = (program.enqueues != NOTHING) & (took > 0) & ~waits_for_something_else
     if not issuing.any():
         return nothing(recording)
-    quick_ns = np.quantile(took[issuing][:50_000], 0.25)
+    quick_ns = np.quantile(took[issuing][: limit.QUEUE_SAMPLE_SIZE], limit.QUICK_QUANTILE)
     slow = np.flatnonzero(issuing & (took > limit.SLOW_FACTOR * quick_ns + limit.SKEW_NS))
-    slow = slow[(_pending(recording, slow) >= limit.DEEP_QUEUE) | _reported(recording, slow, "command buffer full")]
+    long_backlog = _pending(recording, slow) >= limit.DEEP_QUEUE
+    slow = slow[long_backlog | _reported(recording, slow, "command buffer full")]
     freed_by = ended_during(recording, slow)
     slow, freed_by = slow[freed_by >= 0], freed_by[freed_by >= 0]
     return edited(recording, slow, awaits=freed_by, flags=program.flags[slow] & ~LOADING | QUEUE_FULL)
@@ -159,7 +179,8 @@ def driver_locks(recording: Recording) -> Inferred:
     holds_the_lock = slow & program.has(ALLOC | FREE)
     if not holds_the_lock.any():
         return nothing(recording)
-    rows = np.flatnonzero(slow & (program.enqueues != NOTHING) & ~program.blocks)
+    only_issues = (program.enqueues != NOTHING) & ~program.blocks
+    rows = np.flatnonzero(slow & only_issues)
     holder = earlier_peak(recording.process[program.thread], np.where(holds_the_lock, timing.leave, -1))[rows]
     released = pick(timing.leave, holder)
     waited = released - timing.enter[rows] > limit.LOCK_WAIT_NS
@@ -167,7 +188,7 @@ def driver_locks(recording: Recording) -> Inferred:
     return edited(recording, rows[waited & went_on_then], follows=holder[waited & went_on_then])
 
 
-def after_a_wait(program: Program, waits: Array) -> Array:
+def after_a_wait(program: Program, waits: Mask) -> Mask:
     """The actions that come within a few calls after one of the `waits` in their thread."""
     position, wait = count_earlier(program.thread), previous(program.thread, waits)
     return np.asarray((wait >= 0) & (position - position[wait] <= limit.COLD_CALLS))
@@ -178,9 +199,9 @@ def cold_calls(recording: Recording) -> Inferred:
     program, took = recording.program, recording.timing.leave - recording.timing.enter
     cools = program.blocks & ~program.has(QUEUE_FULL) & (took > limit.COOLING_NS)
     long_pause = program.gap - program.copy_gap > limit.OWN_COOLING_NS
-    cold_anyway = long_pause | (previous(program.thread, long_pause) > previous(program.thread, cools))
+    long_pause_came_last = previous(program.thread, long_pause) > previous(program.thread, cools)
+    cold_anyway = long_pause | long_pause_came_last
     plain = (program.enqueues != NOTHING) & ~program.blocks & ~program.has(LOADING)
     rows = np.flatnonzero(after_a_wait(program, cools) & plain & ~cold_anyway)
-    return Inferred(
-        recording.with_program(program.edit(rows, flags=program.flags[rows] | COLD)), rows[:0]
-    )  # it adds no edge
+    # Only costs change, so no wait rests on this inference.
+    return nothing(recording.with_program(program.edit(rows, flags=program.flags[rows] | COLD)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Mask, Rows, Times
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, idle_since, nothing, outstanding, spread
 from traceoverlap.graph.neighbours import following, pick
@@ -18,48 +18,45 @@ from traceoverlap.graph.recording import Recording
 class _Pauses(NamedTuple):
     """The host's pauses that began while the GPU had work left."""
 
-    action: Array  # the one after the pause
-    length: Array
-    done: Array  # when that work ended
-    reaction: Array  # from then until the pause ended
+    action: Rows  # the one after the pause
+    length: Times
+    done: Times  # when that work ended
+    reaction: Times  # from then until the pause ended
 
     @property
-    def prompt(self) -> Array:
+    def prompt(self) -> Mask:
+        """The pauses that ended just after the GPU's work."""
         most_ns = np.clip(self.length * limit.PROMPT_SHARE, *limit.PROMPT_NS)
         return np.asarray((self.reaction >= 0) & (self.reaction <= most_ns))
 
-    def only(self, rows: Array) -> "_Pauses":
+    def only(self, rows: Mask) -> "_Pauses":
         return _Pauses(*(values[rows] for values in self))
 
 
 def _pauses(recording: Recording) -> _Pauses:
     program, timing = recording.program, recording.timing
     since = idle_since(program, timing)
-    rows = np.flatnonzero((timing.enter - since > limit.POLL_GAP_NS) & (recording.call >= 0))
+    paused = timing.enter - since > limit.POLL_GAP_NS
+    rows = np.flatnonzero(paused & (recording.call >= 0))
     done = pick(timing.end, outstanding(recording)[rows], 0) if len(rows) else rows
     found = _Pauses(rows, timing.enter[rows] - since[rows], done, timing.enter[rows] - done)
-    return found.only(done - since[rows] > limit.POLL_GAP_NS)
+    gpu_had_work_left = done - since[rows] > limit.POLL_GAP_NS
+    return found.only(gpu_had_work_left)
 
 
 def _insert_waits(recording: Recording, pauses: _Pauses) -> Inferred:
     """Put an action that waits for the device into each pause."""
     if not len(pauses.action):
         return nothing(recording)
-    copies = np.ones(recording.program.size, np.int32)
-    copies[pauses.action] = 2
-    rows, moved = np.repeat(np.arange(len(copies)), copies), np.cumsum(copies, dtype=np.int32) - 1
+    # The action after each pause is taken twice, and the first of the two is turned into the wait.
+    times_taken = np.ones(recording.program.size, np.int32)
+    times_taken[pauses.action] = 2
+    rows = np.repeat(np.arange(len(times_taken)), times_taken)
+    moved = np.cumsum(times_taken, dtype=np.int32) - 1
     waits = moved[pauses.action] - 1
     program = recording.program.take(rows).replace(origin=np.arange(len(rows)))
-    nothing_issued = {
-        "enqueues": NOTHING,
-        "hold": NO_HOLD,
-        "kind": -1,
-        "bytes": 0,
-        "work": 0,
-        "needs": -1,
-        "awaits": -1,
-    }
-    program = program.edit(waits + 1, follows=-1).edit(waits, wait=WAIT_DEVICE, flags=SYNC | POLL, **nothing_issued)
+    program = program.edit(waits, enqueues=NOTHING, hold=NO_HOLD, kind=-1, bytes=0, work=0, needs=-1, awaits=-1)
+    program = program.edit(waits, wait=WAIT_DEVICE, flags=SYNC | POLL).edit(waits + 1, follows=-1)
     timing = Timing(*(values[rows] for values in recording.timing))
     timing.enter[waits] = timing.enter[waits + 1] - pauses.length
     timing.leave[waits] = pauses.done + pauses.reaction // 2
@@ -73,14 +70,18 @@ def _insert_waits(recording: Recording, pauses: _Pauses) -> Inferred:
 
 
 def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, float], bool]) -> Inferred:
-    """`are_waits` judges one process's prompt pauses, given their share of its like pauses. A pool of threads may
-    take turns at them."""
-    process, prompt = recording.process[recording.program.thread[pauses.action]], pauses.prompt
+    """Turn the prompt pauses of a process into waits, if `are_waits` says so.
+
+    It is given those pauses, and their share of the pauses that are like them. A process is judged as a whole, since
+    the threads of a pool take turns at waiting.
+    """
+    thread, prompt = recording.program.thread[pauses.action], pauses.prompt
+    process = recording.process[thread]
     waited = np.zeros(len(process), np.bool_)
     for one in np.flatnonzero(np.bincount(process[prompt]) >= limit.REPEATS):
         hits = (process == one) & prompt
-        same_threads = np.isin(recording.program.thread[pauses.action], recording.program.thread[pauses.action[hits]])
-        alike = same_threads & (pauses.length >= np.median(pauses.length[hits]) / 2)
+        long_enough = pauses.length >= limit.LIKE_PAUSE * np.median(pauses.length[hits])
+        alike = np.isin(thread, thread[hits]) & long_enough
         if are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
             waited |= hits
     return _insert_waits(recording, pauses.only(waited))
@@ -100,13 +101,16 @@ def polls(recording: Recording) -> Inferred:
     """Pauses that keep ending just after the GPU's work, at once or however long that takes, are polls. nsys leaves
     queries out by default."""
     program, timing = recording.program, recording.timing
-    gaps = (timing.enter - idle_since(program, timing))[program.enqueues == OP][:10_000]
-    at_once_ns = max(limit.POLL_GAP_NS, 2 * np.quantile(gaps, 0.4)) if len(gaps) else 0
+    gaps = (timing.enter - idle_since(program, timing))[program.enqueues == OP][: limit.SAMPLE_SIZE]
+    usual_gap_ns = np.quantile(gaps, limit.USUAL_GAP_QUANTILE) if len(gaps) else 0
+    at_once_ns = max(limit.POLL_GAP_NS, limit.AT_ONCE_FACTOR * usual_gap_ns)
 
     def are_polls(hits: _Pauses, share: float) -> bool:
-        # Host work that merely lasts as long as the GPU's varies as much as its distance from the GPU's end does.
-        varies, wavers = spread(hits.length), spread(hits.reaction)
-        at_once = np.median(hits.reaction) <= at_once_ns and wavers <= varies + 1_000 and share >= limit.NEARLY_ALWAYS
-        return share >= limit.MOSTLY and bool(at_once or wavers < varies / 2)
+        # A poll keeps its distance from the GPU's end. Host work that merely lasts as long keeps its own length.
+        length_spread, reaction_spread = spread(hits.length), spread(hits.reaction)
+        tied_to_the_gpu = reaction_spread < limit.TIED_SPREAD * length_spread
+        not_against_it = reaction_spread <= length_spread + limit.JITTER_NS
+        always_at_once = share >= limit.NEARLY_ALWAYS and np.median(hits.reaction) <= at_once_ns
+        return share >= limit.MOSTLY and bool(tied_to_the_gpu or (always_at_once and not_against_it))
 
     return _waits(recording, _pauses(recording), are_polls)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Mask, Rows, Times
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, spread
@@ -16,39 +16,41 @@ from traceoverlap.graph.recording import Recording
 class Supply(NamedTuple):
     """How one thread gets its new data."""
 
-    steps: Array  # for each batch, the step with the longest pause on the way to its upload
-    waited: Array  # which of them paused for long
+    actions: Rows  # for each batch, the action with the longest pause on the way to its upload
+    waited: Mask  # which of them paused for long
     starved: bool  # those pauses take a noticeable part of the time
     paced: bool  # and they shrink when the rest of the step grows, as a producer's do and work does not
 
 
-def _supply(steps: Array, pause: Array, enter: Array) -> Supply:
+def _supply(actions: Rows, pause: Times, enter: Times) -> Supply:
     period = np.diff(enter)
     long = pause > max(limit.INPUT_WAIT_NS, limit.INPUT_WAIT_SHARE * period.mean())
     starved = long.sum() >= limit.REPEATS and pause[long].sum() >= limit.STARVED_SHARE * period.sum()
     if not starved:
-        return Supply(steps, long, False, False)
+        return Supply(actions, long, starved=False, paced=False)
     ready_at_once = pause < np.median(pause[long]) / limit.BURST_FACTOR
-    in_bursts = ready_at_once.sum() >= limit.REPEATS and len(steps) <= limit.MOST_WORKERS * long.sum()
-    keeps_its_period = long.all() and spread(period) < spread(pause[1:]) / 4
-    return Supply(steps, long, True, bool(in_bursts or keeps_its_period))
+    in_bursts = ready_at_once.sum() >= limit.REPEATS and len(actions) <= limit.MOST_WORKERS * long.sum()
+    keeps_its_period = long.all() and spread(period) < limit.PERIOD_SPREAD * spread(pause[1:])
+    return Supply(actions, long, starved=True, paced=bool(in_bursts or keeps_its_period))
 
 
 def supplies(program: Program, timing: Timing) -> Iterator[Supply]:
+    """One for each thread that uploads new input again and again."""
     leads_to = DataFlow(program).leads_to_input
     rows = np.flatnonzero(leads_to >= 0)
     pause = program.gap - program.copy_gap
-    rows = rows[np.lexsort((pause[rows], leads_to[rows]))]
-    longest = rows[np.append(leads_to[rows][1:] != leads_to[rows][:-1], True)[: len(rows)]]
+    rows = rows[np.lexsort((pause[rows], leads_to[rows]))]  # by upload, and within each by pause
+    last_of_its_upload = np.diff(leads_to[rows], append=-1) != 0
+    longest = rows[last_of_its_upload]
     for thread in np.flatnonzero(np.bincount(program.thread[longest]) > limit.REPEATS):
-        steps = longest[program.thread[longest] == thread]
-        yield _supply(steps, pause[steps], timing.enter[steps])
+        actions = longest[program.thread[longest] == thread]
+        yield _supply(actions, pause[actions], timing.enter[actions])
 
 
 def paced_input(recording: Recording) -> Inferred:
     """Input that comes in bursts, or at a fixed period, is a producer's: a batch that was waited for is there when it
     was in the recording, however early the host asks for it."""
-    found = [one.steps[one.waited] for one in supplies(recording.program, recording.timing) if one.paced]
-    steps = np.concatenate([np.empty(0, np.int64), *found])
-    steps = steps[recording.program.follows[steps] < 0]
-    return edited(recording, steps, due=recording.timing.enter[steps])
+    found = [one.actions[one.waited] for one in supplies(recording.program, recording.timing) if one.paced]
+    actions = np.concatenate([np.empty(0, np.int64), *found])
+    actions = actions[recording.program.follows[actions] < 0]
+    return edited(recording, actions, due=recording.timing.enter[actions])

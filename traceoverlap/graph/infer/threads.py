@@ -1,8 +1,10 @@
 """Pauses in which one thread waits for another."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
@@ -11,27 +13,37 @@ from traceoverlap.graph.program import DOWN, FINISH, OP, POLL
 from traceoverlap.graph.recording import Recording
 
 
-def _turns(recording: Recording, counted: Array) -> tuple[Array, Array, Array]:
-    """Among the `counted` threads: the actions at which a thread takes over from another, the other's last actions, and
-    per thread whether it takes turns. Threads that are often inside calls at the same time work side by side."""
+class _Turns(NamedTuple):
+    """The places at which the calls of a process pass from one thread to another."""
+
+    taker: Rows  # the first action of the thread that takes over
+    giver: Rows  # the last action before it, of another thread
+    takes_turns: Mask  # per thread; false if it often begins while another is inside a call, and so works beside that
+
+
+def _turns(recording: Recording, counted: Mask) -> _Turns:
+    """`counted` says, per thread, whether to look at it."""
     program, timing = recording.program, recording.timing
     ends_its_thread = following(program.thread) < 0  # any thread can be joined, so its last action always counts
     process = np.where(counted[program.thread] | ends_its_thread, recording.process[program.thread], -1)
     before = previous(process, ~program.has(POLL))
-    rows = np.flatnonzero(pick(program.thread, before, program.thread) != program.thread)
-    inside_a_call = pick(timing.leave, earlier_peak(process, timing.leave)[rows]) > timing.enter[rows]
-    turns, beside = (np.bincount(program.thread[rows], one, len(counted)) for one in (None, inside_a_call))
-    return rows, before[rows], beside <= limit.SIDE_BY_SIDE * turns
+    other_thread_before = pick(program.thread, before, program.thread) != program.thread
+    taker = np.flatnonzero(other_thread_before)
+    inside_a_call = pick(timing.leave, earlier_peak(process, timing.leave)[taker]) > timing.enter[taker]
+    turns = np.bincount(program.thread[taker], minlength=len(counted))
+    beside = np.bincount(program.thread[taker], inside_a_call, len(counted))
+    return _Turns(taker, before[taker], beside <= limit.SIDE_BY_SIDE * turns)
 
 
-def _helpers(recording: Recording) -> Array:
+def _helpers(recording: Recording) -> Mask:
     """Per thread, whether it works beside the others and launches little itself."""
-    program, timing, process = recording.program, recording.timing, recording.process
-    kernel_ns = np.bincount(program.thread, (timing.end - timing.start) * is_kernel(program), len(process))
-    most_ns = np.zeros(process.max() + 2)
-    np.maximum.at(most_ns, process, kernel_ns)
-    takes_turns = _turns(recording, np.ones(len(process), np.bool_))[2]
-    return np.asarray(~takes_turns & (kernel_ns < limit.HELPER_SHARE * most_ns[process]))
+    program, timing = recording.program, recording.timing
+    kernel_ns = np.bincount(program.thread, (timing.end - timing.start) * is_kernel(program), len(recording.process))
+    processes, process = np.unique(recording.process, return_inverse=True)
+    busiest_ns = np.zeros(len(processes))
+    np.maximum.at(busiest_ns, process, kernel_ns)
+    launches_little = kernel_ns < limit.HELPER_SHARE * busiest_ns[process]
+    return ~_turns(recording, np.ones(len(process), np.bool_)).takes_turns & launches_little
 
 
 def _one_thread(recording: Recording) -> bool:
@@ -62,16 +74,15 @@ def feeders(recording: Recording) -> Inferred:
     program, timing, helper = recording.program, recording.timing, _helpers(recording)[recording.program.thread]
     silent_since = pick(timing.leave, previous(program.thread), 0)
     brings_data = np.bincount(program.thread, (program.enqueues == OP) & (program.lane != DOWN)) > 0
-    wakes = (
-        helper
-        & brings_data[program.thread]
-        & (timing.enter - silent_since > limit.FEEDER_PAUSE_NS)
-        & (program.follows < 0)
-    )
-    rows = np.flatnonzero(wakes & (np.bincount(program.thread, wakes) >= limit.REPEATS)[program.thread])
-    process = recording.process[program.thread]
-    fed = previous(process, ~helper)[rows]
+    slept = timing.enter - silent_since > limit.FEEDER_PAUSE_NS
+    wakes = helper & brings_data[program.thread] & slept & (program.follows < 0)
+    keeps_waking = np.bincount(program.thread, wakes) >= limit.REPEATS
+    rows = np.flatnonzero(wakes & keeps_waking[program.thread])
+    # It is woken by the last call that the thread which it feeds had finished by then.
+    last_of_the_fed = previous(recording.process[program.thread], ~helper)
+    fed = last_of_the_fed[rows]
     still_in_its_call = pick(timing.leave, fed) > timing.enter[rows]
-    fed = np.where(still_in_its_call, pick(previous(process, ~helper), fed), fed)
-    moved_on = (pick(timing.leave, fed) > silent_since[rows]) & (pick(timing.leave, fed) <= timing.enter[rows])
-    return edited(recording, rows[moved_on], follows=fed[moved_on])
+    fed = np.where(still_in_its_call, pick(last_of_the_fed, fed), fed)
+    fed_left = pick(timing.leave, fed)
+    moved_on_meanwhile = (silent_since[rows] < fed_left) & (fed_left <= timing.enter[rows])
+    return edited(recording, rows[moved_on_meanwhile], follows=fed[moved_on_meanwhile])
