@@ -13,7 +13,7 @@ from traceoverlap.graph import program as p
 from traceoverlap.graph.dataflow import TINY_BYTES
 from traceoverlap.replay.fixes.by_name import CATALOGUE, parse_fixes
 from traceoverlap.replay.replayer import Replayer
-from traceoverlap.replay.scenario import Habits
+from traceoverlap.replay.scenario import CallCosts
 
 CHAIN = (10 * MB, 30 * MB, 10 * MB)
 SERIAL, PIPELINED = 4 * 50, 10 + 4 * 30 + 10
@@ -224,7 +224,7 @@ def test_a_graph_copes_with_calls_that_take_seconds():
     w = Writer()
     for _ in range(3):
         w.kernel(1, 0, cost=5_000 * MB)
-    scenario = replace(w.scenario(), habits=Habits(launch_ns=5_000 * MB))
+    scenario = replace(w.scenario(), call_costs=CallCosts(launch_ns=5_000 * MB))
     assert Replayer(scenario).length(parse_fixes(["graph"])) == pytest.approx(5_000 * MB, rel=1e-3)
 
 

@@ -30,7 +30,7 @@ def two_phases(path, chunks):
 def test_excerpts_find_a_single_long_step_and_many_short_ones_alike(tmp_path, monkeypatch):
     trace = two_phases(tmp_path / "long.sqlite", 2_000)
     whole = traceoverlap.analyze(trace)
-    monkeypatch.setattr(excerpts, "WHOLE_STEPS", 1_000)
+    monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 1_000)
     monkeypatch.setattr(excerpts, "_STRETCH_STEPS", 300)
     sampled = traceoverlap.analyze(trace)
     assert (sampled.replay_ns, sampled.possible_ns) == (whole.replay_ns, whole.possible_ns)

@@ -81,7 +81,7 @@ def test_names_that_do_not_compress_keep_the_runs_within_their_room(tmp_path, mo
 
 
 def test_a_long_run_says_which_pictures_are_estimates(tmp_path, monkeypatch):
-    monkeypatch.setattr(excerpts, "WHOLE_STEPS", 100)
+    monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 100)
     possible, *others = scenes_of(render_page(diagnosed(serial(100), tmp_path)))["replays"].values()
     assert "Estimated from" not in possible["remark"]
     assert others and all("Estimated from" in replay["remark"] for replay in others)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from traceoverlap.core.schema import OpKind, StreamKind
 from traceoverlap.graph import program as p
 from traceoverlap.replay.hardware import Constant, Device, Hardware
-from traceoverlap.replay.scenario import Habits, Scenario
+from traceoverlap.replay.scenario import CallCosts, Scenario
 
 LEGACY = 0  # streams 1 to 4 are blocking, 5 to 8 are not
 KINDS = [StreamKind.LEGACY, *[StreamKind.BLOCKING] * 4, *[StreamKind.NON_BLOCKING] * 4]
@@ -66,7 +66,7 @@ class Writer:
         columns = {name: [step.get(name, -(name in none)) for step in self.steps] for name in names}
         program = p.make_program(len(self.steps), **{name: np.array(values) for name, values in columns.items()})
         streams = p.make_streams(kind=KINDS, queue=np.full(len(KINDS), queue))
-        return Scenario(program, streams, ideal_hardware(**hardware), Habits(0, 0, 0, 0, 0))
+        return Scenario(program, streams, ideal_hardware(**hardware), CallCosts(0, 0, 0, 0, 0))
 
     def spans(self, **options):
         """The start and end of each operation, in the order written."""

@@ -8,20 +8,20 @@ import numpy as np
 
 from traceoverlap.analysis.describe import call_counts
 from traceoverlap.analysis.study import Study
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows, Times
 from traceoverlap.core.units import counted
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
 
 
 class Suspects(NamedTuple):
-    """The recorded steps behind a cause, each with the stretch of the window in which it showed."""
+    """The recorded actions behind a cause, each with the stretch of the window in which it showed."""
 
-    steps: Array
-    start: Array
-    end: Array
+    actions: Rows
+    start: Times
+    end: Times
     text: str
-    blocker: Array | None = None  # per step, what it waited for, where that is not simply the last thing to end
+    blocker: Rows | None = None  # per action, what it waited for, where that is not simply the last thing to end
 
 
 @dataclass(frozen=True)
@@ -48,27 +48,27 @@ def always(*fixes: Fix) -> Callable[[Scenario], Sequence[Fix]]:
     return lambda scenario: fixes
 
 
-def calls_as_suspects(study: Study, steps: Array, text: str) -> Suspects:
-    """Steps that show as time in their calls."""
-    return Suspects(steps, study.seen.timing.enter[steps], study.seen.timing.leave[steps], text)
+def calls_as_suspects(study: Study, actions: Rows, text: str) -> Suspects:
+    """Actions that show as time in their calls."""
+    return Suspects(actions, study.seen.timing.enter[actions], study.seen.timing.leave[actions], text)
 
 
-def ops_as_suspects(study: Study, steps: Array, text: str) -> Suspects:
-    """Steps that show as time in their operations."""
-    return Suspects(steps, study.seen.timing.start[steps], study.seen.timing.end[steps], text)
+def ops_as_suspects(study: Study, actions: Rows, text: str) -> Suspects:
+    """Actions that show as time in their operations."""
+    return Suspects(actions, study.seen.timing.start[actions], study.seen.timing.end[actions], text)
 
 
-def host_ns(study: Study, steps: Array) -> int:
-    return int((study.seen.timing.leave[steps] - study.seen.timing.enter[steps]).sum())
+def host_ns(study: Study, actions: Rows) -> int:
+    return int((study.seen.timing.leave[actions] - study.seen.timing.enter[actions]).sum())
 
 
-def gpu_ns(study: Study, steps: Array) -> int:
-    return int((study.seen.timing.end[steps] - study.seen.timing.start[steps]).sum())
+def gpu_ns(study: Study, actions: Rows) -> int:
+    return int((study.seen.timing.end[actions] - study.seen.timing.start[actions]).sum())
 
 
-def name_calls(study: Study, steps: Array) -> str:
+def name_calls(study: Study, actions: Rows) -> str:
     """Such as ``24 cudaFree and 24 cudaMalloc calls``."""
-    counts = list(call_counts(study, steps).items())
+    counts = list(call_counts(study, actions).items())
     if len(counts) > 2:
         counts = [counts[0], ("other", sum(count for _, count in counts[1:]))]
     if len(counts) == 1:

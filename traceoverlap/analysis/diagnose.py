@@ -105,15 +105,15 @@ def _findings(study: Study, suspicion: Suspicion, shares: Mapping[str, float], p
 
 
 def _plan(study: Study, suspicion: Suspicion, shares: Mapping[str, float], possible_ns: int) -> tuple[PlanStep, ...]:
-    steps, done = [], []
+    changes, done = [], []
     for cause, needs in plan_order(suspicion, shares).items():
         done.append(cause)
         fixes = [suspicion.fixes[one] for one in done]
         predicted_ns = possible_ns if len(done) == len(shares) else study.estimate(fixes)
         reach, trust = forecast(study, fixes, predicted_ns)
         names = [str(public_fix(suspicion.fixes[one])) for one in (cause, *needs)]
-        steps.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:]), trust.level))
-    return tuple(steps)
+        changes.append(PlanStep(cause, names[0], predicted_ns, reach, tuple(names[1:]), trust.level))
+    return tuple(changes)
 
 
 def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from traceoverlap.analysis.ranges import range_places
 from traceoverlap.analysis.result import Evidence, Finding, Share
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import assumptions, forecast
-from traceoverlap.core.trace import Array, column
+from traceoverlap.core.trace import Array, Rows, column
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.replay.fixes.by_name import Fix
 
@@ -29,8 +29,8 @@ def _evidence(study: Study, suspects: Suspects, weight: Array) -> Evidence:
     if len(weight):
         row = int(weight.argmax())
         blocker = None if suspects.blocker is None else int(suspects.blocker[row])
-        worst = instance(study, int(suspects.steps[row]), int(weight[row]), blocker)
-    return Evidence(suspects.text, call_counts(study, suspects.steps), len(weight), int(weight.sum()), worst)
+        worst = instance(study, int(suspects.actions[row]), int(weight[row]), blocker)
+    return Evidence(suspects.text, call_counts(study, suspects.actions), len(weight), int(weight.sum()), worst)
 
 
 def _largest_groups(group: Array, weight: Array, lost_ns: int) -> list[tuple[int, int, int]]:
@@ -40,19 +40,21 @@ def _largest_groups(group: Array, weight: Array, lost_ns: int) -> list[tuple[int
     return [(int(code), int(counts[code]), int(lost_ns * totals[code] / weight.sum())) for code in codes]
 
 
-def _by_range(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:
+def _by_range(study: Study, actions: Rows, weight: Array, lost_ns: int) -> tuple[Share, ...]:
     trace = study.trace
-    code, names = range_places(trace, study.seen.timing.enter[steps] + trace.start_ns, study.seen.program.thread[steps])
+    code, names = range_places(
+        trace, study.seen.timing.enter[actions] + trace.start_ns, study.seen.program.thread[actions]
+    )
     return tuple(Share(names[one], count, lost) for one, count, lost in _largest_groups(code, weight, lost_ns))
 
 
-def _by_stack(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[Share, ...]:
+def _by_stack(study: Study, actions: Rows, weight: Array, lost_ns: int) -> tuple[Share, ...]:
     def name(row: int) -> str:
         frames = study.trace.stacks.column("frames")[row].as_py()
         own = next((depth for depth, frame in enumerate(frames) if not frame.startswith(_DRIVER_FRAMES)), 0)
         return " < ".join(frames[own : own + _FRAMES])
 
-    stack = pick(column(study.trace.calls, "stack"), study.recording.call[steps])
+    stack = pick(column(study.trace.calls, "stack"), study.recording.call[actions])
     return tuple(Share(name(row), count, lost) for row, count, lost in _largest_groups(stack, weight, lost_ns))
 
 
@@ -73,8 +75,8 @@ def write_finding(study: Study, cause: Cause, fix: Fix, lost_ns: int, predicted_
         snippet=advice.snippet,
         assumptions=assumptions(study, [fix]),
         evidence=(_evidence(study, suspects, weight),),
-        by_range=_by_range(study, suspects.steps, weight, lost_ns),
+        by_range=_by_range(study, suspects.actions, weight, lost_ns),
         confidence=trust.level,
-        by_stack=_by_stack(study, suspects.steps, weight, lost_ns),
-        by_line=split_by_line(study, suspects.steps, weight, lost_ns),
+        by_stack=_by_stack(study, suspects.actions, weight, lost_ns),
+        by_line=split_by_line(study, suspects.actions, weight, lost_ns),
     )

@@ -48,7 +48,7 @@ class Holds(NamedTuple):
     blocker: Array  # the row in ops of what it waited for last, or -1
 
 
-def find_holds(trace: Trace, seen: Observed, step_of_call: Array, op_of_step: Array) -> Holds:
+def find_holds(trace: Trace, seen: Observed, action_of_call: Array, op_of_action: Array) -> Holds:
     program, timing = seen.program, seen.timing
     holding = program.hold != NO_HOLD
     ahead = np.where(
@@ -74,8 +74,8 @@ def find_holds(trace: Trace, seen: Observed, step_of_call: Array, op_of_step: Ar
         "issue": program.enqueues == OP,
     }
     code = {name: np.int8(place) for place, name in enumerate(HELD_BECAUSE)}
-    of_step = np.select(list(applies.values()), [code[name] for name in applies], code["none"])
+    of_action = np.select(list(applies.values()), [code[name] for name in applies], code["none"])
     polls = np.isin(column(trace.calls, "kind"), (CallKind.STREAM_QUERY, CallKind.EVENT_QUERY))
-    reason = pick(of_step, step_of_call, int(code["none"]))
+    reason = pick(of_action, action_of_call, int(code["none"]))
     reason[polls & (reason != code["wait"])] = code["poll"]
-    return Holds(reason, pick(op_of_step, pick(np.where(behind, ahead, -1), step_of_call)))
+    return Holds(reason, pick(op_of_action, pick(np.where(behind, ahead, -1), action_of_call)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from traceoverlap.core.compiled import frozen, light_loop
 from traceoverlap.core.frameworks import is_library_range
-from traceoverlap.core.trace import Array, Trace, column, labels
+from traceoverlap.core.trace import Array, Times, Trace, column, labels
 from traceoverlap.graph.neighbours import earlier_peak, pick
 from traceoverlap.readers.range_names import family_name
 
@@ -39,7 +39,7 @@ def _sweep(
     start: Array,
     end: Array,
     owner: Array,
-    instant: Array,
+    instant: Times,
     asker: Array,
     top: Array,
     outer: Array,
@@ -58,7 +58,7 @@ def _sweep(
 
 
 def innermost_range(
-    trace: Trace, instant: Array, thread: Array, among: Array | None = None, *, borrow: bool = True
+    trace: Trace, instant: Times, thread: Array, among: Array | None = None, *, borrow: bool = True
 ) -> Array:
     """For calls at these instants on the trace's clock, the row in ranges, or -1. A thread without a range of its own,
     such as autograd's, gets its process's if it may `borrow`. `among` holds the only rows that count."""
@@ -111,7 +111,7 @@ def _family_codes(trace: Trace, row: Array, names: dict[str, int]) -> Array:
     return np.asarray(code[label])
 
 
-def operator_places(trace: Trace, instant: Array, thread: Array, origin_ns: int = 0) -> tuple[Array, list[str]]:
+def operator_places(trace: Trace, instant: Times, thread: Array, origin_ns: int = 0) -> tuple[Array, list[str]]:
     """The PyTorch operator that threads were in at some instants after an origin, as codes or -1, and their names.
     A name is the operator that the program called, and any in it that copies: ``aten::to > aten::_to_copy``."""
     operators = _labelled(trace, _OPERATOR)
@@ -128,7 +128,7 @@ def operator_places(trace: Trace, instant: Array, thread: Array, origin_ns: int 
     return code, [" > ".join(texts[one] for one in dict.fromkeys(pair) if one >= 0) for pair in pairs.tolist()]
 
 
-def range_places(trace: Trace, instant: Array, thread: Array) -> tuple[Array, list[str]]:
+def range_places(trace: Trace, instant: Times, thread: Array) -> tuple[Array, list[str]]:
     """Where threads were at some instants: in which of the user's ranges or, outside those, in which operator or other
     range of a library. Returns a code for each, or -1, and the names, without their running numbers."""
     row = innermost_range(trace, instant, thread, _own_ranges(trace))

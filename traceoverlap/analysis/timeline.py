@@ -13,7 +13,7 @@ from traceoverlap.analysis.prediction.outcome import Outcome
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
-from traceoverlap.core.trace import Array, Trace, column, labels, make_table
+from traceoverlap.core.trace import Array, Rows, Trace, column, labels, make_table
 from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
@@ -30,7 +30,7 @@ class Timeline:
     waits: pa.Table
     holds: Holds
     recorded_op: Array  # per operation, the row of the recording that it stems from
-    recorded_step: Array  # per call, the step of the recording that it stems from, or -1
+    recorded_action: Array  # per call, the action of the recording that it stems from, or -1
 
 
 class Sketch(NamedTuple):
@@ -49,32 +49,32 @@ def _inverse(places: Array, size: int) -> Array:
     return found
 
 
-def _waits(study: Study, seen: Observed, step: Array, start: Array) -> pa.Table:
-    """`step` and `start` are per operation."""
+def _waits(study: Study, seen: Observed, action: Rows, start: Array) -> pa.Table:
+    """`action` and `start` are per operation."""
     link, by = start_reasons(seen)
-    row_of_step = _inverse(step, seen.program.size)
-    rule, origin = pick(link, step, START), study.trace.start_ns
-    known = step >= 0
+    row_of_action = _inverse(action, seen.program.size)
+    rule, origin = pick(link, action, START), study.trace.start_ns
+    known = action >= 0
     return make_table(
         WAITS,
         {
-            "issued_ns": np.minimum(np.where(known, seen.timing.enter[step] + origin, start), start),
-            "engine": (np.where(known, np.minimum(seen.program.lane[step], SM), SM), ENGINE_NAMES),
+            "issued_ns": np.minimum(np.where(known, seen.timing.enter[action] + origin, start), start),
+            "engine": (np.where(known, np.minimum(seen.program.lane[action], SM), SM), ENGINE_NAMES),
             "rule": (rule, LINKS),
-            "blocker": np.where(known & (rule != ISSUE), pick(row_of_step, by[step]), -1),
+            "blocker": np.where(known & (rule != ISSUE), pick(row_of_action, by[action]), -1),
         },
     )
 
 
 def recorded_timeline(study: Study) -> Timeline:
-    trace, seen, step = study.trace, study.seen, study.recording.action_of_op
-    step_of_call = _inverse(study.recording.call, trace.calls.num_rows)
+    trace, seen, action = study.trace, study.seen, study.recording.action_of_op
+    action_of_call = _inverse(study.recording.call, trace.calls.num_rows)
     return Timeline(
         trace,
-        _waits(study, seen, step, column(trace.ops, "start_ns")),
-        find_holds(trace, seen, step_of_call, _inverse(step, seen.program.size)),
+        _waits(study, seen, action, column(trace.ops, "start_ns")),
+        find_holds(trace, seen, action_of_call, _inverse(action, seen.program.size)),
         np.arange(trace.ops.num_rows, dtype=np.int32),
-        step_of_call,
+        action_of_call,
     )
 
 
@@ -99,16 +99,16 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     row_of_call = _inverse(made, program.size)
 
     order = np.argsort(placed.start, kind="stable")
-    step, op = placed.step[order], placed.op[order]
+    action, op = placed.action[order], placed.op[order]
     ops = {name: column(trace.ops, name)[op] for name in OPS.names}
-    alone = ops["kind"] == program.kind[step]
-    pinned = (ops["memory"] == Memory.PAGEABLE) & alone & ~program.has(PAGEABLE)[step]
+    alone = ops["kind"] == program.kind[action]
+    pinned = (ops["memory"] == Memory.PAGEABLE) & alone & ~program.has(PAGEABLE)[action]
     ops |= {
         "start_ns": placed.start[order],
         "end_ns": placed.end[order],
-        "stream": np.where(alone, program.stream[step], ops["stream"]),
-        "call": row_of_call[step],
-        "bytes": np.where(alone & (np.bincount(step)[step] == 1), program.bytes[step], ops["bytes"]),
+        "stream": np.where(alone, program.stream[action], ops["stream"]),
+        "call": row_of_call[action],
+        "bytes": np.where(alone & (np.bincount(action)[action] == 1), program.bytes[action], ops["bytes"]),
         "memory": np.where(pinned, Memory.PINNED, ops["memory"]),
     }
     replayed = replace(
@@ -122,8 +122,8 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
         end_ns=trace.start_ns + outcome.replay.length,
     )
     seen = outcome.observed()
-    holds = find_holds(replayed, seen, made, _inverse(step, program.size))
-    return Timeline(replayed, _waits(study, seen, step, ops["start_ns"]), holds, op, program.origin[made])
+    holds = find_holds(replayed, seen, made, _inverse(action, program.size))
+    return Timeline(replayed, _waits(study, seen, action, ops["start_ns"]), holds, op, program.origin[made])
 
 
 def where_it_shows(diagnosis: Diagnosis, cause: str) -> Intervals:

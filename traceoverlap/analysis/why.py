@@ -56,79 +56,83 @@ def _matching_ops(study: Study, wanted: str) -> Array:
 
 
 def find_op(study: Study, wanted: str) -> int:
-    """The step of an operation given by its id, by its name (the one that waited longest), or as ``last``."""
+    """The action of an operation given by its id, by its name (the one that waited longest), or as ``last``."""
     program, timing = study.seen.program, study.seen.timing
     if wanted == "last":
         return int(np.where(program.enqueues == OP, timing.end, -1).argmax())
-    steps = study.recording.action_of_op[_matching_ops(study, wanted)]
-    steps = steps[steps >= 0]
-    if not len(steps) or not wanted:
+    actions = study.recording.action_of_op[_matching_ops(study, wanted)]
+    actions = actions[actions >= 0]
+    if not len(actions) or not wanted:
         last, names = find_op(study, "last"), ", ".join(printable(name, 40) for name in labels(study.trace.ops)[:4])
         raise TraceOverlapError(
             f"No operation in this window is called '{printable(wanted)}'. Give a correlation id (such as "
             f"{op_label(study, last) or 1}), a part of a name (such as {names}), or 'last'."
         )
-    return int(steps[(timing.start[steps] - timing.enter[steps]).argmax()])
+    return int(actions[(timing.start[actions] - timing.enter[actions]).argmax()])
 
 
-def _inference(study: Study, step: int, link: int) -> str | None:
-    """The inference that a step's link rests on. An operation's order in its stream or engine never does."""
+def _inference(study: Study, action: int, link: int) -> str | None:
+    """The inference that an action's link rests on. An operation's order in its stream or engine never does."""
     program = study.seen.program
-    by_a_rule = link < HOST_WAIT and program.enqueues[step] == OP and not (link == EVENT and program.needs[step] >= 0)
-    own_work = link in (HOST_ORDER, START) and not (program.due[step] or program.copy_gap[step])
-    if by_a_rule or own_work or not program.inferred[step]:
+    by_a_rule = (
+        link < HOST_WAIT and program.enqueues[action] == OP and not (link == EVENT and program.needs[action] >= 0)
+    )
+    own_work = link in (HOST_ORDER, START) and not (program.due[action] or program.copy_gap[action])
+    if by_a_rule or own_work or not program.inferred[action]:
         return None
-    return sentence_of(INFERENCES[program.inferred[step] - 1])
+    return sentence_of(INFERENCES[program.inferred[action] - 1])
 
 
 def _links(study: Study, path: Path, end_ns: int) -> tuple[tuple[Link, ...], bool]:
     """Rows that only follow each other, kernels in a stream or calls in a thread, make one link."""
     program, origin, index = study.seen.program, study.trace.start_ns, line_index(study)
-    step, on_gpu = path.action, path.on_gpu
-    kernel = on_gpu & (program.lane[step] == SM)
-    plain = ((path.link[:-1] == STREAM_ORDER) & kernel[:-1] & kernel[1:]) | (path.link[:-1] == HOST_ORDER)
-    plain &= on_gpu[1:] | (path.link[1:] >= HOST_ORDER)  # a call that blocked gets a link of its own
-    plain[:1] = False
+    action, on_gpu = path.action, path.on_gpu
+    kernel = on_gpu & (program.lane[action] == SM)
+    next_kernel_in_stream = (path.link[:-1] == STREAM_ORDER) & kernel[:-1] & kernel[1:]
+    next_call_in_thread = path.link[:-1] == HOST_ORDER
+    blocked = ~on_gpu[1:] & (path.link[1:] < HOST_ORDER)  # such a call gets a link of its own
+    plain = (next_kernel_in_stream | next_call_in_thread) & ~blocked
+    plain[:1] = False  # and so does the operation that was asked about
     firsts = np.flatnonzero(np.append(True, ~plain))
-    lasts, ends, links = np.append(firsts[1:], len(step)) - 1, np.append(end_ns, path.begin), []
+    lasts, ends, links = np.append(firsts[1:], len(action)) - 1, np.append(end_ns, path.begin), []
     for first, last in zip(firsts[:_MOST_LINKS], lasts, strict=False):
-        one, count, rule = int(step[first]), int(last - first + 1), LINKS[path.link[last]]
-        steps = step[first : last + 1][::-1]
-        line = index.sources.get(main_line(index.line[steps], None))
+        one, count, rule = int(action[first]), int(last - first + 1), LINKS[path.link[last]]
+        actions = action[first : last + 1][::-1]
+        line = index.sources.get(main_line(index.line[actions], None))
         if on_gpu[first]:
             what = op_in_stream(study, one) if count == 1 else f"{count:,} kernels in stream {stream_id(study, one)}"
-            begin = study.seen.timing.start[step[last]]
+            begin = study.seen.timing.start[action[last]]
         else:
             what = f"the host, in {call_name(study, one)}" + (
                 f" and {counted(count - 1, 'call')} before it" if count > 1 else ""
             )
-            if 2 * program.gap[steps].sum() > ends[first] - path.begin[last]:
+            if 2 * program.gap[actions].sum() > ends[first] - path.begin[last]:
                 what = what.replace("the host, in", "the host's own work, up to")
-                line = line_of_pauses(study, steps)
+                line = line_of_pauses(study, actions)
             begin = path.begin[last] if path.link[last] >= HOST_ORDER else study.seen.timing.enter[one]
         span = origin + int(begin), origin + int(ends[first])
-        inferred = _inference(study, int(step[last]), int(path.link[last]))
+        inferred = _inference(study, int(action[last]), int(path.link[last]))
         links.append(Link(what, op_label(study, one), count, *span, rule, BECAUSE[rule], inferred, line))
     return tuple(links), len(firsts) <= _MOST_LINKS and path.link[-1] == START
 
 
 def explain_op(study: Study, wanted: str) -> Explanation:
-    step, timing, origin = find_op(study, wanted), study.seen.timing, study.trace.start_ns
-    path = walk_back(study.seen, step, _MOST_ROWS)
-    chain, complete = _links(study, path, int(timing.end[step]))
-    idle_ns = int(timing.start[step] - path.begin[0])
+    action, timing, origin = find_op(study, wanted), study.seen.timing, study.trace.start_ns
+    path = walk_back(study.seen, action, _MOST_ROWS)
+    chain, complete = _links(study, path, int(timing.end[action]))
+    idle_ns = int(timing.start[action] - path.begin[0])
     return Explanation(
-        op=op_label(study, step) or wanted,
-        what=op_in_stream(study, step),
-        issued_ns=origin + int(timing.enter[step]),
-        start_ns=origin + int(timing.start[step]),
-        end_ns=origin + int(timing.end[step]),
-        waited_ns=max(int(timing.start[step] - timing.enter[step]), 0),
+        op=op_label(study, action) or wanted,
+        what=op_in_stream(study, action),
+        issued_ns=origin + int(timing.enter[action]),
+        start_ns=origin + int(timing.start[action]),
+        end_ns=origin + int(timing.end[action]),
+        waited_ns=max(int(timing.start[action] - timing.enter[action]), 0),
         unexplained_ns=idle_ns if idle_ns > _LATENCY_NS else 0,
-        nvtx=range_name(study, step),
+        nvtx=range_name(study, action),
         chain=chain,
         complete=bool(complete),
-        line=source_line(study, step),
+        line=source_line(study, action),
     )
 
 
@@ -147,10 +151,10 @@ def critical_path(study: Study) -> pa.Table:
     """The rows tile the window, in the order of time."""
     trace, recording, path = study.trace, study.recording, walk_back(study.seen)
     row, begin, own_work = _with_host_work(study, path)
-    step, begin = path.action[row], begin + trace.start_ns
-    on_gpu = path.on_gpu[row] & (recording.op[step] >= 0)  # a host function runs in a stream, but on the host
+    action, begin = path.action[row], begin + trace.start_ns
+    on_gpu = path.on_gpu[row] & (recording.op[action] >= 0)  # a host function runs in a stream, but on the host
     op_names, call_names = labels(trace.ops), labels(trace.calls)
-    op, call = recording.op[step], np.where(own_work, -1, recording.call[step])
+    op, call = recording.op[action], np.where(own_work, -1, recording.call[action])
     called = pick(column(trace.calls, "name"), call, len(call_names)) + len(op_names)
     names, code = np.unique([*op_names, *call_names, "host work"], return_inverse=True)
     return make_table(
@@ -159,14 +163,14 @@ def critical_path(study: Study) -> pa.Table:
             "start_ns": begin,
             "end_ns": np.append(begin[1:], begin[0] + path.totals.sum()),
             "where": (
-                np.where(on_gpu, np.minimum(study.seen.program.lane[step], SM), SM + 1),
+                np.where(on_gpu, np.minimum(study.seen.program.lane[action], SM), SM + 1),
                 ["upload", "download", "peer", "compute", "host"],
             ),
             "name": (code[np.where(on_gpu, column(trace.ops, "name")[op], called)], names.tolist()),
             "correlation": np.where(
                 on_gpu, column(trace.ops, "correlation")[op], pick(column(trace.calls, "correlation"), call, 0)
             ),
-            "stream": np.where(on_gpu, column(trace.streams, "id")[study.seen.program.stream[step]], -1),
+            "stream": np.where(on_gpu, column(trace.streams, "id")[study.seen.program.stream[action]], -1),
             "rule": (np.where(np.roll(own_work, 1), HOST_ORDER, path.link[row]), LINKS),
         },
     )

@@ -44,19 +44,19 @@ def _row(trace: Trace, table: str, row: int) -> Row | None:
     return Row(table, *(int(column(getattr(trace, table), name)[row]) for name in Row._fields[1:]))
 
 
-def _affected(study: Study, step: int) -> int:
+def _affected(study: Study, action: int) -> int:
     """A stream's wait has no operation of its own, and shows in the stream's next one."""
     program = study.seen.program
-    if program.enqueues[step] != MARK:
-        return step
-    later = np.flatnonzero((program.enqueues[step:] == OP) & (program.stream[step:] == program.stream[step]))
-    return step + int(later[0]) if len(later) else step
+    if program.enqueues[action] != MARK:
+        return action
+    later = np.flatnonzero((program.enqueues[action:] == OP) & (program.stream[action:] == program.stream[action]))
+    return action + int(later[0]) if len(later) else action
 
 
-def _worst(study: Study, instance: Instance, spans: Intervals, step: int, blocker: int) -> Worst:
-    trace, (op, ahead) = study.trace, pick(study.recording.op, np.array([_affected(study, step), blocker]))
+def _worst(study: Study, instance: Instance, spans: Intervals, action: int, blocker: int) -> Worst:
+    trace, (op, ahead) = study.trace, pick(study.recording.op, np.array([_affected(study, action), blocker]))
     on_clock = Intervals(spans.start + trace.start_ns, spans.end + trace.start_ns)
-    call = _row(trace, "calls", study.recording.call[step])
+    call = _row(trace, "calls", study.recording.call[action])
     return Worst(instance, on_clock, call, _row(trace, "ops", op), _row(trace, "ops", ahead))
 
 
@@ -64,36 +64,36 @@ def _of_finding(diagnosis: Diagnosis, cause: str, instance: Instance) -> Worst:
     study = diagnosis.study
     suspects = CAUSES[cause].suspects(study, diagnosis.fixes[cause])
     row = int(np.maximum(suspects.end - suspects.start, 0).argmax())
-    step = int(suspects.steps[row])
-    blocker = waited_for(study, step) if suspects.blocker is None else int(suspects.blocker[row])
-    return _worst(study, instance, union(suspects.start[[row]], suspects.end[[row]]), step, blocker)
+    action = int(suspects.actions[row])
+    blocker = waited_for(study, action) if suspects.blocker is None else int(suspects.blocker[row])
+    return _worst(study, instance, union(suspects.start[[row]], suspects.end[[row]]), action, blocker)
 
 
-def _step_of(study: Study, instance: Instance) -> int:
+def _action_of(study: Study, instance: Instance) -> int:
     timing, origin = study.seen.timing, study.trace.start_ns
     ends_with_it = np.maximum(timing.leave, timing.end) + origin == instance.end_ns
-    steps = np.flatnonzero(ends_with_it & (timing.enter + origin >= instance.start_ns))
-    return int(steps[timing.enter[steps].argmin()])
+    actions = np.flatnonzero(ends_with_it & (timing.enter + origin >= instance.start_ns))
+    return int(actions[timing.enter[actions].argmin()])
 
 
-def _counted_by_note(diagnosis: Diagnosis, step: int, duration_ns: int) -> Intervals:
+def _counted_by_note(diagnosis: Diagnosis, action: int, duration_ns: int) -> Intervals:
     """A note counts the time of a call, or one kind of idle time on the way to it, or a part of its operation."""
     timing = diagnosis.study.seen.timing
-    readings = [union(timing.enter[[step]], timing.leave[[step]])]
+    readings = [union(timing.enter[[action]], timing.leave[[action]])]
     for books in diagnosis.idle.values():
-        mine = np.flatnonzero(books.pieces.step == step)
+        mine = np.flatnonzero(books.pieces.action == action)
         for reason in np.unique(books.reason[mine]):
             pieces = mine[books.reason[mine] == reason]
             readings.append(union(books.pieces.start[pieces], books.pieces.end[pieces]))
-    from_start = union(timing.start[[step]], timing.start[[step]] + duration_ns)
+    from_start = union(timing.start[[action]], timing.start[[action]] + duration_ns)
     return next((spans for spans in readings if spans.length == duration_ns), from_start)
 
 
 def _of_note(diagnosis: Diagnosis, instance: Instance) -> Worst:
     study = diagnosis.study
-    step = _step_of(study, instance)
-    blocker = waited_for(study, step) if instance.waited_for else -1
-    return _worst(study, instance, _counted_by_note(diagnosis, step, instance.duration_ns), step, blocker)
+    action = _action_of(study, instance)
+    blocker = waited_for(study, action) if instance.waited_for else -1
+    return _worst(study, instance, _counted_by_note(diagnosis, action, instance.duration_ns), action, blocker)
 
 
 def worst_instances(diagnosis: Diagnosis) -> dict[str, Worst]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from traceoverlap.core.arrays import expand
 from traceoverlap.core.trace import Array, Times
 
 
@@ -44,8 +45,7 @@ class Intervals(NamedTuple):
         # Each of my intervals meets a run of theirs. List every such pair, and cut each pair to what it shares.
         first = np.searchsorted(other.end, self.start, "right")
         counts = np.searchsorted(other.start, self.end, "left") - first
-        mine = np.repeat(np.arange(len(counts)), counts)
-        place_in_run = np.arange(len(mine)) - np.repeat(np.cumsum(counts) - counts, counts)
+        mine, place_in_run = expand(counts)
         theirs = first[mine] + place_in_run
         return Intervals(
             np.maximum(self.start[mine], other.start[theirs]), np.minimum(self.end[mine], other.end[theirs])

@@ -29,6 +29,21 @@ _SLIGHT_SHARE = 0.2  # of the kernel time per read-back; a copy that takes less 
 _STRUCTURE = ("enqueues", "kind", "bytes", "thread", "stream", "follows")
 
 
+# The stages of a chain, in their order.
+UPLOADING, COMPUTING, DOWNLOADING = 0, 1, 2
+STAGES = 3
+
+
+def stage_of(lane: Array) -> Array:
+    """Whatever is no upload or download counts as computing."""
+    return np.select([lane == UP, lane == DOWN], [np.int8(UPLOADING), np.int8(DOWNLOADING)], np.int8(COMPUTING))
+
+
+def opens_chain(chain: Rows) -> Mask:
+    """A chain goes by its first action. These are those actions."""
+    return np.asarray(chain == np.arange(len(chain)))
+
+
 def is_copy(program: Program) -> Mask:
     """The uploads and downloads that a fix may change."""
     return np.asarray((program.lane <= DOWN) & ~program.has(RIGID | UNDIVIDED))

@@ -175,9 +175,9 @@ def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
         return TraceOverlapError(f"Nothing was recorded. {reason}")
     said = f" ({last_words(run.log)})" if run.log.strip() else ""
     waits_to_start = flags.keys() & {"--delay", "--capture-range"}
-    step = "The program may have failed before recording began" if waits_to_start else "Run 'traceoverlap doctor'"
+    advice = "The program may have failed before recording began" if waits_to_start else "Run 'traceoverlap doctor'"
     return TraceOverlapError(
-        f"nsys ended with status {run.status} and wrote no report{said}. {step}, and see the messages above."
+        f"nsys ended with status {run.status} and wrote no report{said}. {advice}, and see the messages above."
     )
 
 

@@ -8,7 +8,7 @@ from traceoverlap.core.compiled import frozen
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.intervals import fair_shares, union
 from traceoverlap.core.schema import Memory, OpKind
-from traceoverlap.core.trace import Array, column
+from traceoverlap.core.trace import Rows, Times, column
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import (
@@ -19,6 +19,7 @@ from traceoverlap.graph.program import (
     MARK,
     NO_HOLD,
     NO_LANE,
+    NO_WAIT,
     NOTHING,
     OP,
     RIGID,
@@ -27,16 +28,24 @@ from traceoverlap.graph.program import (
 )
 from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.costs import split_costs, usual
-from traceoverlap.replay.discipline import fit_engines, fit_queues
-from traceoverlap.replay.hardware import Constant, Device, Hardware, assumed_device, default_handover, drain_share
+from traceoverlap.replay.hardware import (
+    SIGNALLED,
+    Constant,
+    Device,
+    Hardware,
+    assumed_device,
+    default_handover,
+    drain_share,
+)
 from traceoverlap.replay.link import fit_link, remove_duplex
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.replay.sharing import fit_engines, fit_queues
 from traceoverlap.replay.state import FULL
 
 _LAUNCH_NS = 1_500
 _CLEAR_NS = 3_000  # one thing bounds a start if everything else was over this much earlier
 _FEW = 3
-_PARTS = 6  # of a run; one that loads a module in each is no longer warming up
+_PARTS = 6  # a run that loads a module in each sixth of it is compiling all the time, and not warming up
 _SAMPLE = 200_000
 _LATENCY_LIMIT_NS = {False: 60_000, True: 2_000_000}  # by whether the driver batches; more than that is no latency
 _FAULT_BRIDGE_NS = 200_000  # the driver's work between two migrations of one burst of faults
@@ -58,14 +67,14 @@ def _override(device: Device, overrides: Overrides) -> Device:
     return device
 
 
-def _stretches(rows: Array) -> Array:
+def _stretches(rows: Rows) -> Rows:
     """Of very many operations, a few unbroken stretches show the hardware as well as all do."""
     if len(rows) <= 2 * _SAMPLE:
         return rows
     return np.concatenate([part[: _SAMPLE // 8] for part in np.array_split(rows, 8)])
 
 
-def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
+def _fit_latencies(seen: Observed, batches: bool) -> tuple[Times, Times]:
     """Each latency comes from the operations whose start that one thing alone decided."""
     program, timing, lanes = seen.program, seen.timing, seen.program.lane
     rows = np.flatnonzero((program.enqueues == OP) & (timing.start > 0) & (program.kind != OpKind.MIGRATION))
@@ -73,10 +82,12 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
     lane, start, issued = lanes[rows], timing.start[rows], seen.issued(rows)
     blocker = seen.blockers.gpu[rows]
     unblocked, engine_free = seen.end_of(blocker), seen.end_of(seen.blockers.engine[rows])
-    by_call = (np.maximum(unblocked, engine_free) + _CLEAR_NS < issued) & (program.hold[rows] == NO_HOLD)
-    by_call &= ~program.has(RIGID)[rows] & (start - issued < _LATENCY_LIMIT_NS[batches])
-    by_blocker = (issued + _CLEAR_NS < unblocked) & (engine_free <= unblocked) & (program.wait[rows] == 0)
-    by_blocker &= start - unblocked < _LATENCY_LIMIT_NS[batches]
+    limit_ns = _LATENCY_LIMIT_NS[batches]
+    gpu_was_free = np.maximum(unblocked, engine_free) + _CLEAR_NS < issued
+    plain_call = (program.hold[rows] == NO_HOLD) & ~program.has(RIGID)[rows]
+    by_call = gpu_was_free & plain_call & (start - issued < limit_ns)
+    was_queued = (issued + _CLEAR_NS < unblocked) & (program.wait[rows] == NO_WAIT)
+    by_blocker = was_queued & (engine_free <= unblocked) & (start - unblocked < limit_ns)
     launch, handover = np.full(LANES, _LAUNCH_NS, np.int64), default_handover()
     for one in range(NO_LANE):
         if (mine := by_call & (lane == one)).sum() >= _FEW:
@@ -88,19 +99,19 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Array, Array]:
         index = np.unravel_index(one, handover.shape)
         measured = max(usual((start - unblocked)[by_blocker & (cell == one)], handover[index], _FEW), 0)
         handover[index] = measured
-        if index[1] != index[2] or index[1] >= SM:  # it stands for the signalled case until that is seen
-            handover[1, index[1], index[2]] = measured
+        _, from_lane, to_lane = index
+        if from_lane != to_lane or from_lane >= SM:  # it stands for the signalled case until that is seen
+            handover[SIGNALLED, from_lane, to_lane] = measured
     # A copy engine that turns to another stream pauses like one that is signalled.
-    by_engine = (np.maximum(issued, unblocked) + _CLEAR_NS < engine_free) & (
-        start - engine_free < _LATENCY_LIMIT_NS[False]
-    )
+    was_ready = np.maximum(issued, unblocked) + _CLEAR_NS < engine_free
+    by_engine = was_ready & (start - engine_free < _LATENCY_LIMIT_NS[False])
     for one in range(SM):
         if (mine := by_engine & (lane == one)).sum() >= _FEW:
-            handover[1, one, one] = max(usual((start - engine_free)[mine], 0, _FEW), 0)
+            handover[SIGNALLED, one, one] = max(usual((start - engine_free)[mine], 0, _FEW), 0)
     return launch, handover
 
 
-def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> Array:
+def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Rows]) -> Times:
     """Operations that shared an engine or the link have counted some time twice; take that out."""
     program, timing = seen.program, seen.timing
     # A kernel with programmatic dependent launch starts early, and then waits for its predecessor.
@@ -119,7 +130,7 @@ def _solo_work(seen: Observed, hardware: Hardware, device_rows: list[Array]) -> 
     return work
 
 
-def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, device_rows: list[Array]) -> Array | None:
+def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, device_rows: list[Rows]) -> Times | None:
     """Per action, the time in which its kernel was faulting pages in, less what a prefetch of those pages takes."""
     ops, timing = recording.trace.ops, recording.timing
     faulted = np.flatnonzero((column(ops, "kind") == OpKind.MIGRATION) & (column(ops, "memory") == Memory.FAULTED))
@@ -169,10 +180,10 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     if (streams.queue >= 0).any():
         seen = observe(program, streams, timing, seen.engine)
     hardware = Hardware(devices, *_fit_latencies(seen, batches))
-    program, habits = split_costs(seen, hardware.launch, recording.framework in PYTHON_FRAMEWORKS)
+    program, call_costs = split_costs(seen, hardware.launch, recording.framework in PYTHON_FRAMEWORKS)
     program = program.replace(work=_solo_work(seen, hardware, device_rows))
     if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
         program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)
-    scenario = Scenario(program, streams, hardware, habits, frozen(recording.names()), stalled)
+    scenario = Scenario(program, streams, hardware, call_costs, frozen(recording.names()), stalled)
     scenario = replace(scenario, keeps_compiling=_keeps_compiling(program))
     return scenario, replace(seen, program=program)

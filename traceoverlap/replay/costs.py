@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Times
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
@@ -21,7 +21,7 @@ from traceoverlap.graph.program import (
     UP,
     Program,
 )
-from traceoverlap.replay.scenario import Habits
+from traceoverlap.replay.scenario import CallCosts
 
 _ENOUGH = 6  # fewer calls do not show what is usual: the first call after a pause is several times slower
 _MANY = 50
@@ -42,14 +42,14 @@ def usual(values: Array, otherwise: int, enough: int = _ENOUGH) -> int:
     return round(float(np.clip(values, middle - reach, middle + reach).mean()))
 
 
-def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
-    program, default = seen.program, Habits()
+def _call_costs(seen: Observed, gap: Times, interpreted: bool) -> CallCosts:
+    program, default = seen.program, CallCosts()
     took, lane = seen.timing.leave - seen.timing.enter, program.lane
     plain = ~program.blocks & ~program.has(PAGEABLE | LOADING | RIGID | COLD) & (took > 0)
     syncs = np.flatnonzero(program.has(SYNC))
     waited = seen.end_of(seen.blockers.host[syncs])
     gaps = gap[program.enqueues == OP][:_SAMPLE]
-    return Habits(
+    return CallCosts(
         launch_ns=usual(took[plain & (lane == SM)], default.launch_ns),
         copy_ns=usual(took[plain & (lane <= DOWN)], default.copy_ns),
         mark_ns=usual(took[plain & (program.enqueues == MARK)], default.mark_ns),
@@ -58,7 +58,7 @@ def _habits(seen: Observed, gap: Array, interpreted: bool) -> Habits:
     )
 
 
-def _split_waits(seen: Observed, habits: Habits, cost: Array, tail: Array) -> None:
+def _split_waits(seen: Observed, call_costs: CallCosts, cost: Times, tail: Times) -> None:
     program, timing = seen.program, seen.timing
     rows = np.flatnonzero((program.enqueues == NOTHING) & (program.blocks | program.has(SYNC)))
     waited = seen.end_of(seen.blockers.host[rows])
@@ -66,10 +66,10 @@ def _split_waits(seen: Observed, habits: Habits, cost: Array, tail: Array) -> No
     did_wait, sync = waited > timing.enter[rows], program.has(SYNC)[rows]
     idle_cost = usual(took[sync & ~did_wait], _IDLE_SYNC_NS)
     cost[rows] = np.where(did_wait, np.minimum(took, np.where(sync, idle_cost, after)), took)
-    tail[rows] = np.where(did_wait, after, np.minimum(after, np.where(sync, habits.wake_ns, took)))
+    tail[rows] = np.where(did_wait, after, np.minimum(after, np.where(sync, call_costs.wake_ns, took)))
 
 
-def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tail: Array) -> None:
+def _split_holds(seen: Observed, call_costs: CallCosts, launch: Times, cost: Times, tail: Times) -> None:
     """Where nothing stood in an operation's way, the time until it started was the call's; else that is estimated."""
     program, timing = seen.program, seen.timing
     rows = np.flatnonzero((program.enqueues == OP) & program.blocks)
@@ -81,7 +81,7 @@ def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tai
     lead = np.maximum(timing.start[rows] - begun - launch[lane], 0)
     clear = np.maximum(seen.end_of(seen.blockers.gpu[rows]), seen.end_of(seen.blockers.engine[rows])) <= begun
     staged = program.has(PAGEABLE)[rows] & (lane == UP)
-    estimate = np.where(lane >= SM, habits.launch_ns, habits.copy_ns)
+    estimate = np.where(lane >= SM, call_costs.launch_ns, call_costs.copy_ns)
     if (staged & clear).any():
         estimate[staged] = np.median(lead[staged & clear])
     cost[rows] = np.where(clear, lead, np.minimum(lead, estimate))
@@ -89,12 +89,12 @@ def _split_holds(seen: Observed, habits: Habits, launch: Array, cost: Array, tai
     tail[rows] = np.maximum(timing.leave[rows] - released, 0)
 
 
-def split_costs(seen: Observed, launch: Array, interpreted: bool) -> tuple[Program, Habits]:
+def split_costs(seen: Observed, launch: Times, interpreted: bool) -> tuple[Program, CallCosts]:
     """Fill in cost and tail. `launch` is the latency per lane; `interpreted` says that Python makes the calls."""
     program, timing = seen.program, seen.timing
-    habits = _habits(seen, program.gap, interpreted)
+    call_costs = _call_costs(seen, program.gap, interpreted)
     let_in = np.maximum(timing.enter, pick(timing.leave, program.follows, 0))  # later than its start, behind a lock
     cost, tail = timing.leave - let_in, np.zeros(program.size, np.int64)
-    _split_waits(seen, habits, cost, tail)
-    _split_holds(seen, habits, launch, cost, tail)
-    return program.replace(cost=cost, tail=tail), habits
+    _split_waits(seen, call_costs, cost, tail)
+    _split_holds(seen, call_costs, launch, cost, tail)
+    return program.replace(cost=cost, tail=tail), call_costs

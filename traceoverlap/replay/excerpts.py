@@ -15,9 +15,9 @@ from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
 
-WHOLE_STEPS = 100_000  # a run of up to this many steps is always replayed whole
-_STRETCH_STEPS = 6_000
-_MARGIN_STEPS = 16
+WHOLE_ACTIONS = 100_000  # a run of up to this many actions is always replayed whole
+_STRETCH_ACTIONS = 6_000
+_MARGIN_ACTIONS = 16
 _SPANS = 64  # by time
 _MOST_PHASES = 8
 _ALIKE = 0.01  # of the run's time, weighted by how much it differs from its phase's stretch
@@ -28,7 +28,7 @@ class Excerpts:
     """Each stretch speaks for a span of the run's time, which shrinks by the same factor as the stretch."""
 
     parts: tuple[tuple[Replayer, int], ...]
-    places: tuple[tuple[int, int], ...] = ()  # the first step of each stretch and the one after its last
+    places: tuple[tuple[int, int], ...] = ()  # the first action of each stretch and the one after its last
 
     @property
     def whole(self) -> bool:
@@ -40,11 +40,11 @@ class Excerpts:
             return self.parts[0][0].length(fixes)
         return round(sum(span * part.length(fixes) / max(part.length(), 1) for part, span in self.parts))
 
-    def leaning(self, slow: bool) -> Excerpts:
-        return Excerpts(tuple((part.leaning(slow), span) for part, span in self.parts), self.places)
+    def extreme(self, slow: bool) -> Excerpts:
+        return Excerpts(tuple((part.extreme(slow), span) for part, span in self.parts), self.places)
 
     def of(self, scenario: Scenario, recorded: Timing) -> Excerpts:
-        """The same stretches of another scenario with the same steps."""
+        """The same stretches of another scenario with the same actions."""
         if self.whole:
             return Excerpts(((Replayer(scenario), 0),))
         stretches = (Replayer(_stretch(scenario, recorded, *place)) for place in self.places)
@@ -64,11 +64,13 @@ def _stretch(scenario: Scenario, timing: Timing, first: int, stop: int) -> Scena
 
 
 def _span_starts(progress: Array) -> Array:
-    """A span has few steps and little of the time. A step that takes very long gets a span of its own."""
+    """A span has few actions and little of the time. An action that takes very long gets a span of its own."""
     size, total = len(progress), int(progress[-1])
     by_time = np.searchsorted(progress, np.arange(1, _SPANS) * (total / _SPANS))
     heavy = np.flatnonzero(np.diff(progress, prepend=0) > 4 * total / _SPANS)
-    edges = np.concatenate([np.arange(0, size, _STRETCH_STEPS), by_time, heavy - _MARGIN_STEPS, heavy + _MARGIN_STEPS])
+    edges = np.concatenate(
+        [np.arange(0, size, _STRETCH_ACTIONS), by_time, heavy - _MARGIN_ACTIONS, heavy + _MARGIN_ACTIONS]
+    )
     return np.unique(np.clip(edges, 0, size - 1))
 
 
@@ -106,18 +108,18 @@ def _phases(profiles: Array, took: Array) -> tuple[list[int], Array]:
 
 
 def _widened(span: int, phase: Array, edges: Array) -> tuple[int, int]:
-    """A span's steps, and those of its neighbours in the same phase until they make a stretch."""
+    """A span's actions, and those of its neighbours in the same phase until they make a stretch."""
     first, stop = span, span + 1
-    while stop < len(phase) and phase[stop] == phase[span] and edges[stop] - edges[first] < _STRETCH_STEPS:
+    while stop < len(phase) and phase[stop] == phase[span] and edges[stop] - edges[first] < _STRETCH_ACTIONS:
         stop += 1
-    while first > 0 and phase[first - 1] == phase[span] and edges[stop] - edges[first] < _STRETCH_STEPS:
+    while first > 0 and phase[first - 1] == phase[span] and edges[stop] - edges[first] < _STRETCH_ACTIONS:
         first -= 1
     return int(edges[first]), int(edges[stop])
 
 
 def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
     scenario, size = replayer.base, replayer.base.program.size
-    if size <= WHOLE_STEPS:
+    if size <= WHOLE_ACTIONS:
         return Excerpts(((replayer, 0),))
     progress = np.maximum.accumulate(np.maximum(recorded.end, recorded.leave))
     starts = _span_starts(progress)

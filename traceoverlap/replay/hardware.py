@@ -17,6 +17,7 @@ SATURATING_FILL = 0.25  # a kernel with this share of the resident blocks alread
 _DRAIN_WAVES = 0.24  # another stream's kernel starts this much of a wave before a kernel of many waves ends
 _HEAVY_BYTES = 1 << 20  # a memset or same-device copy of this size occupies the SMs
 COPY_OVERHEAD_NS = 2_000
+SIGNALLED = 1  # the half of Hardware.handover for operations that an event or a barrier lies between
 
 # A pattern for the GPU's name; pinned GB/s over its usual link; the slowdown of uploads and downloads in duplex.
 _LINKS = (
@@ -29,7 +30,7 @@ _LINKS = (
     (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d", 24.5, (1.4, 1.3)),
     (r"", 12.2, (1.15, 1.15)),
 )
-_ON_ITS_OWN_BOARD = r"SXM|HBM3|[HB][123]00$"  # these come with their full link; a busy host took 15% off it
+_ON_ITS_OWN_BOARD = r"SXM|HBM3|[HB][123]00$"  # these always have their full link, less what a busy host takes
 # An integrated GPU has no link: a copy goes from memory to the same memory, at a rate that its name does not give.
 _INTEGRATED = r"Orin|Xavier|Tegra|Thor|GB10\b"
 _MEMORY_RATE = (20.0, 5.0, 120.0)  # GB/s: likely, least and most
@@ -44,7 +45,7 @@ class Constant:
     low: float = 0.0
     high: float = 0.0
 
-    def leaning(self, upwards: bool) -> Constant:
+    def extreme(self, upwards: bool) -> Constant:
         return replace(self, value=self.high if upwards else self.low) if self.source == "assumed" else self
 
 
@@ -78,7 +79,7 @@ def assumed_device(name: str, integrated: bool = False) -> Device:
 def default_handover() -> Array:
     latency = np.full((2, LANES, LANES), 5_000, np.int64)
     latency[:, [UP, DOWN, PEER, SM], [UP, DOWN, PEER, SM]] = 1_500, 1_500, 1_500, 1_000
-    latency[1, [UP, DOWN, PEER], [UP, DOWN, PEER]] = 2_500
+    latency[SIGNALLED, [UP, DOWN, PEER], [UP, DOWN, PEER]] = 2_500
     latency[:, [SM, GRAPH], GRAPH] = 7_000
     latency[:, NO_LANE] = 0
     return latency
@@ -95,14 +96,14 @@ class Hardware:
     def with_devices(self, **changes: object) -> Hardware:
         return replace(self, devices=tuple(replace(device, **changes) for device in self.devices))  # type: ignore[arg-type]
 
-    def leaning(self, slow: bool) -> Hardware:
+    def extreme(self, slow: bool) -> Hardware:
         """The same, with every assumed constant at its slow or its fast end."""
         devices = tuple(
             replace(
                 device,
-                rate=(device.rate[0].leaning(not slow), device.rate[1].leaning(not slow)),
-                duplex=(device.duplex[0].leaning(slow), device.duplex[1].leaning(slow)),
-                crowding=device.crowding.leaning(slow),
+                rate=(device.rate[0].extreme(not slow), device.rate[1].extreme(not slow)),
+                duplex=(device.duplex[0].extreme(slow), device.duplex[1].extreme(slow)),
+                crowding=device.crowding.extreme(slow),
             )
             for device in self.devices
         )

@@ -5,25 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.core.intervals import fair_shares, union
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, PAGEABLE, UP
-from traceoverlap.replay.discipline import busy
 from traceoverlap.replay.hardware import Constant, Device
+from traceoverlap.replay.sharing import busy
 from traceoverlap.replay.state import LINK_BYTES
 
+_OPPOSITE = {UP: DOWN, DOWN: UP}
 _TINY_BYTES = 8_192  # such a copy's time is all overhead
 _TOLERANCE = 1.02  # a link can be this much faster than its kind usually is
-_TELLING_BYTES = 200_000  # such a copy's time is mostly the link's
+_LARGE_BYTES = 200_000  # such a copy's time is mostly the link's
 
 
-def _pinned(seen: Observed, rows: Array, lane: int) -> Array:
+def _pinned(seen: Observed, rows: Rows, lane: int) -> Rows:
     program = seen.program
-    pinned: Array = rows[((program.lane == lane) & (program.bytes >= LINK_BYTES) & ~program.has(PAGEABLE))[rows]]
+    pinned: Rows = rows[((program.lane == lane) & (program.bytes >= LINK_BYTES) & ~program.has(PAGEABLE))[rows]]
     return pinned
 
 
-def _crowded_share(seen: Observed, copies: Array) -> Array:
+def _crowded_share(seen: Observed, copies: Rows) -> Array:
     """For each copy of one direction, the share of its time in which another waited for the engine."""
     start, end, ready = seen.timing.start[copies], seen.timing.end[copies], seen.ready(copies)
     queued = seen.end_of(seen.blockers.engine[copies]) > ready
@@ -31,21 +32,21 @@ def _crowded_share(seen: Observed, copies: Array) -> Array:
     return share
 
 
-def _limit_crowding(seen: Observed, device: Device, rows: Array) -> Device:
+def _limit_crowding(seen: Observed, device: Device, rows: Rows) -> Device:
     """Crowded copies that ran at the link's full rate were not slowed, whatever is usual."""
     for lane in (UP, DOWN):
         mine = _pinned(seen, rows, lane)
         size, took = seen.program.bytes[mine], seen.timing.end[mine] - seen.timing.start[mine] + 1
-        crowded, telling = _crowded_share(seen, mine) > 0.9, size >= _TELLING_BYTES
-        if (crowded & telling).any():
-            full = max(_TOLERANCE * device.rate[lane].value, (size / took)[~crowded & telling].max(initial=0))
-            most = max(full * took[crowded & telling].sum() / size[crowded & telling].sum(), 1.0)
+        crowded, large = _crowded_share(seen, mine) > 0.9, size >= _LARGE_BYTES
+        if (crowded & large).any():
+            full = max(_TOLERANCE * device.rate[lane].value, (size / took)[~crowded & large].max(initial=0))
+            most = max(full * took[crowded & large].sum() / size[crowded & large].sum(), 1.0)
             if most < device.crowding.value:
                 device = replace(device, crowding=Constant(float(most), "measured"))
     return device
 
 
-def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Array, Array, Array]:
+def _times(seen: Observed, device: Device, rows: Rows, lane: int) -> tuple[Rows, Array, Array]:
     """A direction's pinned copies, their time on an uncrowded engine, and the part of it spent in duplex."""
     mine = _pinned(seen, rows, lane)
     start, end = seen.timing.start[mine], seen.timing.end[mine]
@@ -53,7 +54,7 @@ def _times(seen: Observed, device: Device, rows: Array, lane: int) -> tuple[Arra
         return mine, start, start
     alone = fair_shares(start, end, np.ones(len(mine), np.float32))
     took = alone * (1 - _crowded_share(seen, mine) * (1 - 1 / device.crowding.value))
-    both = busy(seen, _pinned(seen, rows, DOWN - lane)).within(start, end)
+    both = busy(seen, _pinned(seen, rows, _OPPOSITE[lane])).within(start, end)
     return mine, took, both * (took / np.maximum(end - start, 1))
 
 
@@ -76,7 +77,7 @@ def _fit_direction(size: Array, took: Array, both: Array) -> tuple[float | None,
     return rate, float(np.clip(both[shared].sum() / left, 1.0, 2.5))
 
 
-def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Device:
+def fit_link(seen: Observed, device: Device, rows: Rows, whole: Mask) -> Device:
     """`rows` are the device's operations; `whole` marks the actions that the window's edges have not cut."""
     program, timing = seen.program, seen.timing
     copies = rows[(program.lane[rows] <= DOWN) & whole[rows]]
@@ -86,16 +87,14 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
     device, fits = _limit_crowding(seen, device, copies), []
     for lane in (UP, DOWN):
         mine, took, both = _times(seen, device, rows, lane)
-        telling = (program.bytes[mine] >= _TELLING_BYTES) & (took > 1.5 * device.copy_overhead_ns) & whole[mine]
-        fits.append(
-            _fit_direction(program.bytes[mine[telling]], took[telling] - device.copy_overhead_ns, both[telling])
-        )
+        large = (program.bytes[mine] >= _LARGE_BYTES) & (took > 1.5 * device.copy_overhead_ns) & whole[mine]
+        fits.append(_fit_direction(program.bytes[mine[large]], took[large] - device.copy_overhead_ns, both[large]))
     # No pageable copy is faster than the link.
-    telling = sizes >= _TELLING_BYTES
-    at_least = float((sizes[telling] / np.maximum(lengths[telling], 1)).max(initial=0))
+    large = sizes >= _LARGE_BYTES
+    at_least = float((sizes[large] / np.maximum(lengths[large], 1)).max(initial=0))
     rates, duplex = [], []
     for lane, (rate, factor) in enumerate(fits):
-        assumed, other = device.rate[lane], fits[DOWN - lane][0]
+        assumed, other = device.rate[lane], fits[_OPPOSITE[lane]][0]
         if other and 0.75 <= other / assumed.value <= 1.1:  # it confirms the link that the GPU's name suggests
             assumed = replace(assumed, low=min(other, 0.85 * assumed.value))
         elif other:
@@ -108,7 +107,7 @@ def fit_link(seen: Observed, device: Device, rows: Array, whole: Array) -> Devic
     return replace(device, rate=(rates[0], rates[1]), duplex=(duplex[0], duplex[1]))
 
 
-def remove_duplex(seen: Observed, device: Device, rows: Array, factors: Array, work: Array) -> None:
+def remove_duplex(seen: Observed, device: Device, rows: Rows, factors: Array, work: Array) -> None:
     """Take out of pinned copies' work the time that other copies cost them. `factors` are per stream and direction."""
     for lane in (UP, DOWN):
         mine, took, both = _times(seen, device, rows, lane)

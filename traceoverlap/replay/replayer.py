@@ -6,7 +6,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from traceoverlap.replay.fixes.by_name import REORDERINGS, Fix, apply_fix, in_order
-from traceoverlap.replay.scenario import Habits, Scenario
+from traceoverlap.replay.scenario import CallCosts, Scenario
 
 _REMEMBERED_ACTIONS = 1_500_000  # over all the scenarios that are kept for reuse
 # A run that the host bounds differs by up to a quarter between repeats, and is faster without the profiler.
@@ -18,9 +18,9 @@ class Replayer:
     def __init__(self, base: Scenario) -> None:
         self.base = base
         self._scenarios: dict[tuple[Fix, ...], Scenario] = {}
-        self._idle: set[tuple[Fix, ...]] = set()  # the last fix changes nothing after the others
+        self._no_effect: set[tuple[Fix, ...]] = set()  # the last fix changes nothing after the others
         self._lengths: dict[tuple[Fix, ...], int] = {}
-        self._leaning: dict[bool, Replayer] = {}
+        self._extremes: dict[bool, Replayer] = {}
 
     def _remember(self, fixes: tuple[Fix, ...], scenario: Scenario) -> None:
         self._scenarios[fixes] = scenario
@@ -37,12 +37,12 @@ class Replayer:
             counts_anyway = chunked and fix.name == "streams" and fix.value is not None
             if key in self._scenarios:
                 scenario, done = self._scenarios[key], key
-            elif key not in self._idle or counts_anyway:
+            elif key not in self._no_effect or counts_anyway:
                 fixed = apply_fix(scenario, fix, done)
                 if fixed is not scenario:
                     self._remember(key, fixed)
                 else:
-                    self._idle.add(key)
+                    self._no_effect.add(key)
                 scenario, done = fixed, key if fixed is not scenario or counts_anyway else done
         return scenario, done
 
@@ -71,13 +71,13 @@ class Replayer:
         """Remember the result of a replay that the caller made of what `apply` returned."""
         self._lengths[done] = length
 
-    def leaning(self, slow: bool) -> "Replayer":
+    def extreme(self, slow: bool) -> "Replayer":
         """The same run with the host and every assumed constant at their slow or their fast ends."""
-        if slow not in self._leaning:
+        if slow not in self._extremes:
             base, factor = self.base, _HOST_SLOWDOWN[slow]
             program = base.program
             times = {name: np.rint(getattr(program, name) * factor) for name in ("gap", "copy_gap", "due", "cost")}
-            habits = Habits(*(round(time_ns * factor) for time_ns in astuple(base.habits)))
-            leaning = replace(base, hardware=base.hardware.leaning(slow), habits=habits)
-            self._leaning[slow] = Replayer(leaning.with_program(program.replace(**times)))
-        return self._leaning[slow]
+            call_costs = CallCosts(*(round(time_ns * factor) for time_ns in astuple(base.call_costs)))
+            changed = replace(base, hardware=base.hardware.extreme(slow), call_costs=call_costs)
+            self._extremes[slow] = Replayer(changed.with_program(program.replace(**times)))
+        return self._extremes[slow]

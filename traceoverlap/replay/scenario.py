@@ -20,7 +20,7 @@ from traceoverlap.replay.state import Machine
 
 
 @dataclass(frozen=True)
-class Habits:
+class CallCosts:
     """What this program's calls usually cost the host. A fix charges these for the calls that it adds or frees."""
 
     launch_ns: int = 7_000
@@ -64,7 +64,7 @@ class Scenario:
     program: Program
     streams: Streams
     hardware: Hardware
-    habits: Habits = Habits()
+    call_costs: CallCosts = CallCosts()
     names: Array | None = None  # per recorded action, a code for its operation's or its function's name
     stalled: Array | None = None  # per recorded action, the part of its work that prefetching would save
     urgent_first: bool = False

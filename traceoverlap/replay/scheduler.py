@@ -366,5 +366,5 @@ def schedule(program: Program, graph: Graph, machine: Machine) -> Timing:
     timing = Timing(*(np.full(program.size, -1, np.int64) for _ in Timing._fields))
     _simulate(program.size, program, graph, machine, timing, initial_state(program, machine))
     if program.size and min(timing.leave.min(), timing.end.min()) < 0:
-        raise AssertionError(f"the replay never finished step {int(np.minimum(timing.leave, timing.end).argmin())}")
+        raise AssertionError(f"the replay never finished action {int(np.minimum(timing.leave, timing.end).argmin())}")
     return timing.freeze()

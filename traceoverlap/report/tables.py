@@ -163,9 +163,9 @@ def _op_ids(study: Study) -> pa.Array:
 
 
 def range_column(study: Study, issued: Array) -> pa.Array:
-    trace, step = study.trace, study.recording.action_of_op
-    known, row = step >= 0, np.full(len(step), -1, np.int32)
-    row[known] = innermost_range(trace, issued[known], study.seen.program.thread[step[known]])
+    trace, action = study.trace, study.recording.action_of_op
+    known, row = action >= 0, np.full(len(action), -1, np.int32)
+    row[known] = innermost_range(trace, issued[known], study.seen.program.thread[action[known]])
     return named_column(pick(column(trace.ranges, "name"), row), labels(trace.ranges))
 
 

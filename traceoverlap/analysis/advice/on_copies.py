@@ -19,7 +19,7 @@ def _pinning(size: float) -> str:
 
 
 def _cost_of_pinning(case: Situation) -> str:
-    sizes, lanes = case.program.bytes[case.steps], case.program.lane[case.steps]
+    sizes, lanes = case.program.bytes[case.actions], case.program.lane[case.actions]
     if sizes.max() <= TINY_BYTES:
         return "Copies this small gain only the staging; the wait for each value stays."
     cost = f"Cost: pinning a buffer of {_pinning(sizes.max())}"
@@ -46,7 +46,7 @@ def pin(case: Situation) -> Advice:
             _cost_of_pinning(case),
         )
     uploads = ""
-    if case.program.has(STAGED)[case.steps].any():
+    if case.program.has(STAGED)[case.actions].any():
         uploads = "CuPy copies each input into a pinned buffer, so make the data there in the first place."
     elif case.direction != "download":
         uploads = case.in_framework(
@@ -81,7 +81,7 @@ def cost_of_async(case: Situation, direction: str | None) -> str:
 
 
 def make_async(case: Situation) -> Advice:
-    kinds, direction = case.program.kind[case.steps], case.direction
+    kinds, direction = case.program.kind[case.actions], case.direction
     if direction is None and (kinds == OpKind.OTHER_COPY).any():
         return advice(
             "These copies go from host to host, yet wait for the GPU, as their async form does too. Copy without "
@@ -95,7 +95,7 @@ def make_async(case: Situation) -> Advice:
     return advice(
         f"Make the {COPIES[direction]} async, in the stream of their kernels, and wait before the host touches "
         "a buffer.",
-        "They block all the same until their memory is pinned." * bool(case.program.has(PAGEABLE)[case.steps].any()),
+        "They block all the same until their memory is pinned." * bool(case.program.has(PAGEABLE)[case.actions].any()),
         cost_of_async(case, direction),
         snippet=async_snippet(case, direction),
     )
@@ -103,12 +103,12 @@ def make_async(case: Situation) -> Advice:
 
 def batch(case: Situation) -> Advice:
     direction = case.direction or case.data_direction
-    piece = format_bytes(typical(case.program.bytes[case.steps]))
+    piece = format_bytes(typical(case.program.bytes[case.actions]))
     scattered = "For rows with a pitch there is cudaMemcpy2DAsync"
     scattered += ", and for scattered pieces cudaMemcpyBatchAsync (CUDA 12.8)." if case.driver_has(12, 8) else "."
     shown = "upload" if direction == "both" else direction  # the two snippets use one name for different buffers
     return advice(
-        f"Batch the {COPIES[direction]}{f' of {piece}' * bool(len(case.steps))}: keep the pieces in one buffer, and "
+        f"Batch the {COPIES[direction]}{f' of {piece}' * bool(len(case.actions))}: keep the pieces in one buffer, and "
         "copy it with one call.",
         "Do so in both directions." * (direction == "both"),
         case.in_framework(cuda=scattered),

@@ -19,8 +19,8 @@ _TRAINING_KERNELS = re.compile(r"backward|dgrad|wgrad|_bwd|multi_tensor_apply", 
 def _waits_are_for(case: Situation) -> set[str]:
     """What the host issued last before the waits in the loop: a `value`, `parameters`, an `upload`, a `download`
     or a `kernel`. The wait for a value may be that value's own blocking copy."""
-    program, steps = case.program, case.steps
-    last = np.where(program.enqueues[steps] == OP, steps, previous(program.thread, program.enqueues == OP)[steps])
+    program, actions = case.program, case.actions
+    last = np.where(program.enqueues[actions] == OP, actions, previous(program.thread, program.enqueues == OP)[actions])
     lane, tiny = pick(program.lane, last), pick(program.bytes, last) <= TINY_BYTES
     counts = {
         "value": ((lane == DOWN) & tiny).sum(),

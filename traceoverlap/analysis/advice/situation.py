@@ -10,7 +10,7 @@ from traceoverlap.analysis.advice.snippets import snippets
 from traceoverlap.analysis.cause import Suspects
 from traceoverlap.analysis.describe import call_counts
 from traceoverlap.analysis.study import Study
-from traceoverlap.core.trace import Array, column, labels
+from traceoverlap.core.trace import Array, Rows, column, labels
 from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.program import DOWN, UP, Program
 from traceoverlap.replay.fixes.by_name import Fix
@@ -45,8 +45,8 @@ class Situation:
         return self.study.seen.program
 
     @property
-    def steps(self) -> Array:
-        return self.suspects.steps
+    def actions(self) -> Array:
+        return self.suspects.actions
 
     @property
     def weight(self) -> Array:
@@ -57,7 +57,7 @@ class Situation:
     @property
     def direction(self) -> Direction | None:
         """Of the suspects; None if they are no copies over the link."""
-        return self._direction(self.steps, self.weight)
+        return self._direction(self.actions, self.weight)
 
     @property
     def data_direction(self) -> Direction | None:
@@ -65,18 +65,18 @@ class Situation:
         bulk = np.flatnonzero(is_bulk(self.program))
         return self._direction(bulk, self.program.bytes[bulk])
 
-    def _direction(self, steps: Array, weight: Array) -> Direction | None:
-        up, down = (weight[self.program.lane[steps] == lane].sum() > _MINOR * weight.sum() for lane in (UP, DOWN))
+    def _direction(self, actions: Rows, weight: Array) -> Direction | None:
+        up, down = (weight[self.program.lane[actions] == lane].sum() > _MINOR * weight.sum() for lane in (UP, DOWN))
         if up and down:
             return "both"
         return "upload" if up else "download" if down else None
 
     def mostly_calls(self, pattern: str) -> bool:
         """Whether functions with such names take most of the suspects' time."""
-        names = [name for name in call_counts(self.study, self.steps) if re.search(pattern, name)]
+        names = [name for name in call_counts(self.study, self.actions) if re.search(pattern, name)]
         if not names:
             return False
-        trace, rows = self.study.trace, self.study.recording.call[self.steps]
+        trace, rows = self.study.trace, self.study.recording.call[self.actions]
         matches = np.isin(labels(trace.calls), names)[column(trace.calls, "name")[rows]] & (rows >= 0)
         return bool(2 * self.weight[matches].sum() > self.weight.sum())
 

@@ -15,17 +15,17 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, always, calls_as_suspects, host_ns, name_calls
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.units import format_time
+from traceoverlap.replay.fixes.allocations import loop_allocations
 from traceoverlap.replay.fixes.by_name import Fix
-from traceoverlap.replay.fixes.waits import loop_allocations
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen = study.seen
-    steps = np.flatnonzero(loop_allocations(study.replayer.base))
-    text = f"{name_calls(study, steps)} took the host {format_time(host_ns(study, steps))}"
-    if waited := int((seen.end_of(seen.blockers.host[steps]) > seen.timing.enter[steps]).sum()):
+    actions = np.flatnonzero(loop_allocations(study.replayer.base))
+    text = f"{name_calls(study, actions)} took the host {format_time(host_ns(study, actions))}"
+    if waited := int((seen.end_of(seen.blockers.host[actions]) > seen.timing.enter[actions]).sum()):
         text += f"; {waited:,} of them waited for the whole GPU"
-    return calls_as_suspects(study, steps, text + ".")
+    return calls_as_suspects(study, actions, text + ".")
 
 
 CAUSE = Cause(

@@ -20,12 +20,12 @@ from traceoverlap.replay.fixes.copies import blocking_copies
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
-    steps = np.flatnonzero(blocking_copies(program) & ~study.flow.decisions)
+    actions = np.flatnonzero(blocking_copies(program) & ~study.flow.decisions)
     text = (
-        f"{name_calls(study, steps)} held the host for {format_time(host_ns(study, steps))}, "
-        f"for copies that took {format_time(gpu_ns(study, steps))}."
+        f"{name_calls(study, actions)} held the host for {format_time(host_ns(study, actions))}, "
+        f"for copies that took {format_time(gpu_ns(study, actions))}."
     )
-    return calls_as_suspects(study, steps, text)
+    return calls_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

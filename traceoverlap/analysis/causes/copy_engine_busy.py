@@ -21,20 +21,21 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, program = study.seen, study.seen.program
-    steps = np.flatnonzero((program.lane < SM) & (seen.blockers.engine >= 0))
-    ahead = seen.blockers.engine[steps]
-    queued = (seen.end_of(ahead) > seen.ready(steps)) & (program.stream[ahead] != program.stream[steps])
-    queued &= program.work[ahead] >= 2 * program.work[steps]
-    steps, ahead = steps[queued], ahead[queued]
-    start, end = seen.ready(steps), seen.timing.start[steps]
+    actions = np.flatnonzero((program.lane < SM) & (seen.blockers.engine >= 0))
+    ahead = seen.blockers.engine[actions]
+    was_ready = seen.end_of(ahead) > seen.ready(actions)
+    behind_a_long_copy = program.work[ahead] >= 2 * program.work[actions]
+    queued = was_ready & behind_a_long_copy & (program.stream[ahead] != program.stream[actions])
+    actions, ahead = actions[queued], ahead[queued]
+    start, end = seen.ready(actions), seen.timing.start[actions]
     text = "Once the other fixes let copies queue up, short ones would wait behind long ones."
-    if len(steps):
+    if len(actions):
         worst = (end - start).argmax()
         text = (
-            f"{counted(len(steps), 'ready copy', 'ready copies')} waited {format_time((end - start).sum())} for the "
-            f"copy engine: {op_in_stream(study, steps[worst])} sat behind {op_in_stream(study, ahead[worst])}."
+            f"{counted(len(actions), 'ready copy', 'ready copies')} waited {format_time((end - start).sum())} for the "
+            f"copy engine: {op_in_stream(study, actions[worst])} sat behind {op_in_stream(study, ahead[worst])}."
         )
-    return Suspects(steps, start, end, text, ahead)
+    return Suspects(actions, start, end, text, ahead)
 
 
 CAUSE = Cause(

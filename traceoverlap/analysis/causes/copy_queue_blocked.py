@@ -25,18 +25,18 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, program = study.seen, study.seen.program
-    steps = np.flatnonzero((seen.blockers.rule == COPY_QUEUE) & (program.enqueues == OP))
-    ahead, own = seen.blockers.gpu[steps], previous(program.stream, program.enqueues == OP)[steps]
-    start = np.maximum(seen.issued(steps), seen.end_of(own))
+    actions = np.flatnonzero((seen.blockers.rule == COPY_QUEUE) & (program.enqueues == OP))
+    ahead, own = seen.blockers.gpu[actions], previous(program.stream, program.enqueues == OP)[actions]
+    start = np.maximum(seen.issued(actions), seen.end_of(own))
     stuck = seen.timing.start[ahead] > start
-    steps, ahead, start = steps[stuck], ahead[stuck], start[stuck]
-    end = seen.timing.start[steps]
+    actions, ahead, start = actions[stuck], ahead[stuck], start[stuck]
+    end = seen.timing.start[actions]
     text = "Once the other fixes let copies queue up, ready ones would wait behind ones that are not."
-    if len(steps):
+    if len(actions):
         worst = (end - start).argmax()
         head = ahead[worst]
         text = (
-            f"{op_in_stream(study, steps[worst])} was ready but waited {format_time((end - start)[worst])} behind "
+            f"{op_in_stream(study, actions[worst])} was ready but waited {format_time((end - start)[worst])} behind "
             f"{op_in_stream(study, head)}, which was queued earlier"
         ).replace("the", "The", 1)
         if (behind := seen.blockers.gpu[head]) >= 0:
@@ -46,9 +46,9 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
             count = int(pending[: behind + 1].sum())
             what = f"{counted(count, 'kernel')}, ending with" if count > 1 else ""
             text += f" and had to wait for {what} {op_name(study, behind)}, in stream {stream_id(study, behind)}"
-        shared = program.lane[head] != program.lane[steps[worst]]
+        shared = program.lane[head] != program.lane[actions[worst]]
         text += ". One engine serves both directions here." if shared else ". They share a hardware queue."
-    return Suspects(steps, start, end, " ".join(text.split()), ahead)
+    return Suspects(actions, start, end, " ".join(text.split()), ahead)
 
 
 CAUSE = Cause(

@@ -36,15 +36,15 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen = study.seen
-    steps = np.flatnonzero(barriers(seen.program, seen.streams))
+    actions = np.flatnonzero(barriers(seen.program, seen.streams))
     held = int(((seen.blockers.rule == LEGACY_BARRIER) & (seen.program.enqueues == OP)).sum())
-    end = np.maximum(seen.timing.end[steps], seen.ready(steps))
-    start = np.minimum(np.maximum(seen.timing.enter[steps], seen.timing.start[seen.blockers.gpu[steps]]), end)
+    end = np.maximum(seen.timing.end[actions], seen.ready(actions))
+    start = np.minimum(np.maximum(seen.timing.enter[actions], seen.timing.start[seen.blockers.gpu[actions]]), end)
     text = (
-        f"{name_calls(study, steps)} went to the legacy default stream, each a barrier between the other streams; "
+        f"{name_calls(study, actions)} went to the legacy default stream, each a barrier between the other streams; "
         f"it held up {counted(held, 'operation')}."
     )
-    return Suspects(steps, start, end, text)
+    return Suspects(actions, start, end, text)
 
 
 CAUSE = Cause(

@@ -19,7 +19,7 @@ from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.dataflow import MAYBE_PARAMETERS, DataFlow
 from traceoverlap.graph.program import POLL
 from traceoverlap.replay.fixes.by_name import KEEP_NEEDED, Fix
-from traceoverlap.replay.fixes.waits import blocking_read_backs, inner_syncs, needed_syncs
+from traceoverlap.replay.fixes.no_sync import blocking_read_backs, inner_syncs, needed_syncs
 from traceoverlap.replay.scenario import Scenario
 
 
@@ -34,17 +34,17 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     program, scenario = study.seen.program, study.replayer.base
     inner = inner_syncs(scenario) | blocking_read_backs(scenario)
     spare = inner & ~needed_syncs(scenario) & ~study.flow.decisions
-    steps = np.flatnonzero(spare if spare.any() else inner)
-    took = format_time(host_ns(study, steps))
-    if (study.recording.call[steps] < 0).all():
+    actions = np.flatnonzero(spare if spare.any() else inner)
+    took = format_time(host_ns(study, actions))
+    if (study.recording.call[actions] < 0).all():
         text = (
-            f"{counted(len(steps), 'pause')} of the host, {took} in all, each ended just as the GPU finished: "
+            f"{counted(len(actions), 'pause')} of the host, {took} in all, each ended just as the GPU finished: "
             "a wait that is no recorded call, such as a polling loop or a future."
         )
     else:
-        verb = "ended polls that kept" if program.has(POLL)[steps].all() else "kept"
-        text = f"{name_calls(study, steps)} {verb} the host from issuing more for {took}."
-    return calls_as_suspects(study, steps, text)
+        verb = "ended polls that kept" if program.has(POLL)[actions].all() else "kept"
+        text = f"{name_calls(study, actions)} {verb} the host from issuing more for {took}."
+    return calls_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

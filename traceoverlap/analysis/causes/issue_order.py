@@ -23,12 +23,13 @@ from traceoverlap.replay.fixes.by_name import Fix
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program, timing = study.seen.program, study.seen.timing
     upload, before = program.lane == UP, previous(program.stream, program.enqueues == OP)
-    steps = np.flatnonzero(is_kernel(program) & (previous(program.stream, upload) == before) & (before >= 0))
+    follows_an_upload = (before >= 0) & (previous(program.stream, upload) == before)
+    actions = np.flatnonzero(is_kernel(program) & follows_an_upload)
     text = (
         f"{counted(int(upload.sum()), 'upload')} were issued stage by stage, not chunk by chunk, so the first kernel "
         "of each stream waited for all of that stream's uploads."
     )
-    return Suspects(steps, np.minimum(timing.leave[steps], timing.start[steps]), timing.start[steps], text)
+    return Suspects(actions, np.minimum(timing.leave[actions], timing.start[actions]), timing.start[actions], text)
 
 
 CAUSE = Cause(

@@ -19,12 +19,12 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    steps = np.flatnonzero(study.seen.program.has(BLOCKING_LAUNCH))
+    actions = np.flatnonzero(study.seen.program.has(BLOCKING_LAUNCH))
     text = (
-        f"{name_calls(study, steps)} each returned only after their kernel, holding the host for "
-        f"{format_time(host_ns(study, steps))}, as CUDA_LAUNCH_BLOCKING=1 makes them do."
+        f"{name_calls(study, actions)} each returned only after their kernel, holding the host for "
+        f"{format_time(host_ns(study, actions))}, as CUDA_LAUNCH_BLOCKING=1 makes them do."
     )
-    return calls_as_suspects(study, steps, text)
+    return calls_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

@@ -31,7 +31,7 @@ def _call_ns(program: Program, dispatch_ns: int) -> Array:
 
 def _short(scenario: Scenario) -> Array:
     program = scenario.program
-    shorter = program.work < _call_ns(program, scenario.habits.dispatch_ns)
+    shorter = program.work < _call_ns(program, scenario.call_costs.dispatch_ns)
     return np.flatnonzero((program.enqueues == OP) & ~program.has(RIGID | LOADING) & shorter)
 
 
@@ -45,14 +45,14 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     scenario, timing = study.replayer.base, study.seen.timing
-    steps, program = _short(scenario), scenario.program
-    took = _call_ns(program, scenario.habits.dispatch_ns)[steps]
+    actions, program = _short(scenario), scenario.program
+    took = _call_ns(program, scenario.call_costs.dispatch_ns)[actions]
     text = (
-        f"{counted(len(steps), 'operation')} of about {format_time(typical(program.work[steps]))} each took the host "
-        f"about {format_time(typical(took))} to issue, {format_time(took.sum())} in all."
+        f"{counted(len(actions), 'operation')} of about {format_time(typical(program.work[actions]))} each took "
+        f"the host about {format_time(typical(took))} to issue, {format_time(took.sum())} in all."
     )
-    start = timing.enter[steps] - np.minimum(program.gap[steps], scenario.habits.dispatch_ns)
-    return Suspects(steps, start, start + took, text)
+    start = timing.enter[actions] - np.minimum(program.gap[actions], scenario.call_costs.dispatch_ns)
+    return Suspects(actions, start, start + took, text)
 
 
 CAUSE = Cause(

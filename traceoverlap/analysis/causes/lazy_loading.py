@@ -19,12 +19,12 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    steps = np.flatnonzero(study.seen.program.has(LOADING))
+    actions = np.flatnonzero(study.seen.program.has(LOADING))
     text = (
-        f"{name_calls(study, steps)} took {format_time(host_ns(study, steps))}, loading a module or launching a "
+        f"{name_calls(study, actions)} took {format_time(host_ns(study, actions))}, loading a module or launching a "
         "kernel for the first time."
     )
-    return calls_as_suspects(study, steps, text)
+    return calls_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

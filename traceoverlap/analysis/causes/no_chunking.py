@@ -33,12 +33,12 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
-    steps = np.flatnonzero(is_bulk(program))
+    actions = np.flatnonzero(is_bulk(program))
     text = (
-        f"The data moved in pieces of up to {format_bytes(program.bytes[steps].max())}, so the kernels could not "
-        f"start or go on during {format_time(gpu_ns(study, steps))} of copies."
+        f"The data moved in pieces of up to {format_bytes(program.bytes[actions].max())}, so the kernels could not "
+        f"start or go on during {format_time(gpu_ns(study, actions))} of copies."
     )
-    return ops_as_suspects(study, steps, text)
+    return ops_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

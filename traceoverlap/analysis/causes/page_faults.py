@@ -21,13 +21,13 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    steps = np.flatnonzero(study.seen.program.has(FAULTING))
+    actions = np.flatnonzero(study.seen.program.has(FAULTING))
     faults = int((column(study.trace.ops, "memory") == Memory.FAULTED).sum())
     text = (
-        f"{counted(len(steps), 'kernel')} ran for {format_time(gpu_ns(study, steps))} while pages faulted in; "
+        f"{counted(len(actions), 'kernel')} ran for {format_time(gpu_ns(study, actions))} while pages faulted in; "
         f"the window has {counted(faults, 'migration')} that no prefetch asked for."
     )
-    return ops_as_suspects(study, steps, text)
+    return ops_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

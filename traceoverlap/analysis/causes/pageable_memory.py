@@ -22,28 +22,28 @@ from traceoverlap.replay.fixes.copies import staged_copies
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
-    steps = np.flatnonzero(staged_copies(program))
-    size, largest = int(program.bytes[steps].sum()), steps[program.bytes[steps].argmax()]
+    actions = np.flatnonzero(staged_copies(program))
+    size, largest = int(program.bytes[actions].sum()), actions[program.bytes[actions].argmax()]
     pinned = study.replayer.base.hardware.devices[study.seen.streams.device[program.stream[largest]]]
     rate = pinned.rate[program.lane[largest]]
-    by_library = program.has(STAGED)[steps]
-    moved = f"{name_calls(study, steps)} moved {format_bytes(size)} of pageable memory"
-    took_ns = gpu_ns(study, steps) + int(program.copy_gap[steps[by_library]].sum())
+    by_library = program.has(STAGED)[actions]
+    moved = f"{name_calls(study, actions)} moved {format_bytes(size)} of pageable memory"
+    took_ns = gpu_ns(study, actions) + int(program.copy_gap[actions[by_library]].sum())
     text = f"{moved} at {size / max(took_ns, 1):.1f} GB/s (pinned: {rate.value:.0f}, {rate.source}) "
-    text += f"and held the host for {format_time(host_ns(study, steps))}."
+    text += f"and held the host for {format_time(host_ns(study, actions))}."
     if by_library.all():
         text = (
-            f"{name_calls(study, steps)} moved {format_bytes(size)} of pinned memory, each after a pause as long as a "
-            f"copy of its bytes on the host: {format_time(int(program.copy_gap[steps].sum()))} in all. That is how it "
-            "looks when CuPy, or your own code, copies a pageable array into a pinned buffer."
+            f"{name_calls(study, actions)} moved {format_bytes(size)} of pinned memory, each after a pause as long "
+            f"as a copy of its bytes on the host: {format_time(int(program.copy_gap[actions].sum()))} in all. That is "
+            "how it looks when CuPy, or your own code, copies a pageable array into a pinned buffer."
         )
     elif around_ns := int(program.copy_gap.sum()):
         what = "CuPy copies each array into a pinned buffer first" if by_library.any() else "Each buffer is then freed"
         text += f" {what}, which seems to take {format_time(around_ns)} more."
     # A call's wait for earlier work in its stream is not the copy's doing.
-    enter, leave = study.seen.timing.enter[steps], study.seen.timing.leave[steps]
-    start = np.minimum(np.maximum(enter, study.seen.end_of(study.seen.blockers.gpu[steps])), leave)
-    return Suspects(steps, np.where(by_library, enter - program.copy_gap[steps], start), leave, text)
+    enter, leave = study.seen.timing.enter[actions], study.seen.timing.leave[actions]
+    start = np.minimum(np.maximum(enter, study.seen.end_of(study.seen.blockers.gpu[actions])), leave)
+    return Suspects(actions, np.where(by_library, enter - program.copy_gap[actions], start), leave, text)
 
 
 CAUSE = Cause(

@@ -19,12 +19,12 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
-    steps = np.flatnonzero(study.seen.program.lane < SM)
+    actions = np.flatnonzero(study.seen.program.lane < SM)
     text = (
-        f"Under {'WSL2' if study.trace.platform == 'wsl' else 'WDDM'}, {counted(len(steps), 'copy', 'copies')} "
-        f"({format_time(gpu_ns(study, steps))}) never ran beside a kernel, and ready work waited for its turn."
+        f"Under {'WSL2' if study.trace.platform == 'wsl' else 'WDDM'}, {counted(len(actions), 'copy', 'copies')} "
+        f"({format_time(gpu_ns(study, actions))}) never ran beside a kernel, and ready work waited for its turn."
     )
-    return ops_as_suspects(study, steps, text)
+    return ops_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

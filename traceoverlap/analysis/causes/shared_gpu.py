@@ -20,15 +20,14 @@ from traceoverlap.replay.fixes.by_name import Fix
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, program = study.seen, study.seen.program
-    steps = np.flatnonzero((program.lane == SM) & (seen.blockers.engine >= 0))
+    actions = np.flatnonzero((program.lane == SM) & (seen.blockers.engine >= 0))
     process = seen.streams.process[program.stream]
-    steps = steps[process[steps] != process[seen.blockers.engine[steps]]]
-    ahead, end = seen.blockers.engine[steps], seen.timing.start[steps]
-    start = np.minimum(seen.ready(steps), end)
-    text = (
-        f"{counted(len(steps), 'kernel')} waited {format_time((end - start).sum())} for another process's turn to end."
-    )
-    return Suspects(steps, start, end, text, ahead)
+    actions = actions[process[actions] != process[seen.blockers.engine[actions]]]
+    ahead, end = seen.blockers.engine[actions], seen.timing.start[actions]
+    start = np.minimum(seen.ready(actions), end)
+    waited = format_time((end - start).sum())
+    text = f"{counted(len(actions), 'kernel')} waited {waited} for another process's turn to end."
+    return Suspects(actions, start, end, text, ahead)
 
 
 CAUSE = Cause(

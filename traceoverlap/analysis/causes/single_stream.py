@@ -17,12 +17,13 @@ from traceoverlap.analysis.cause import Cause, Suspects, gpu_ns, ops_as_suspects
 from traceoverlap.analysis.describe import stream_id
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.units import counted, format_time
-from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
 from traceoverlap.graph.program import DOWN, RIGID, UP
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, short_of_streams
 from traceoverlap.replay.scenario import Scenario
 
+_MOST_CHAINS = 0.8
 FEW_KERNELS = 8  # a chain with more is a model or a solver, whose kernels should not be assumed to mix
 
 
@@ -30,29 +31,30 @@ def _propose(scenario: Scenario) -> list[Fix]:
     """Only chains that bring their own input and deliver their own output are taken to be independent."""
     program = scenario.program
     chain = pipeline_chains(scenario)
-    firsts = np.flatnonzero(chain == np.arange(program.size))
+    firsts = np.flatnonzero(opens_chain(chain))
     firsts = firsts[short_of_streams(scenario, firsts, DEFAULT_STREAMS)]
     if not len(firsts):
         return []
     bulk = is_bulk(program)
-    closed = (per_chain(chain, bulk & (program.lane == UP)) > 0) & (per_chain(chain, bulk & (program.lane == DOWN)) > 0)
-    closed &= per_chain(chain, program.has(RIGID)) == 0
-    independent = (closed & (per_chain(chain, is_kernel(program)) <= FEW_KERNELS))[firsts].mean() >= 0.8
+    uploads, downloads = (per_chain(chain, bulk & (program.lane == lane)) > 0 for lane in (UP, DOWN))
+    movable = per_chain(chain, program.has(RIGID)) == 0
+    simple = per_chain(chain, is_kernel(program)) <= FEW_KERNELS
+    independent = (uploads & downloads & movable & simple)[firsts].mean() >= _MOST_CHAINS
     return [Fix("streams" if independent else "copy-stream")]
 
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
     inline = inline_copies(program)
-    steps = np.flatnonzero(inline if inline.any() else is_bulk(program))
-    streams = len(np.unique(program.stream[steps]))
-    where = f"stream {stream_id(study, steps[0])}" if streams == 1 else counted(streams, "stream")
-    took = format_time(gpu_ns(study, steps))
-    copies = counted(len(steps), "copy", "copies")
+    actions = np.flatnonzero(inline if inline.any() else is_bulk(program))
+    streams = len(np.unique(program.stream[actions]))
+    where = f"stream {stream_id(study, actions[0])}" if streams == 1 else counted(streams, "stream")
+    took = format_time(gpu_ns(study, actions))
+    copies = counted(len(actions), "copy", "copies")
     text = f"{copies} took turns with the kernels in {where}, for {took}."
     if not inline.any():
         text = f"Once the other fixes are made, {copies} ({took}) share their stream with the kernels."
-    return ops_as_suspects(study, steps, text)
+    return ops_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

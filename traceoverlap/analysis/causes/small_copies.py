@@ -25,20 +25,20 @@ from traceoverlap.replay.fixes.copies import SMALL_COPY_BYTES, copy_runs
 def _suspects(study: Study, fix: Fix) -> Suspects:
     program = study.seen.program
     run = copy_runs(program)
-    steps = np.flatnonzero(run >= 0 if (run >= 0).any() else is_copy(program) & (program.bytes < SMALL_COPY_BYTES))
+    actions = np.flatnonzero(run >= 0 if (run >= 0).any() else is_copy(program) & (program.bytes < SMALL_COPY_BYTES))
     # The framework's time before each call is part of its price.
     timing = study.seen.timing
-    start = timing.enter[steps] - np.minimum(program.gap[steps], study.replayer.base.habits.dispatch_ns)
+    start = timing.enter[actions] - np.minimum(program.gap[actions], study.replayer.base.call_costs.dispatch_ns)
     text = (
-        f"{name_calls(study, steps)} of about {format_bytes(typical(program.bytes[steps]))} each took the host "
-        f"{format_time((timing.leave[steps] - start).sum())} and reached "
-        f"{program.bytes[steps].sum() / max(gpu_ns(study, steps), 1):.1f} GB/s"
+        f"{name_calls(study, actions)} of about {format_bytes(typical(program.bytes[actions]))} each took the host "
+        f"{format_time((timing.leave[actions] - start).sum())} and reached "
+        f"{program.bytes[actions].sum() / max(gpu_ns(study, actions), 1):.1f} GB/s"
     )
-    if full := int(program.has(QUEUE_FULL)[steps].sum()):
+    if full := int(program.has(QUEUE_FULL)[actions].sum()):
         text += f"; {full:,} blocked with the queue backed up"
     if batches := int((run == np.arange(program.size)).sum()):
         text += f". Merged, they would be {counted(batches, 'copy', 'copies')}"
-    return Suspects(steps, start, timing.leave[steps], text + ".")
+    return Suspects(actions, start, timing.leave[actions], text + ".")
 
 
 CAUSE = Cause(

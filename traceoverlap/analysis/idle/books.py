@@ -19,7 +19,7 @@ from traceoverlap.analysis.result import Finding, Idle, SourceLine
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.text import printable
-from traceoverlap.core.trace import Array, column, labels
+from traceoverlap.core.trace import Array, Rows, column, labels
 from traceoverlap.graph.neighbours import pick, previous
 
 _MOST_PLACES = 5  # per reason
@@ -37,7 +37,7 @@ _WITHOUT_SPOT = {
 class Remaining(NamedTuple):
     """The idle time of the possible run."""
 
-    key: Array  # the recorded step and the stage of each piece, as one number
+    key: Array  # the recorded action and the stage of each piece, as one number
     length: Array
 
 
@@ -63,16 +63,16 @@ class Books:
         return int(spans.within(self.pieces.start[mine], self.pieces.end[mine]).sum())
 
 
-def _keys(step: Array, stage: Array) -> Array:
-    return np.asarray((step + 1) * STAGES + stage)
+def _keys(action: Rows, stage: Array) -> Array:
+    return np.asarray((action + 1) * STAGES + stage)
 
 
 def remaining_idle(outcome: Outcome, placed: Placed, here: Array) -> Remaining:
     """`here` marks the placed operations of one GPU."""
     program, origin = outcome.scenario.program, outcome.study.trace.start_ns
-    ops = placed.start[here] - origin, placed.end[here] - origin, placed.step[here]
+    ops = placed.start[here] - origin, placed.end[here] - origin, placed.action[here]
     pieces = idle_pieces(program, outcome.replay.timing, *ops, outcome.replay.length)
-    return Remaining(_keys(pick(program.origin, pieces.step), pieces.stage), pieces.length)
+    return Remaining(_keys(pick(program.origin, pieces.action), pieces.stage), pieces.length)
 
 
 def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
@@ -85,8 +85,8 @@ def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
 
 def _stretches(pieces: Pieces) -> Stretches:
     """Once an operation has been issued, the GPU no longer waits for the host, wherever that is."""
-    step = np.where(pieces.stage == AFTER_CALL, -1, pieces.step)
-    return Stretches(pieces.start, pieces.end, step, pieces.stage == IN_CALL)
+    action = np.where(pieces.stage == AFTER_CALL, -1, pieces.action)
+    return Stretches(pieces.start, pieces.end, action, pieces.stage == IN_CALL)
 
 
 def _cut_by_line(study: Study, pieces: Pieces, reason: Array) -> tuple[Pieces, Array, Array]:
@@ -99,15 +99,15 @@ def _cut_by_line(study: Study, pieces: Pieces, reason: Array) -> tuple[Pieces, A
 
 
 def _removable(pieces: Pieces, remaining: Remaining) -> Array:
-    """Per piece, how much of it the possible run does not have at the same step."""
-    key = _keys(pieces.step, pieces.stage)
+    """Per piece, how much of it the possible run does not have at the same action."""
+    key = _keys(pieces.action, pieces.stage)
     recorded = np.bincount(key, pieces.length)
     left = np.bincount(remaining.key, remaining.length, len(recorded))
     return np.asarray(pieces.length * np.maximum(1 - left[key] / recorded[key], 0))
 
 
 def _call_names(study: Study) -> tuple[Array, list[str]]:
-    """Per step a code, or -1, for what its call is called in a place: ``cudaMemcpy`` or ``cudaMemcpy (train.py:7)``."""
+    """Per action a code, or -1, for its call's name in a place: ``cudaMemcpy`` or ``cudaMemcpy (train.py:7)``."""
     name, index = pick(column(study.trace.calls, "name"), study.recording.call), line_index(study)
     texts = [printable(text, _LONGEST_NAME) for text in labels(study.trace.calls)]
     if index.basis in (None, "operators"):
@@ -121,10 +121,10 @@ def _call_names(study: Study) -> tuple[Array, list[str]]:
 def _neighbouring_calls(study: Study, pieces: Pieces, reason: Array, name: Array) -> tuple[Array, Array]:
     """Per piece, codes for the call before it and for its own; -1 where there is none, or where it does not matter."""
     program = study.seen.program
-    step = np.where(np.isin(reason, _HAS_A_SPOT), pieces.step, -1)
-    step = np.where(reason == Reason.HELD_STREAM, pick(study.seen.blockers.gpu, pieces.step), step)
+    action = np.where(np.isin(reason, _HAS_A_SPOT), pieces.action, -1)
+    action = np.where(reason == Reason.HELD_STREAM, pick(study.seen.blockers.gpu, pieces.action), action)
     before = np.maximum(previous(program.thread), program.follows)
-    return pick(name, pick(before, np.where(pieces.stage == BEFORE_CALL, step, -1))), pick(name, step)
+    return pick(name, pick(before, np.where(pieces.stage == BEFORE_CALL, action, -1))), pick(name, action)
 
 
 def _spot(reason: Reason, stage: int, earlier: str | None, own: str | None) -> str:
@@ -147,12 +147,12 @@ def _place(nvtx: str | None, line: SourceLine | None, spot: str, at: str = "at")
 def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array) -> tuple[list[Idle], Array]:
     """A row for each reason and place, and the row of each piece."""
     trace, index = study.trace, line_index(study)
-    thread = pick(study.seen.program.thread, pieces.step, trace.threads.num_rows)
+    thread = pick(study.seen.program.thread, pieces.action, trace.threads.num_rows)
     nvtx, range_names = range_places(trace, pieces.start + trace.start_ns, thread)
     nvtx[(reason == Reason.SET_UP) | (reason == Reason.TEAR_DOWN)] = -1
     call, call_names = _call_names(study)
     earlier, own = _neighbouring_calls(study, pieces, reason, call)
-    # Launch gaps are spread over the whole step, and an operator is named by the range already.
+    # Launch gaps are spread over the whole action, and an operator is named by the range already.
     line = np.where(np.isin(reason, _HAS_A_LINE) & (index.basis != "operators"), line, -1)
     earlier[line >= 0] = own[line >= 0] = -1
     stage = np.where(own >= 0, pieces.stage, BEFORE_CALL)

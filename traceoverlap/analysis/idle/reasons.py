@@ -30,8 +30,8 @@ class Reason(IntEnum):
         return self.name.lower().replace("_", "-")
 
 
-def _of_steps(study: Study) -> Array:
-    """The reason for idle time at each stage of each step. The last row answers for "no step"."""
+def _of_actions(study: Study) -> Array:
+    """The reason for idle time at each stage of each action. The last row answers for "no action"."""
     scenario, program = study.replayer.base, study.seen.program
     table = np.full((program.size + 1, 3), Reason.LAUNCH_GAPS, np.int8)
     before_call, in_call = table[:-1, BEFORE_CALL], table[:-1, IN_CALL]
@@ -49,14 +49,14 @@ def _of_steps(study: Study) -> Array:
 def reasons(study: Study, pieces: Pieces) -> Array:
     """A `Reason` for each piece. None may straddle the start or the end of the run's work."""
     seen, length = study.seen, pieces.length
-    found: Array = _of_steps(study)[pieces.step, pieces.stage]
-    long = np.flatnonzero((length > _LATENCY_NS) & (pieces.stage != BEFORE_CALL) & (pieces.step >= 0))
-    step, issued = pieces.step[long], pieces.stage[long] == AFTER_CALL
+    found: Array = _of_actions(study)[pieces.action, pieces.stage]
+    long = np.flatnonzero((length > _LATENCY_NS) & (pieces.stage != BEFORE_CALL) & (pieces.action >= 0))
+    action, issued = pieces.action[long], pieces.stage[long] == AFTER_CALL
     found[long[issued]] = Reason.UNEXPLAINED
     # This GPU is idle, so work that ends meanwhile is another's.
-    awaited_until = seen.end_of(np.where(issued, seen.blockers.gpu[step], seen.blockers.host[step]))
+    awaited_until = seen.end_of(np.where(issued, seen.blockers.gpu[action], seen.blockers.host[action]))
     found[long[awaited_until > pieces.start[long] + length[long] // 2]] = Reason.OTHER_GPU
-    held = (pieces.stage == AFTER_CALL) & (pick(seen.program.enqueues, pick(seen.blockers.gpu, pieces.step)) == MARK)
+    held = (pieces.stage == AFTER_CALL) & (pick(seen.program.enqueues, pick(seen.blockers.gpu, pieces.action)) == MARK)
     found[held] = Reason.HELD_STREAM
     if study.layout:
         work = study.layout.work

@@ -8,7 +8,7 @@ import numpy as np
 from traceoverlap.analysis.lines.index import line_index
 from traceoverlap.analysis.result import Finding, LineShare, LineTotal, SourceLine
 from traceoverlap.analysis.study import Study
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.neighbours import pick
 
 _MOST_LINES = 50
@@ -19,12 +19,12 @@ def _largest(line: Array, weight: Array) -> list[tuple[int, float]]:
     return [(int(code), totals[code]) for code in np.argsort(-totals, kind="stable")[:_MOST_LINES] if totals[code]]
 
 
-def split_by_line(study: Study, steps: Array, weight: Array, lost_ns: int) -> tuple[LineShare, ...]:
-    """A finding's lost time, shared among the lines of its steps by their weights."""
+def split_by_line(study: Study, actions: Rows, weight: Array, lost_ns: int) -> tuple[LineShare, ...]:
+    """A finding's lost time, shared among the lines of its actions by their weights."""
     index = line_index(study)
-    line = pick(index.share, steps)
+    line = pick(index.share, actions)
     counts, whole = np.bincount(line + 1)[1:], weight.sum()
-    in_doubt = np.bincount(line + 1, weight * index.doubtful[steps])[1:]
+    in_doubt = np.bincount(line + 1, weight * index.doubtful[actions])[1:]
     return tuple(
         LineShare(
             index.sources[code], int(counts[code]), int(lost_ns * (total / whole)), bool(in_doubt[code] > total / 2)

@@ -1,4 +1,4 @@
-"""The line of every step, from the best that a trace has: backtraces, samples, or PyTorch's operator ranges."""
+"""The line of every action, from the best that a trace has: backtraces, samples, or PyTorch's operator ranges."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from traceoverlap.analysis.lines.thread_samples import Samples, samples_by_threa
 from traceoverlap.analysis.ranges import operator_places
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.schema import SampleKind
-from traceoverlap.core.trace import Array, Trace, column
+from traceoverlap.core.trace import Array, Rows, Trace, column
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import FINISH
 
@@ -21,13 +21,13 @@ _EARLY_NS = 10_000  # a backtrace has the start of the outermost of the rows tha
 
 @dataclass(frozen=True, eq=False)
 class LineIndex:
-    """The arrays are per step. A line is a code into `sources`, or -1."""
+    """The arrays are per action. A line is a code into `sources`, or -1."""
 
     basis: str | None  # backtraces, samples, native-stacks or operators
     sources: Sources
     line: Array
     share: Array  # for adding up: where several lines make the calls of one place, each gets its share of them
-    place: Array  # steps of one thread with the same number are repetitions of each other; 0 is no place
+    place: Array  # actions of one thread with the same number are repetitions of each other; 0 is no place
     doubtful: Array  # the call may be an earlier line's
     samples: Mapping[int, Samples] = field(default_factory=dict)  # by thread
 
@@ -52,12 +52,12 @@ def _pooled(study: Study, basis: str, of_calls: Array, samples: Mapping[int, Sam
     line, share, place = own.copy(), own.copy(), np.zeros(program.size, np.int64)
     doubtful = np.zeros(program.size, np.bool_)
     for thread in {*samples, *np.unique(program.thread[own != UNKNOWN]).tolist()}:
-        steps = np.flatnonzero((program.thread == thread) & ~program.has(FINISH))
-        if not len(steps):
+        actions = np.flatnonzero((program.thread == thread) & ~program.has(FINISH))
+        if not len(actions):
             continue
-        pooled = pool(token[steps], timing.enter[steps], timing.leave[steps], own[steps], samples.get(thread))
-        line[steps], share[steps], place[steps] = pooled.line, pooled.share, pooled.place + 1
-        doubtful[steps] = pooled.doubtful
+        pooled = pool(token[actions], timing.enter[actions], timing.leave[actions], own[actions], samples.get(thread))
+        line[actions], share[actions], place[actions] = pooled.line, pooled.share, pooled.place + 1
+        doubtful[actions] = pooled.doubtful
     line, share = np.maximum(line, -1), np.maximum(share, -1)
     return LineIndex(basis, trace_sources(study.trace), line, share, place, doubtful, samples)
 
@@ -85,8 +85,8 @@ def line_index(study: Study) -> LineIndex:
     return _built[study]
 
 
-def lines_of_steps(study: Study, steps: Array) -> tuple[Array, list[str]]:
-    """A code for each step, or -1, and the texts that the codes stand for, such as ``train.py:119``. A step may be
+def lines_of_actions(study: Study, actions: Rows) -> tuple[Array, list[str]]:
+    """A code for each action, or -1, and the texts that the codes stand for, such as ``train.py:119``. An action may be
     -1. The texts come from the trace, and are not escaped."""
     index = line_index(study)
-    return pick(index.line, steps), index.sources.names
+    return pick(index.line, actions), index.sources.names

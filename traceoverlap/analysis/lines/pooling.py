@@ -1,6 +1,6 @@
 """Finding the line of a call that is too short to hold a sample, from the same place in other repetitions.
 
-A place is a call together with the sequence of calls around it. Everything here is about the steps of one thread.
+A place is a call together with the sequence of calls around it. Everything here is about the actions of one thread.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.lines.thread_samples import Samples
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Times
 from traceoverlap.graph.neighbours import pick
 
 UNKNOWN = -2  # nothing tells the line; -1 is a stack that has no frame of the user's
@@ -25,7 +25,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Pooled(NamedTuple):
-    """Per step."""
+    """Per action."""
 
     line: Array  # or UNKNOWN
     share: Array  # the same, but where several lines make the calls of one place, each gets its share of them
@@ -34,7 +34,7 @@ class Pooled(NamedTuple):
 
 
 def _places(token: Array, doublings: int) -> Array:
-    """A number for each distinct run of tokens around a step."""
+    """A number for each distinct run of tokens around an action."""
     half = 1 << (doublings - 1)
     hashed = np.pad(token.astype(np.uint64) + np.uint64(1), (half, half - 1))
     for doubling in range(doublings):
@@ -62,7 +62,7 @@ def _least_of_each(place: Array, value: Array) -> Array:
 
 
 def _agreed(place: Array, own: Array) -> Array:
-    """Per step, the line that nearly all the votes of its place name."""
+    """Per action, the line that nearly all the votes of its place name."""
     voted, agreed = own != UNKNOWN, np.full(place.max() + 1, UNKNOWN)
     (where, line), counts = np.unique(np.stack([place[voted], own[voted]]), axis=1, return_counts=True)
     wins = counts >= _AGREEMENT * np.bincount(place[voted])[where]
@@ -70,17 +70,17 @@ def _agreed(place: Array, own: Array) -> Array:
     return np.asarray(agreed[place])
 
 
-def _between_samples(place: Array, enter: Array, leave: Array, samples: Samples) -> Array:
-    """Per step, the line of the samples that came closest before and after its place, if they agree.
+def _between_samples(place: Array, enter: Times, leave: Times, samples: Samples) -> Array:
+    """Per action, the line of the samples that came closest before and after its place, if they agree.
     Only the time outside calls counts, since Python does not move on within one."""
     in_calls = np.cumsum(leave - enter)
-    at_step = leave - in_calls
+    at_action = leave - in_calls
     call = np.searchsorted(enter, samples.time, "right") - 1
     at_sample = np.where(call >= 0, np.maximum(samples.time, leave[call]) - in_calls[call], samples.time)
     at_sample = np.concatenate([[-np.inf], at_sample, [np.inf]])
     line = np.concatenate([[UNKNOWN], samples.line, [UNKNOWN]])
     before = np.searchsorted(samples.time, enter)
-    since, until = at_step - at_sample[before], at_sample[before + 1] - at_step
+    since, until = at_action - at_sample[before], at_sample[before + 1] - at_action
     last, first = _least_of_each(place, since), _least_of_each(place, until)
     since, until, earlier, later = since[last], until[first], line[before[last]], line[before[first] + 1]
     enclosed = (earlier == later) & (since + until <= _REACH * samples.period_ns)
@@ -88,25 +88,25 @@ def _between_samples(place: Array, enter: Array, leave: Array, samples: Samples)
 
 
 def _contradicted(token: Array, own: Array, guess: Array) -> Array:
-    """The steps whose kind of call has been seen at other lines, but never at the guessed one."""
+    """The actions whose kind of call has been seen at other lines, but never at the guessed one."""
     voted, base = own != UNKNOWN, int(max(own.max(), guess.max())) - UNKNOWN + 1
     seen_there = np.isin(token * base + guess, token[voted] * base + own[voted])
     return np.asarray(np.isin(token, token[voted]) & ~seen_there)
 
 
-def _from_adjacent_calls(line: Array, open_rows: Array, enter: Array, leave: Array) -> Array:
+def _from_adjacent_calls(line: Array, open_rows: Array, enter: Times, leave: Times) -> Array:
     """Calls that follow each other at once, as a copy and its wait do, are made by one line."""
     group = np.cumsum(np.append(False, enter[1:] - leave[:-1] > _SAME_LINE_NS))
     return np.asarray(np.where(open_rows, _agreed(group, line), line))
 
 
-def _doubtful(line: Array, enter: Array, leave: Array) -> Array:
+def _doubtful(line: Array, enter: Times, leave: Times) -> Array:
     """A late sample shows the next line, so the first short calls that a line is given may belong before it."""
     begins = np.append(True, line[1:] != line[:-1])
     return np.asarray(leave - enter[begins][np.cumsum(begins) - 1] < _LATE_NS)
 
 
-def pool(token: Array, enter: Array, leave: Array, exact: Array, samples: Samples | None) -> Pooled:
+def pool(token: Array, enter: Times, leave: Times, exact: Array, samples: Samples | None) -> Pooled:
     """`token` tells calls apart, and `exact` is the line that a call's backtrace names. A sample near the end of a
     call may show the next line already, so it is only a vote for its place."""
     own, line = exact, exact.copy()

@@ -10,16 +10,16 @@ from traceoverlap.analysis.lines.thread_samples import Samples
 from traceoverlap.analysis.ranges import operator_places
 from traceoverlap.analysis.result import SourceLine
 from traceoverlap.analysis.study import Study
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.neighbours import pick, previous
 
 
 class Stretches(NamedTuple):
-    """They do not overlap, and stand in the order of time. Each lies in the call of its step, or leads up to it."""
+    """They do not overlap, and stand in the order of time. Each lies in the call of its action, or leads up to it."""
 
     start: Array
     end: Array
-    step: Array  # or -1
+    action: Rows  # or -1
     in_call: Array
 
 
@@ -39,7 +39,7 @@ def _held(stretches: Stretches, rows: Array, samples: Samples) -> _Held:
 
 def _pauses(study: Study, stretches: Stretches) -> list[tuple[Array, Samples]]:
     """For each sampled thread, the stretches between its calls, and its samples."""
-    thread = np.where(stretches.in_call, -1, pick(study.seen.program.thread, stretches.step))
+    thread = np.where(stretches.in_call, -1, pick(study.seen.program.thread, stretches.action))
     return [(np.flatnonzero(thread == one), samples) for one, samples in line_index(study).samples.items()]
 
 
@@ -58,18 +58,20 @@ def lines_of_stretches(study: Study, stretches: Stretches) -> Array:
     line from those at the same place that do, or else from the calls on both sides of it, if they have the same."""
     index, thread = line_index(study), study.seen.program.thread
     if index.basis == "operators":
-        code, names = operator_places(study.trace, stretches.start, pick(thread, stretches.step), study.trace.start_ns)
+        code, names = operator_places(
+            study.trace, stretches.start, pick(thread, stretches.action), study.trace.start_ns
+        )
         known = {name: number for number, name in enumerate(index.sources.names)}
         return pick(np.array([known.get(name, -1) for name in names], np.int32), code)
-    own = pick(index.share, stretches.step)
+    own = pick(index.share, stretches.action)
     # Backtraces alone do not tell: between two calls of one line, a loop may have been anywhere.
-    enclosed = (own == pick(index.share, pick(previous(thread), stretches.step))) & bool(index.samples)
+    enclosed = (own == pick(index.share, pick(previous(thread), stretches.action))) & bool(index.samples)
     line = np.where(stretches.in_call | enclosed, own, -1)
     for rows, samples in _pauses(study, stretches):
         held, empty = _held(stretches, rows, samples), np.ones(len(line), np.bool_)
         empty[held.stretch] = False
         rows = rows[empty[rows]]
-        dealt = dealt_out(index.place[stretches.step[rows]], index.place[stretches.step[held.stretch]], held.line)
+        dealt = dealt_out(index.place[stretches.action[rows]], index.place[stretches.action[held.stretch]], held.line)
         line[rows] = np.where(dealt == UNKNOWN, line[rows], dealt)
         line[held.stretch] = held.line
     return line
@@ -81,10 +83,10 @@ def main_line(line: Array, length: Array | None) -> int:
     return int(totals.argmax()) - 1 if 2 * totals.max() > totals.sum() else -1
 
 
-def line_of_pauses(study: Study, steps: Array) -> SourceLine | None:
-    """Where the host spent most of the time before the calls of some steps, which are in the order of time."""
-    index, enter = line_index(study), study.seen.timing.enter[steps]
-    pauses = Stretches(enter - study.seen.program.gap[steps], enter, steps, np.zeros(len(steps), np.bool_))
+def line_of_pauses(study: Study, actions: Rows) -> SourceLine | None:
+    """Where the host spent most of the time before the calls of some actions, which are in the order of time."""
+    index, enter = line_index(study), study.seen.timing.enter[actions]
+    pauses = Stretches(enter - study.seen.program.gap[actions], enter, actions, np.zeros(len(actions), np.bool_))
     sampled = [_held(pauses, rows, samples).line for rows, samples in _pauses(study, pauses)]
     if any(len(lines) for lines in sampled):
         return index.sources.get(main_line(np.concatenate(sampled), None))

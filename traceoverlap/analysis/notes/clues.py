@@ -44,14 +44,16 @@ class Clues:
     def longest(self, reason: Reason) -> Instance | None:
         """The call that ended the longest idle time with this reason, from the start of that time."""
         pieces, study = self.idle.pieces, self.study
-        mine = np.flatnonzero((self.idle.reason == reason) & (pieces.step >= 0))
+        mine = np.flatnonzero((self.idle.reason == reason) & (pieces.action >= 0))
         if not len(mine):
             return None
-        totals = np.bincount(pieces.step[mine], pieces.length[mine])
-        step = int(totals.argmax())
-        found = instance(study, step, int(totals[step]), -1)
-        its_own = mine[pieces.step[mine] == step]
+        totals = np.bincount(pieces.action[mine], pieces.length[mine])
+        action = int(totals.argmax())
+        found = instance(study, action, int(totals[action]), -1)
+        its_own = mine[pieces.action[mine] == action]
         start_ns = study.trace.start_ns + int(pieces.start[its_own].min())
         line = line_index(study).sources.get(main_line(self.idle.line[its_own], pieces.length[its_own]))
-        what = call_name(study, step) if start_ns >= found.start_ns else f"the pause before {call_name(study, step)}"
+        what = (
+            call_name(study, action) if start_ns >= found.start_ns else f"the pause before {call_name(study, action)}"
+        )
         return replace(found, call=what, start_ns=min(start_ns, found.start_ns), line=line)

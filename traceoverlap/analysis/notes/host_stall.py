@@ -27,7 +27,7 @@ _COMPILING = (
 
 def _ends_in_loading(clues: Clues) -> bool:
     pieces, mine = clues.idle.pieces, clues.idle.reason == Reason.HOST_WORK
-    loads = clues.study.seen.program.has(LOADING)[pieces.step[mine]]
+    loads = clues.study.seen.program.has(LOADING)[pieces.action[mine]]
     return bool(np.sum(pieces.length[mine], where=loads) > pieces.length[mine].sum() / 2)
 
 

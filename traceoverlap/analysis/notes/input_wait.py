@@ -28,7 +28,7 @@ _ADVICE = {
 
 def _steps_per_wait(clues: Clues) -> float:
     pieces, mine = clues.idle.pieces, clues.idle.reason == Reason.INPUT
-    waits = np.bincount(pieces.step[mine], pieces.length[mine])
+    waits = np.bincount(pieces.action[mine], pieces.length[mine])
     return float(clues.study.steps.count / np.count_nonzero(waits > waits.max() / 5)) if clues.study.steps else 1.0
 
 

@@ -37,8 +37,9 @@ def _copies(study: Study) -> Array:
     up, down = bulk & (program.lane == UP), bulk & (program.lane == DOWN)
     inputs_return = (per_chain(chain, up) >= 2) & (per_chain(chain, down & program.has(PAGEABLE | BLOCKING_COPY)) > 0)
     # numba's own transfers are an async upload and a synchronous download, which nobody would write.
-    implicit = (per_chain(chain, up & program.has(BLOCKING_COPY)) == 0) & (study.framework == "numba")
-    implicit &= per_chain(chain, down & program.has(BLOCKING_COPY) & program.has(PAGEABLE)) > 0
+    async_uploads = per_chain(chain, up & program.has(BLOCKING_COPY)) == 0
+    blocking_download = per_chain(chain, down & program.has(BLOCKING_COPY) & program.has(PAGEABLE)) > 0
+    implicit = async_uploads & blocking_download & (study.framework == "numba")
     simple = per_chain(chain, is_kernel(program)) <= _FEW_KERNELS
     return np.flatnonzero(bulk & (chain >= 0) & simple & (inputs_return | implicit))
 

@@ -15,21 +15,21 @@ from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.schema import CallKind, StreamKind
-from traceoverlap.core.trace import Array, column
+from traceoverlap.core.trace import Mask, Rows, column
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
 
 
-def _value_wait_between(study: Study, earlier: Array, later: Array) -> Array:
-    """Whether a stream was made to wait for a value in memory between two steps. The trace does not say which."""
+def _value_wait_between(study: Study, earlier: Rows, later: Rows) -> Mask:
+    """Whether a stream was made to wait for a value in memory between two actions. The trace does not say which."""
     calls, enter = study.trace.calls, study.seen.timing.enter
     waits = column(calls, "start_ns")[column(calls, "kind") == CallKind.VALUE_WAIT] - study.trace.start_ns
     return np.asarray(np.searchsorted(waits, enter[later], "right") > np.searchsorted(waits, enter[earlier]))
 
 
-def _unordered(study: Study) -> tuple[Array, Array]:
+def _unordered(study: Study) -> tuple[Rows, Rows]:
     """The downloads, and for each the forked kernel that it is not ordered after."""
     program, timing, kind = study.seen.program, study.seen.timing, study.seen.streams.kind
     joins = (program.enqueues == MARK) & program.has(ON_EVENT)
@@ -39,24 +39,23 @@ def _unordered(study: Study) -> tuple[Array, Array]:
     stream, record = program.stream, program.needs[forks]
     kernel = following(stream, program.enqueues == OP)[forks]
     download = following(stream, program.lane == DOWN)[record]
-    found = pick(is_kernel(program) & ~program.has(RIGID), kernel, False) & (stream[forks] != stream[record])
+    side, main, thread = stream[forks], stream[record], program.thread
+    forked_a_kernel = pick(is_kernel(program) & ~program.has(RIGID), kernel, False) & (side != main)
     # Another thread's work is not this one's to wait for.
-    found &= (program.thread[kernel] == program.thread[download]) & (program.thread[record] == program.thread[download])
+    in_one_thread = (thread[kernel] == thread[download]) & (thread[record] == thread[download])
     # Any stream wait since the fork may be the join, directly or through a third stream.
-    found &= (download > kernel) & (previous(stream, joins)[download] < record)
-    found &= ~_value_wait_between(study, record, download)
-    one, other = kind[stream[forks]], kind[stream[record]]
-    found &= ~(
-        ((one == StreamKind.LEGACY) | (other == StreamKind.LEGACY))
-        & (np.minimum(one, other) != StreamKind.NON_BLOCKING)
-    )
+    maybe_joined = (previous(stream, joins)[download] >= record) | _value_wait_between(study, record, download)
+    one_is_legacy = (kind[side] == StreamKind.LEGACY) | (kind[main] == StreamKind.LEGACY)
+    ordered_by_barrier = one_is_legacy & (np.minimum(kind[side], kind[main]) != StreamKind.NON_BLOCKING)
     # So may a host wait for the side stream, an event or the device, if it outlasted the kernel.
-    process = study.recording.process[program.thread]
-    last_wait = previous(process, (program.enqueues == NOTHING) & program.blocks)
+    last_wait = previous(study.recording.process[thread], (program.enqueues == NOTHING) & program.blocks)
     wait = last_wait[download]
-    own_stream_only = (program.wait[wait] == WAIT_STREAM) & (stream[wait] == stream[record])
-    own_stream_only &= last_wait[wait] < kernel
-    found &= ~((wait > kernel) & ~own_stream_only & (timing.leave[wait] >= timing.end[kernel]))
+    is_the_only_wait = last_wait[wait] < kernel
+    for_main_stream_only = (program.wait[wait] == WAIT_STREAM) & (stream[wait] == main) & is_the_only_wait
+    host_waited = (wait > kernel) & ~for_main_stream_only & (timing.leave[wait] >= timing.end[kernel])
+
+    at_risk = forked_a_kernel & in_one_thread & (download > kernel)
+    found = at_risk & ~(maybe_joined | ordered_by_barrier | host_waited)
     downloads, first = np.unique(download[found], return_index=True)
     return downloads, kernel[found][first]
 

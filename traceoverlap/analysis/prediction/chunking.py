@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
     chunks: int
     bytes: int  # the largest copy of each chain, added up
-    steps_per_count: int  # over all batches: how many steps each further chunk adds
+    actions_per_count: int  # over all batches: how many actions each further chunk adds
     simple: bool  # the chains of all batches have few kernels and copies
     divisible: bool  # most of the kernel time is in kernels with enough blocks to deal out
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from traceoverlap.analysis.overlap import Spans
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.arrays import expand
 from traceoverlap.core.frameworks import communicating
 from traceoverlap.core.intervals import union
 from traceoverlap.core.memory import release_freed
-from traceoverlap.core.trace import Array, column
+from traceoverlap.core.trace import Array, Mask, Rows, Times, column
 from traceoverlap.graph.blockers import find_blockers
 from traceoverlap.graph.critical import walk_back
 from traceoverlap.graph.neighbours import pick
@@ -26,12 +27,12 @@ _BUSY = 0.8  # of the run
 
 
 class Placed(NamedTuple):
-    """The operations of a replay on the trace's clock, each with its step and the recorded row that it stems from."""
+    """The operations of a replay on the trace's clock, each with its action and the recorded row that it stems from."""
 
-    step: Array
-    op: Array
-    start: Array
-    end: Array
+    action: Rows
+    op: Rows
+    start: Times
+    end: Times
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,9 @@ class Outcome:
                 return "communication"
         return limit
 
-    def _busy_ns(self, steps: Array) -> int:
-        """On the GPU that these steps' operations keep busiest."""
-        rows, timing = np.flatnonzero(steps), self.replay.timing
+    def _busy_ns(self, actions: Mask) -> int:
+        """On the GPU that these actions' operations keep busiest."""
+        rows, timing = np.flatnonzero(actions), self.replay.timing
         device = self.scenario.streams.device[self.scenario.program.stream[rows]]
         each = (rows[device == one] for one in range(len(self.scenario.hardware.devices)))
         return max(union(timing.start[mine], timing.end[mine]).length for mine in each)
@@ -75,27 +76,28 @@ class Outcome:
         """A block's members keep their places within it. Pages that faulted are part of their kernel's time."""
         recording, program, timing = self.study.recording, self.scenario.program, self.replay.timing
         origin_ns = recording.trace.start_ns
-        steps = np.flatnonzero(program.enqueues == OP).astype(np.int32)
-        if (recording.action_of_op >= 0).sum() == (recording.op >= 0).sum():
-            placed = Placed(steps, recording.op[program.origin[steps]], timing.start[steps], timing.end[steps])
+        actions = np.flatnonzero(program.enqueues == OP).astype(np.int32)
+        one_op_per_action = (recording.action_of_op >= 0).sum() == (recording.op >= 0).sum()
+        if one_op_per_action:
+            placed = Placed(actions, recording.op[program.origin[actions]], timing.start[actions], timing.end[actions])
             for times in (placed.start, placed.end):
                 times += origin_ns
             return placed
-        members = np.bincount(recording.action_of_op + 1, minlength=recording.program.size + 1)[1:]
-        counts, by_step = members[program.origin[steps]], np.argsort(recording.action_of_op, kind="stable")
-        first = (np.cumsum(members) - members + (recording.action_of_op < 0).sum())[program.origin[steps]]
-        op = by_step[np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())]
-        steps = np.repeat(steps, counts)
-        was, old = recording.timing, program.origin[steps]
+        members = np.bincount(recording.action_of_op + 1, minlength=recording.program.size + 1)  # the first is for none
+        by_action, first_member = np.argsort(recording.action_of_op, kind="stable"), np.cumsum(members)[:-1]
+        owner, place = expand(members[1:][program.origin[actions]])
+        actions = actions[owner]
+        op = by_action[first_member[program.origin[actions]] + place]
+        was, old = recording.timing, program.origin[actions]
         length = np.maximum(was.end[old] - was.start[old], 1)
 
         def moved(name: str) -> Array:
             share = np.clip((column(recording.trace.ops, name)[op] - origin_ns - was.start[old]) / length, 0, 1)
-            offset = np.rint(share * (timing.end[steps] - timing.start[steps])).astype(np.int64)
-            times: Array = origin_ns + timing.start[steps] + offset
+            offset = np.rint(share * (timing.end[actions] - timing.start[actions])).astype(np.int64)
+            times: Array = origin_ns + timing.start[actions] + offset
             return times
 
-        return Placed(steps, op, moved("start_ns"), moved("end_ns"))
+        return Placed(actions, op, moved("start_ns"), moved("end_ns"))
 
     def spans(self, placed: Placed) -> Spans:
         ops = self.study.trace.ops

@@ -10,7 +10,7 @@ from traceoverlap.analysis.trust.certainty import assumptions, forecast
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 
-_SWEEP_STEPS = 200_000  # the most that a count above the present one may give the program
+_SWEEP_ACTIONS = 200_000  # the most that a count above the present one may give the program
 _SMALLEST_CHUNK_BYTES = 4_096
 _PAST_THE_DIP = 2  # the sweep ends once more chunks are this much slower than one
 
@@ -66,7 +66,7 @@ def sweep_chunks(study: Study, others: Sequence[Fix]) -> Sweep:
     times = {shape.chunks: study.replayer.length([*others, Fix("chunk", shape.chunks)])}
     count = 1
     while count <= shape.chunks or (
-        count * shape.steps_per_count <= _SWEEP_STEPS and shape.bytes // count >= _SMALLEST_CHUNK_BYTES
+        count * shape.actions_per_count <= _SWEEP_ACTIONS and shape.bytes // count >= _SMALLEST_CHUNK_BYTES
     ):
         times[count] = study.replayer.length([*others, Fix("chunk", count)])
         if count >= shape.chunks and times[count] > _PAST_THE_DIP * times[1]:

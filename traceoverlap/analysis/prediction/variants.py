@@ -16,7 +16,7 @@ from traceoverlap.core.trace import Array, column
 from traceoverlap.graph.program import OP, PAGEABLE, SM
 
 _BINS = 160
-_MOST_STEPS = 1_000_000  # over the replays of all sets
+_MOST_ACTIONS = 1_000_000  # over the replays of all sets
 
 
 def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
@@ -41,7 +41,7 @@ def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
 def timelines_are_cheap(diagnosis: Diagnosis) -> bool:
     """Whether a full timeline for every set of fixes takes little time."""
     study = diagnosis.study
-    return study.excerpts.whole and study.seen.program.size << len(diagnosis.fixes) <= _MOST_STEPS
+    return study.excerpts.whole and study.seen.program.size << len(diagnosis.fixes) <= _MOST_ACTIONS
 
 
 def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:

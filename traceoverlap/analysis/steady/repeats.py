@@ -10,7 +10,7 @@ from traceoverlap.analysis.ranges import range_families
 from traceoverlap.analysis.result import Repeats, Step
 from traceoverlap.analysis.steady.loops import SLOWER
 from traceoverlap.analysis.study import Study
-from traceoverlap.core.trace import Array, column
+from traceoverlap.core.trace import Array, Mask, Times, column
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import LOADING, OP, Program, Timing
 
@@ -20,7 +20,7 @@ _LISTED = 1_000
 
 
 def _extents(program: Program, timing: Timing, instance: Array, count: int) -> tuple[Array, Array, Array]:
-    """Per instance: its first call, the end of its last call or operation (-1 if it has no steps), and the end of
+    """Per instance: its first call, the end of its last call or operation (-1 if it has no actions), and the end of
     the GPU work that its thread had issued before it."""
     first, last = np.full(count + 1, program.size - 1), np.full(count + 1, -1)
     np.minimum.at(first, instance, np.arange(program.size))
@@ -31,7 +31,7 @@ def _extents(program: Program, timing: Timing, instance: Array, count: int) -> t
     return timing.enter[first[:-1]], last[:-1], earlier
 
 
-def _in_turn(begin: Array, end: Array, earlier: Array) -> tuple[Array, Array]:
+def _in_turn(begin: Times, end: Array, earlier: Array) -> tuple[Array, Array]:
     """A step that is issued while earlier work still runs begins when that ends."""
     end = np.maximum.accumulate(end)
     before = np.append(0, end[:-1])
@@ -43,14 +43,14 @@ class Repeated(NamedTuple):
 
     name: str
     device: int
-    begin: Array
+    begin: Times
     end: Array
     possible: Array  # each one's length in the possible run
     warm_up: int
 
 
-def _instance_of_steps(study: Study, rows: Array, opens: Array, closes: Array) -> Array:
-    """Per step, the instance that its call was made in, on any thread of the ranges' process; or -1."""
+def _instance_of_actions(study: Study, rows: Array, opens: Array, closes: Array) -> Array:
+    """Per action, the instance that its call was made in, on any thread of the ranges' process; or -1."""
     enter, process = study.seen.timing.enter, study.recording.process
     instance = (np.searchsorted(opens, enter, "right") - 1).astype(np.int32)
     foreign = process != process[column(study.trace.ranges, "thread")[rows[0]]]
@@ -79,12 +79,12 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
     opens, closes = (
         np.clip(column(trace.ranges, edge)[rows] - trace.start_ns, 0, study.wall_ns) for edge in ("start_ns", "end_ns")
     )
-    instance = _instance_of_steps(study, rows, opens, closes)
+    instance = _instance_of_actions(study, rows, opens, closes)
 
-    def holds(steps: Array) -> Array:
-        return np.bincount(instance[steps] + 1, minlength=count + 1)[1:] > 0
+    def includes(actions: Mask) -> Mask:
+        return np.bincount(instance[actions] + 1, minlength=count + 1)[1:] > 0
 
-    works = holds(program.enqueues == OP)
+    works = includes(program.enqueues == OP)
     if works.sum() < _AT_LEAST:
         return None
     opens, closes, fixed = opens[works], closes[works], possible.scenario.program
@@ -98,7 +98,7 @@ def _measure(study: Study, possible: Outcome, name: str, rows: Array) -> Repeate
         new_begin, new_end = _in_turn(new_first - (first - opens), new_last + np.maximum(closes - last, 0), new_earlier)
         after = new_end - new_begin
     own = _own_time(study, instance, count)[works]
-    unusual = (_longer_than_usual(end - begin) & _longer_than_usual(own)) | holds(program.has(LOADING))[works]
+    unusual = (_longer_than_usual(end - begin) & _longer_than_usual(own)) | includes(program.has(LOADING))[works]
     warm_up = min(int(np.append(unusual, False).argmin()), len(end) // 2)
     device = column(trace.streams, "device")[program.stream[((program.enqueues == OP) & (instance >= 0)).argmax()]]
     return Repeated(name, int(device), begin + trace.start_ns, end + trace.start_ns, after, warm_up)
@@ -118,9 +118,8 @@ def describe_repeats(one: Repeated, actual: Activity) -> Repeats:
     kernels, copies, overlap = (
         busy.within(one.begin, one.end) for busy in (actual.kernels, actual.copies, actual.overlap)
     )
-    listed = np.stack([one.begin, wall, one.possible.astype(np.int64), kernels, copies, overlap], axis=1)[
-        :_LISTED
-    ].tolist()
+    columns = one.begin, wall, one.possible.astype(np.int64), kernels, copies, overlap
+    listed = np.stack(columns, axis=1)[:_LISTED].tolist()
     steps = tuple(Step(*figures, warm_up=number < one.warm_up) for number, figures in enumerate(listed))  # type: ignore[misc]
     wall_ns, possible_ns, overlap_ns = (
         int(np.median(values[one.warm_up :])) for values in (wall, one.possible, overlap)

@@ -29,45 +29,45 @@ def _input(base: Scenario, timing: Timing) -> Iterator[Reading]:
     for supply in supplies(base.program, timing):
         if supply.paced or supply.waited.sum() < 2:
             continue
-        steps = supply.actions[supply.waited]
+        actions = supply.actions[supply.waited]
         doubt = (
             "The pauses before the uploads are taken as the host's own work. If they are waits for a loader's workers, "
             "a faster step only waits longer."
             if supply.starved
             else "The input was late a few times, so its loader may barely keep up; then a faster step waits for it."
         )
-        yield Reading(doubt, base.with_program(base.program.edit(steps, due=timing.enter[steps])))
+        yield Reading(doubt, base.with_program(base.program.edit(actions, due=timing.enter[actions])))
 
 
 def _polls(base: Scenario, timing: Timing) -> Iterator[Reading]:
-    steps = _resting_on(base.program, hidden_waits.polls)
-    took = timing.leave[steps] - timing.enter[steps]
-    if len(steps) and spread(took) < 0.05 * np.median(took):
+    actions = _resting_on(base.program, hidden_waits.polls)
+    took = timing.leave[actions] - timing.enter[actions]
+    if len(actions) and spread(took) < 0.05 * np.median(took):
         yield Reading(
             "The polling is inferred from timing; host work as long as the GPU's would look the same.",
-            base.with_program(base.program.edit(steps, wait=NO_WAIT, flags=0, cost=took, tail=0)),
+            base.with_program(base.program.edit(actions, wait=NO_WAIT, flags=0, cost=took, tail=0)),
         )
 
 
 def _feeders(base: Scenario, timing: Timing) -> Iterator[Reading]:
-    if len(steps := _resting_on(base.program, threads.feeders)):
-        program = base.program.edit(steps, follows=-1)
+    if len(actions := _resting_on(base.program, threads.feeders)):
+        program = base.program.edit(actions, follows=-1)
         yield Reading(
             "A helper thread is taken to wait for room in its queue. If its pauses are work, it sets its own pace.",
-            base.with_program(program.edit(steps, gap=gaps(program, timing)[steps])),
+            base.with_program(program.edit(actions, gap=gaps(program, timing)[actions])),
         )
 
 
 def _copy_gaps(base: Scenario) -> Iterator[Reading]:
     program = base.program
-    steps = _resting_on(program, copy_gaps.library_staging, copy_gaps.freed_buffers)
+    actions = _resting_on(program, copy_gaps.library_staging, copy_gaps.freed_buffers)
     # Nobody works on an array that has just been uploaded, so the pause after that has one reading.
-    after_upload = pick(program.lane, previous(program.thread, program.enqueues == OP)[steps]) == UP
-    if len(steps := steps[~after_upload | program.has(STAGED)[steps]]):
+    after_upload = pick(program.lane, previous(program.thread, program.enqueues == OP)[actions]) == UP
+    if len(actions := actions[~after_upload | program.has(STAGED)[actions]]):
         yield Reading(
             "A pause beside each large copy is taken to stage or free its buffer. If it is work on the data, pinning "
             "does not remove it.",
-            base.with_program(base.program.edit(steps, copy_gap=0)),
+            base.with_program(base.program.edit(actions, copy_gap=0)),
         )
 
 

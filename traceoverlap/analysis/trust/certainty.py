@@ -148,7 +148,7 @@ def forecast(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> Forecast:
     ratios, open_ratios = [1.0], [1.0]
     if fixes:
         chosen_ns = max(lengths.length(fixes), 1)
-        ratios += [lengths.leaning(slow).length(fixes) / chosen_ns for slow in (False, True)]
+        ratios += [lengths.extreme(slow).length(fixes) / chosen_ns for slow in (False, True)]
         doubts += [Doubt("medium", text) for text in _fix_doubts(study, fixes)]
         for doubt, other in study.readings:
             open_ratios.append(other.length(fixes) / other.length() * lengths.length() / chosen_ns)

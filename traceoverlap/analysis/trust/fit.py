@@ -11,7 +11,7 @@ import numpy as np
 from traceoverlap.core.intervals import union
 from traceoverlap.core.schema import OpKind
 from traceoverlap.graph.observed import Observed
-from traceoverlap.graph.program import ALLOC, FINISH, FREE, LOADING, NO_HOLD, NOTHING, OP, SM, SYNC
+from traceoverlap.graph.program import ALLOC, FINISH, FREE, LOADING, NO_HOLD, NO_LANE, NOTHING, OP, SYNC
 from traceoverlap.replay.scenario import Scenario
 
 _ORDINARY_NS = 100_000  # no latency or plain call takes longer, unless something holds it
@@ -33,12 +33,13 @@ def _late_ns(seen: Observed, scenario: Scenario) -> int:
 
 def _absorbed_ns(seen: Observed) -> int:
     program, timing = seen.program, seen.timing
-    has_work_of_its_own = program.has(ALLOC | FREE | LOADING | FINISH) | (program.hold != NO_HOLD)
-    has_work_of_its_own |= ((program.enqueues == NOTHING) & ~program.has(SYNC)) | (program.kind == OpKind.GRAPH)
+    other_call = (program.enqueues == NOTHING) & ~program.has(SYNC)
+    slow_by_nature = program.has(ALLOC | FREE | LOADING | FINISH) | (program.kind == OpKind.GRAPH)
+    has_work_of_its_own = other_call | slow_by_nature | (program.hold != NO_HOLD)
     rows = np.flatnonzero(~has_work_of_its_own & (np.maximum(program.cost, program.tail) > _ORDINARY_NS))
     if not len(rows):
         return 0
-    ops = program.lane <= SM + 1
+    ops = program.lane != NO_LANE
     busy = union(timing.start[ops], timing.end[ops])
     kept_ns = np.maximum(program.cost[rows], program.tail[rows])
     absorbed = busy.within(timing.leave[rows] - kept_ns, timing.leave[rows])

@@ -1,4 +1,4 @@
-"""What the steps of one read share: the export, the counters, and small numbers for its long identifiers."""
+"""What the parts of one read share: the export, the counters, and small numbers for its long identifiers."""
 
 from dataclasses import dataclass, field
 from typing import TypeAlias

@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.trace import Array
-from traceoverlap.graph.dataflow import is_bulk
+from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.trace import Array, Rows
+from traceoverlap.graph.dataflow import is_bulk, opens_chain, stage_of
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
-from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, SM, UP
+from traceoverlap.graph.program import MARK, NOTHING, ON_EVENT, OP, PEER
 from traceoverlap.replay.scenario import Scenario
 
 
 class Ring(NamedTuple):
     """The event waits that guard a buffer's reuse: an early stage waits for a later stage of an earlier chain."""
 
-    action: Array
-    record: Array
+    action: Rows
+    record: Rows
     role: Array  # the same number for the same wait of each chain
     depth: Array  # how many chains back its role reaches, which is the number of buffers
 
@@ -27,23 +28,26 @@ def ring_waits(scenario: Scenario) -> Ring:
     if not len(action):
         return Ring(action, action, action, action)
     record, ops, on_host = record[action], program.enqueues == OP, program.enqueues[action] == NOTHING
-    stage = np.full(program.size + 1, -1, np.int8)
-    stage[:-1] = np.select([program.lane == UP, program.lane >= SM, program.lane == DOWN], [0, 1, 2], -1)
     waiter = np.where(on_host, following(program.thread, ops)[action], following(program.stream, ops)[action])
     source = np.where(ops[record], record, previous(program.stream, ops)[record])
-    chain = scenario.flow.thread_chain
-    number = count_earlier(program.thread, chain == np.arange(program.size))
-    back = number[chain[waiter]] - number[chain[source]]
-    # The host may also wait for an upload, to refill its pinned buffer.
-    against_the_flow = (stage[waiter] >= 0) & (stage[waiter] < stage[source] + on_host)
-    bulk = is_bulk(program)
-    guards = against_the_flow & (pick(bulk, waiter, False) | pick(bulk, source, False)) & (back >= 1)
-    key = ((program.thread[action].astype(np.int64) * 2 + on_host) * 3 + stage[waiter]) * 3 + stage[source]
-    _, role, counts = np.unique(key[guards], return_inverse=True, return_counts=True)
-    back = back[guards][np.lexsort((back[guards], role))]
-    depth = back[np.cumsum(counts) - counts // 2 - 1]
+    stage = np.where(program.lane == PEER, -1, stage_of(program.lane))
+    waiter_stage, source_stage = pick(stage, waiter), pick(stage, source)
+
+    chain, bulk = scenario.flow.thread_chain, is_bulk(program)
+    chain_number = count_earlier(program.thread, opens_chain(chain))
+    chains_back = chain_number[chain[waiter]] - chain_number[chain[source]]
+    refills_a_buffer = on_host & (waiter_stage == source_stage)  # the host waits for an upload before the next
+    against_the_flow = (waiter_stage >= 0) & ((waiter_stage < source_stage) | refills_a_buffer)
+    moves_data = pick(bulk, waiter, False) | pick(bulk, source, False)
+    guards = np.flatnonzero(against_the_flow & moves_data & (chains_back >= 1))
+
+    role, _ = number_groups(program.thread[action[guards]], on_host[guards], waiter_stage[guards], source_stage[guards])
+    counts = np.bincount(role)
+    sorted_by_role = chains_back[guards][np.lexsort((chains_back[guards], role))]
+    median_depth = sorted_by_role[np.cumsum(counts) - counts // 2 - 1]
     repeated = counts[role] >= 2
-    return Ring(action[guards][repeated], record[guards][repeated], role[repeated], depth[role[repeated]])
+    guards, role = guards[repeated], role[repeated]
+    return Ring(action[guards], record[guards], role, median_depth[role])
 
 
 def buffers(scenario: Scenario, count: int) -> Scenario:

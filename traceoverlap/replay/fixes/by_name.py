@@ -8,7 +8,20 @@ from typing import Any, NamedTuple
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
-from traceoverlap.replay.fixes import buffers, chunk, copies, graphs, host, machine, order, resident, streams, waits
+from traceoverlap.replay.fixes import (
+    allocations,
+    buffers,
+    chunk,
+    copies,
+    graphs,
+    host,
+    launches,
+    machine,
+    no_sync,
+    order,
+    resident,
+    streams,
+)
 from traceoverlap.replay.scenario import Scenario
 
 KEEP_NEEDED = "keep-needed"
@@ -124,7 +137,7 @@ CATALOGUE = {
         guesses_the_data=True,
     ),
     "warm-up": Entry(
-        waits.warm_up,
+        launches.warm_up,
         "warm-up",
         "kernels are loaded before the window",
         "Loading moves to the start of the program, which still pays for it once.",
@@ -145,14 +158,14 @@ CATALOGUE = {
         "there are no synchronous copies",
     ),
     "hoist-alloc": Entry(
-        waits.hoist_alloc,
+        allocations.hoist_alloc,
         "hoist-alloc",
         "allocations and frees leave the loop",
         "The buffers can be allocated once, before the window, and nothing relied on a free to wait for the GPU.",
         "nothing is allocated or freed in a loop",
     ),
     "no-launch-blocking": Entry(
-        waits.no_launch_blocking,
+        launches.no_launch_blocking,
         "no-launch-blocking",
         "launches return at once",
         "The program is still correct when launches do not wait.",
@@ -175,7 +188,7 @@ CATALOGUE = {
         optional=False,
     ),
     "no-sync": Entry(
-        lambda scenario, value=None: waits.no_sync(scenario, value == KEEP_NEEDED),
+        lambda scenario, value=None: no_sync.no_sync(scenario, value == KEEP_NEEDED),
         f"no-sync[={KEEP_NEEDED}]",
         f"host waits and polls go, except the last; {KEEP_NEEDED} spares those for a read-back or a ring's buffer",
         "The host neither reads a result nor refills a buffer right after the waits that go.",

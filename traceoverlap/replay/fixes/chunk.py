@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.arrays import expand, number_groups
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.schema import OpKind
-from traceoverlap.core.trace import Array
-from traceoverlap.graph.dataflow import TINY_BYTES, is_kernel
+from traceoverlap.core.trace import Array, Mask, Rows
+from traceoverlap.graph.dataflow import STAGES, TINY_BYTES, is_kernel, stage_of
 from traceoverlap.graph.neighbours import count_earlier, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
@@ -28,7 +29,7 @@ from traceoverlap.graph.program import (
     Program,
 )
 from traceoverlap.replay.fixes.batches import WORTH_SPLITTING_BYTES, Batches, find_batches
-from traceoverlap.replay.fixes.chains import add_streams
+from traceoverlap.replay.fixes.edits import add_streams
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.hardware import SATURATING_FILL, drain_share
@@ -42,35 +43,38 @@ _MOST_ACTIONS = 20_000_000
 
 
 class _Slots(NamedTuple):
-    """The actions of one new chain of each batch: the n-th upload, kernel, download or wait of the old chains."""
+    """The pattern of a batch's new chains. A slot is a place in it: the n-th upload, kernel, download or wait."""
 
-    model: Array  # the first old action in this place
-    batch: Array
+    model: Rows  # per slot, the first old action in that place
+    batch: Array  # per slot
     of_row: Array  # per row of Batches, its slot or -1
 
 
 def _find_slots(program: Program, found: Batches) -> _Slots:
-    rows = found.rows
-    kept = (program.enqueues[rows] == OP) | (program.has(SYNC)[rows] & found.lockaction[found.batch])
-    role = np.minimum(program.lane[rows], SM).astype(np.int64) + (program.enqueues[rows] != OP)
-    rank = count_earlier(np.unique(found.chain * np.int64(5) + role, return_inverse=True)[1])
-    key = (found.batch * np.int64(5) + role) * (int(rank.max()) + 1) + rank
-    _, first, slot = np.unique(key[kept], return_index=True, return_inverse=True)
-    first = np.flatnonzero(kept)[first]
-    stage = np.array([0, 2, 1, 1, 3])[role[first]]
+    is_op = program.enqueues[found.rows] == OP
+    stays_with_its_chain = program.has(SYNC)[found.rows] & found.lockstep[found.batch]
+    kept = np.flatnonzero(is_op | stays_with_its_chain)
+    lane = np.minimum(program.lane[found.rows], SM)
+    chain_and_role, _ = number_groups(found.chain, lane, ~is_op)
+    nth = count_earlier(chain_and_role)
+    slot, first = number_groups(found.batch[kept], lane[kept], ~is_op[kept], nth[kept])
+    first = kept[first]
+
+    # A new chain has its uploads, then its kernels, then its downloads, then its waits.
+    stage = np.where(is_op[first], stage_of(lane[first]), STAGES)
     order = np.lexsort((first, stage, found.batch[first]))
-    of_row = np.full(len(rows), -1)
+    of_row = np.full(len(found.rows), -1)
     of_row[kept] = np.argsort(order)[slot]
-    return _Slots(rows[first[order]], found.batch[first[order]], of_row)
+    return _Slots(found.rows[first[order]], found.batch[first[order]], of_row)
 
 
 class _Old(NamedTuple):
-    """Adding up the old actions of each slot."""
+    """The old actions that fall into slots."""
 
     program: Program
-    rows: Array
-    slot: Array
-    actions: Array
+    rows: Rows
+    slot: Array  # per row
+    actions: Array  # per slot, how many
 
     def mean(self, name: str) -> Array:
         means: Array = np.bincount(self.slot, getattr(self.program, name)[self.rows]) / self.actions
@@ -84,16 +88,16 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     parameters = (old.mean("bytes") <= TINY_BYTES) & ~is_kernel(program)[model]  # every chain needs its own
     share = np.where(parameters, 1, old.actions / count)
     size, old_fill, old_work = old.mean("bytes") * share, old.mean("fill"), old.mean("work")
-    strides = np.bincount(slots.batch, old.mean("bytes"))[slots.batch] > _STRIDING_BYTES * old_fill
-    strides &= (old_fill >= FEW_BLOCKS) | (share >= 1)
-    fill = np.where(strides, old_fill, old_fill * share)
+    chain_bytes = np.bincount(slots.batch, old.mean("bytes"))[slots.batch]
+    loops_over_its_data = chain_bytes > _STRIDING_BYTES * old_fill
+    keeps_its_grid = loops_over_its_data & ((old_fill >= FEW_BLOCKS) | (share >= 1))
+    fill = np.where(keeps_its_grid, old_fill, old_fill * share)
     device = scenario.streams.device[np.maximum(program.stream[model], 0)]
     overhead = np.array([one.copy_overhead_ns for one in scenario.hardware.devices])[device]
     overhead = np.minimum(np.where(lane < SM, overhead, _KERNEL_OVERHEAD_NS), old_work)
-    # A kernel that is too small to keep the SMs busy takes as long as one that just does. And each piece has a tail
-    # of its own, so that overlapping the tails gains nothing over the whole.
+    # A kernel that is too small to keep the SMs busy takes as long as one that just does.
     starved = np.clip(old_fill, 1e-9, SATURATING_FILL) / np.clip(fill, 1e-9, SATURATING_FILL)
-    # The last kernel's tail overlaps nothing.
+    # Each piece has a tail of its own, so overlapping the tails gains nothing. The last one overlaps nothing.
     tails = (1 - drain_share(old_fill) * (1 - 1 / old.actions)) / (1 - drain_share(fill) * (1 - 1 / count))
     tails = np.where(share > 1, np.minimum(tails, 1), np.maximum(tails, 1))
     work = (old_work - overhead) * share * np.where(kernel, starved * tails, 1) + overhead
@@ -101,8 +105,9 @@ def _gpu_side(scenario: Scenario, old: _Old, slots: _Slots, count: int) -> dict[
     side_by_side = np.clip(SATURATING_FILL / np.maximum(old_fill, 1e-9), 1, np.minimum(old.actions, DEFAULT_STREAMS))
     least_fill = SATURATING_FILL * np.minimum(share * old_work / np.maximum(work, 1) / side_by_side, 1)
     fill = np.where(kernel & (share < 1), np.maximum(fill, least_fill), fill)
-    small = (lane <= DOWN) & ~program.has(PAGEABLE)[model] & ~parameters & (old.mean("bytes") < WORTH_SPLITTING_BYTES)
-    work = np.where(small, scenario.hardware.pinned_ns(device, lane, size), work)
+    pinned_data = (lane <= DOWN) & ~program.has(PAGEABLE)[model] & ~parameters
+    too_small_to_scale = pinned_data & (old.mean("bytes") < WORTH_SPLITTING_BYTES)
+    work = np.where(too_small_to_scale, scenario.hardware.pinned_ns(device, lane, size), work)
     return {"bytes": np.ceil(size), "fill": fill, "work": work}
 
 
@@ -110,17 +115,17 @@ def _host_side(
     scenario: Scenario, old: _Old, found: Batches, slots: _Slots, size: Array, count: int
 ) -> dict[str, Array]:
     """What each slot's call costs and waits for in one of the new chains, given its bytes."""
-    program, habits, model = scenario.program, scenario.habits, slots.model
+    program, call_costs, model = scenario.program, scenario.call_costs, slots.model
     staged, waits = program.has(PAGEABLE)[model], program.enqueues[model] == NOTHING
     holds = staged | program.has(BLOCKING_LAUNCH)[model]
     # Staging leads or trails a copy by one buffer, and an upload holds the host for all of its bytes.
     old_size = np.maximum(old.mean("bytes"), 1)
     one_buffer = np.where(staged, np.minimum(size, _STAGING_BYTES) / np.minimum(old_size, _STAGING_BYTES), 1)
-    cost = np.where(program.lane[model] < SM, habits.copy_ns, habits.launch_ns)
-    staging = np.maximum(old.mean("cost") - habits.copy_ns, 0) * one_buffer
+    cost = np.where(program.lane[model] < SM, call_costs.copy_ns, call_costs.launch_ns)
+    staging = np.maximum(old.mean("cost") - call_costs.copy_ns, 0) * one_buffer
     tail = old.mean("tail") * np.where(program.hold[model] == UNTIL_START, size / old_size, one_buffer)
     # The framework's time comes with every call. The rest is the host's own work, which is shared out.
-    dispatch = np.minimum(program.gap[found.rows], habits.dispatch_ns)
+    dispatch = np.minimum(program.gap[found.rows], call_costs.dispatch_ns)
     other_calls = (program.enqueues[found.rows] == NOTHING) & ~program.has(SYNC)[found.rows]
     own = np.bincount(found.batch, program.gap[found.rows] - dispatch + program.cost[found.rows] * other_calls)
     leads = np.append(True, slots.batch[1:] != slots.batch[:-1])
@@ -146,13 +151,13 @@ def _resize(scenario: Scenario, found: Batches, slots: _Slots, count: int) -> di
 class _Layout(NamedTuple):
     """Where the new actions go: those of a batch take the place of its last old one, chain after chain."""
 
-    rows: Array  # per action of the new program, the old action that it is or is modelled on
-    new: Array  # the positions of the new actions; the next three columns are per new action
+    rows: Rows  # per action of the new program, the old action that it is or is modelled on
+    new: Rows  # the positions of the new actions; the next three columns are per new action
     slot: Array
     piece: Array
-    first: Array  # it opens its batch
-    old_ends: Array  # per batch, its last action in the old program
-    ends: Array  # and in the new
+    first: Mask  # it opens its batch
+    old_ends: Rows  # per batch, its last action in the old program
+    ends: Rows  # and in the new
 
 
 def _lay_out(size: int, found: Batches, slots: _Slots, count: int) -> _Layout:
@@ -162,9 +167,9 @@ def _lay_out(size: int, found: Batches, slots: _Slots, count: int) -> _Layout:
     copies = np.ones(size, np.int64)
     copies[found.rows], copies[old_ends] = 0, widths * count
     ends = np.cumsum(copies)[old_ends] - 1
-    batch = np.repeat(np.arange(len(widths)), widths * count)
-    within = np.arange(len(batch)) - (np.cumsum(widths * count) - widths * count)[batch]
-    slot = (np.cumsum(widths) - widths)[batch] + within % widths[batch]
+    batch, within = expand(widths * count)
+    first_slot = np.cumsum(widths) - widths
+    slot = first_slot[batch] + within % widths[batch]
     rows, new = np.repeat(np.arange(size), copies), (ends + 1 - widths * count)[batch] + within
     rows[new] = slots.model[slot]
     return _Layout(rows, new, slot, within // widths[batch], within == 0, old_ends, ends)
@@ -183,32 +188,32 @@ def _rewrite(scenario: Scenario, found: Batches, slots: _Slots, layout: _Layout,
     )
     program = program.edit(layout.ends, hold=np.maximum(program.hold[layout.ends], old.hold[layout.old_ends]))
     # A ring works on different chains in each stream at once, so one chain's worth goes into filling it.
-    fills = (
-        found.lockaction[slots.batch[layout.slot]] & (layout.piece == 0) & ~layout.first & (program.enqueues[new] == OP)
-    )
+    in_a_ring = found.lockstep[slots.batch[layout.slot]]
+    later_op_of_first_chain = (layout.piece == 0) & ~layout.first & (program.enqueues[new] == OP)
+    fills = in_a_ring & later_op_of_first_chain
     return program.edit(new[fills], needs=new[fills] - 1)
 
 
-def _deal(scenario: Scenario, layout: _Layout, dealt: Array, width: int) -> Scenario:
+def _deal(scenario: Scenario, layout: _Layout, dealt: Mask, width: int) -> Scenario:
     """Put the new actions that are `dealt` on streams of their own. The wait after a batch then covers them all."""
     program, streams, rows = scenario.program, scenario.streams, layout.new[dealt]
     more, base = add_streams(streams, np.unique(streams.context, return_index=True)[1], width)
     program = program.edit(rows, stream=base[streams.context[program.stream[rows]]] + layout.piece[dealt] % width)
     behind = previous(program.thread, program.enqueues == OP)
-    waits = np.flatnonzero(
-        (program.enqueues == NOTHING) & program.blocks & (pick(program.stream, behind) >= streams.size)
-    )
+    follows_a_new_chain = pick(program.stream, behind) >= streams.size
+    waits = np.flatnonzero((program.enqueues == NOTHING) & program.blocks & follows_a_new_chain)
     program = program.edit(waits, wait=WAIT_DEVICE, stream=program.stream[behind[waits]])
     return replace(scenario, program=program, streams=more)
 
 
-def _already_so(scenario: Scenario, found: Batches, count: int, width: int) -> Array:
+def _already_so(scenario: Scenario, found: Batches, count: int, width: int) -> Mask:
     """Per batch, whether it is one chain and should stay one, or has that many async chains over enough streams."""
     program = scenario.program
     ops = program.enqueues[found.rows] == OP
     used = np.unique(np.stack([found.batch[ops], program.stream[found.rows[ops]]]), axis=1)[0]
     is_async = np.bincount(found.batch, program.has(BLOCKING_COPY)[found.rows]) == 0
-    return np.asarray((found.chain_counts == count) & ((count == 1) | (is_async & (np.bincount(used) >= width))))
+    is_pipelined = is_async & (np.bincount(used) >= width)
+    return np.asarray((found.chain_counts == count) & ((count == 1) | is_pipelined))
 
 
 def chunk(scenario: Scenario, count: int, streams: int | None = None) -> Scenario:
@@ -225,4 +230,4 @@ def chunk(scenario: Scenario, count: int, streams: int | None = None) -> Scenari
         )
     layout = _lay_out(ordered.program.size, found, slots, count)
     cut = replace(ordered, program=_rewrite(ordered, found, slots, layout, count))
-    return _deal(cut, layout, ~found.lockaction[slots.batch[layout.slot]], min(streams or DEFAULT_STREAMS, count))
+    return _deal(cut, layout, ~found.lockstep[slots.batch[layout.slot]], min(streams or DEFAULT_STREAMS, count))

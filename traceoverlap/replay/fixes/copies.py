@@ -3,7 +3,7 @@
 import numpy as np
 
 from traceoverlap.core.schema import StreamKind
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows, Times
 from traceoverlap.graph.dataflow import is_copy, is_kernel
 from traceoverlap.graph.infer.thresholds import INLINE_BYTES
 from traceoverlap.graph.neighbours import pick, previous, runs
@@ -16,40 +16,37 @@ from traceoverlap.graph.program import (
     NOTHING,
     OP,
     PAGEABLE,
-    REFERENCES,
     RIGID,
     STAGED,
     UNTIL_END,
     UP,
     Program,
 )
-from traceoverlap.replay.fixes.chains import drop, must_hold, partner_stream
+from traceoverlap.replay.fixes.edits import drop, must_hold, partner_stream
 from traceoverlap.replay.scenario import Scenario
 
 SMALL_COPY_BYTES = 2 << 20  # above this, a copy's own overhead is lost in its transfer
 
 
-def _pinned_ns(scenario: Scenario, rows: Array, size: Array) -> Array:
+def _pinned_ns(scenario: Scenario, rows: Rows, size: Array) -> Times:
     program = scenario.program
     return scenario.hardware.pinned_ns(scenario.streams.device[program.stream[rows]], program.lane[rows], size)
 
 
-def _in_the_command_queue(program: Program) -> Array:
+def _in_the_command_queue(program: Program) -> Mask:
     """The small uploads, which travel the same way whether their memory is pinned or not."""
-    small: Array = (program.lane == UP) & (program.bytes <= INLINE_BYTES)
+    small: Mask = (program.lane == UP) & (program.bytes <= INLINE_BYTES)
     return small
 
 
-def staged_copies(program: Program) -> Array:
+def staged_copies(program: Program) -> Mask:
     """The pageable copies that pinning changes."""
-    staged: Array = (
-        program.has(PAGEABLE | STAGED) & (program.lane <= DOWN) & ~program.has(RIGID) & ~_in_the_command_queue(program)
-    )
-    return staged
+    pageable = program.has(PAGEABLE | STAGED) & (program.lane <= DOWN)
+    return np.asarray(pageable & ~program.has(RIGID) & ~_in_the_command_queue(program))
 
 
 def pin(scenario: Scenario) -> Scenario:
-    program, habits = scenario.program, scenario.habits
+    program, call_costs = scenario.program, scenario.call_costs
     rows = np.flatnonzero(staged_copies(program))
     if not len(rows):
         return scenario
@@ -60,15 +57,15 @@ def pin(scenario: Scenario) -> Scenario:
             rows,
             flags=program.flags[rows] & ~(PAGEABLE | STAGED),
             work=np.minimum(program.work[rows], _pinned_ns(scenario, rows, program.bytes[rows])),
-            cost=np.minimum(program.cost[rows], habits.copy_ns),
-            tail=np.where(holds, np.minimum(program.tail[rows], habits.wake_ns), 0),
+            cost=np.minimum(program.cost[rows], call_costs.copy_ns),
+            tail=np.where(holds, np.minimum(program.tail[rows], call_costs.wake_ns), 0),
             wait=NO_WAIT,
             hold=np.where(holds, UNTIL_END, NO_HOLD),
         )
     )
 
 
-def blocking_copies(program: Program) -> Array:
+def blocking_copies(program: Program) -> Mask:
     """The synchronous copies over the link, or between two host buffers."""
     return np.asarray(program.has(BLOCKING_COPY) & (program.enqueues == OP) & ~program.has(RIGID))
 
@@ -79,15 +76,16 @@ def make_async(scenario: Scenario) -> Scenario:
     if not len(rows):
         return scenario
     flags = program.flags[rows]
-    freed = rows[((flags & PAGEABLE == 0) | _in_the_command_queue(program)[rows]) & ~must_hold(scenario)[rows]]
+    needs_no_staging = ~program.has(PAGEABLE) | _in_the_command_queue(program)
+    freed = rows[(needs_no_staging & ~must_hold(scenario))[rows]]
     legacy = rows[streams.kind[program.stream[rows]] == StreamKind.LEGACY]
     program = program.edit(legacy, stream=partner_stream(program, streams, legacy, is_kernel(program)))
     program = program.edit(rows, flags=flags & ~BLOCKING_COPY)
-    cost = np.minimum(program.cost[freed], scenario.habits.copy_ns)
+    cost = np.minimum(program.cost[freed], scenario.call_costs.copy_ns)
     return scenario.with_program(program.edit(freed, wait=NO_WAIT, hold=NO_HOLD, tail=0, cost=cost))
 
 
-def copy_runs(program: Program) -> Array:
+def copy_runs(program: Program) -> Rows:
     """Per action, the first of the run of small copies that it could merge with: one thread, stream and direction,
     with nothing else issued to the stream and no wait or launch between. -1 outside such runs."""
     small = is_copy(program) & (program.bytes < SMALL_COPY_BYTES) & ~program.has(LOADING)
@@ -95,11 +93,8 @@ def copy_runs(program: Program) -> Array:
     waited = previous(program.thread, ((program.enqueues == NOTHING) & program.blocks) | is_kernel(program))
     joins = small & pick(small, before, False) & (waited < before)
     rows = np.flatnonzero(joins)
-    joins[rows] = (
-        (program.kind[rows] == program.kind[before[rows]])
-        & (program.thread[rows] == program.thread[before[rows]])
-        & ((program.flags[rows] ^ program.flags[before[rows]]) & PAGEABLE == 0)
-    )
+    for must_match in (program.kind, program.thread, program.has(PAGEABLE)):
+        joins[rows] &= must_match[rows] == must_match[before[rows]]
     in_run = joins.copy()
     in_run[before[joins]] = True
     return runs(np.where(in_run, program.stream, -1), ~joins)
@@ -120,19 +115,19 @@ def batch_copies(scenario: Scenario) -> Scenario:
     work = np.minimum(_pinned_ns(scenario, keeper, size), as_recorded)
     # Staging goes on at the same rate, so pageable copies keep the host time beyond the price of a call.
     pageable = program.has(PAGEABLE)[keeper]
-    spent = np.bincount(group, program.cost[rows] + program.tail[rows]) - counts * scenario.habits.copy_ns
-    cost = np.where(pageable, np.maximum(spent, 0) + scenario.habits.copy_ns, program.cost[keeper])
+    spent = np.bincount(group, program.cost[rows] + program.tail[rows]) - counts * scenario.call_costs.copy_ns
+    cost = np.where(pageable, np.maximum(spent, 0) + scenario.call_costs.copy_ns, program.cost[keeper])
     work = np.where(pageable, np.maximum(work, as_recorded - (counts - 1) * program.work[keeper] // 2), work)
 
     stand_in = np.arange(program.size + 1, dtype=np.int32)
     stand_in[rows], stand_in[-1] = keeper[group], -1
     later = rows[rows != run[rows]]
-    program = program.edit(later, gap=np.maximum(program.gap[later] - scenario.habits.dispatch_ns, 0))
+    program = program.edit(later, gap=np.maximum(program.gap[later] - scenario.call_costs.dispatch_ns, 0))
     needs = np.full(len(keeper), -1)
     np.maximum.at(needs, group, program.needs[rows])
     program = program.edit(keeper, bytes=size, work=work, cost=cost, needs=needs)
     program = drop(program, rows[stand_in[rows] != rows])
-    for name in REFERENCES[:2]:
+    for name in ("needs", "awaits"):
         holders = np.flatnonzero(getattr(program, name) >= 0)
         target = stand_in[getattr(program, name)[holders]]
         program = program.edit(holders, **{name: np.where(target < holders, target, -1)})

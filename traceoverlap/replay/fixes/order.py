@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from traceoverlap.core.trace import Array
-from traceoverlap.graph.dataflow import is_bulk, per_chain
+from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.trace import Array, Rows
+from traceoverlap.graph.dataflow import COMPUTING, DOWNLOADING, STAGES, UPLOADING, is_bulk, per_chain, stage_of
 from traceoverlap.graph.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, OP, RIGID, SM, UP, Program
 from traceoverlap.replay.scenario import Scenario
@@ -13,31 +14,39 @@ from traceoverlap.replay.scenario import Scenario
 _ALONE = 4  # a single stream needs this many of each stage to count as several chains, not one with several inputs
 
 
-def _depth_first_rows(program: Program) -> Array | None:
-    """A new order for each stretch of a thread that issues all uploads, then all kernels, then all downloads."""
-    ops, lane = program.enqueues == OP, program.lane
-    stage = np.select([lane == UP, lane == DOWN], [np.int8(0), np.int8(2)], np.int8(1))
+def _stretches(program: Program, stage: Array) -> Rows:
+    """Per operation, the first of its stretch: a thread's operations whose stages never go back, with no event or wait
+    between them."""
+    ops = program.enqueues == OP
     before = previous(program.thread, ops)
     barrier = (program.enqueues == MARK) | ((program.enqueues == NOTHING) & program.blocks) | program.has(RIGID)
     opens = (stage < pick(stage, before)) | (previous(program.thread, barrier) > before)
-    stretch = runs(np.where(ops & ~program.has(RIGID), program.thread, -1), opens)
-    bulk = is_bulk(program)
-    rows = np.flatnonzero(np.maximum(*(per_chain(stretch, bulk & (lane == one)) for one in (UP, DOWN))) >= 2)
+    return runs(np.where(ops & ~program.has(RIGID), program.thread, -1), opens)
+
+
+def _depth_first_rows(program: Program) -> Rows | None:
+    """A new order for each stretch of a thread that issues all uploads, then all kernels, then all downloads."""
+    stage, bulk = stage_of(program.lane), is_bulk(program)
+    stretch = _stretches(program, stage)
+    uploads, downloads = (per_chain(stretch, bulk & (program.lane == lane)) for lane in (UP, DOWN))
+    rows = np.flatnonzero((uploads >= 2) | (downloads >= 2))
     if not len(rows):
         return None
+
+    # A part is what one stretch issues to one stream. It holds as many chains as divide each of its stages evenly.
     stretch, stage = stretch[rows], stage[rows]
-    keys = stretch.astype(np.int64) * (program.stream.max() + 1) + program.stream[rows]
-    _, first, part = np.unique(keys, return_index=True, return_inverse=True)
-    counts = np.bincount(part * 3 + stage, minlength=3 * len(first)).reshape(-1, 3)
-    pieces = np.gcd.reduce(counts, axis=1)
-    streams = np.bincount(stretch[first])[stretch[first]]
-    whole = (counts[:, 1] > 0) & (counts[:, 0] + counts[:, 2] > 0)
-    pieces[(streams == 1) & (pieces < _ALONE)] = 1
-    movable = np.bincount(stretch[first], ~whole)[stretch] == 0
-    piece = count_earlier(part * 3 + stage) // (counts[part, stage] // pieces[part])
-    rows, stretch, piece, first = rows[movable], stretch[movable], piece[movable], first[part[movable]]
+    part, first = number_groups(stretch, program.stream[rows])
+    counts = np.bincount(part * STAGES + stage, minlength=STAGES * len(first)).reshape(-1, STAGES)
+    chains = np.gcd.reduce(counts, axis=1)
+    is_the_only_part = np.bincount(stretch[first])[stretch[first]] == 1
+    chains[is_the_only_part & (chains < _ALONE)] = 1
+    chain = count_earlier(part * STAGES + stage) // (counts[part, stage] // chains[part])
+
+    copies_and_computes = (counts[:, COMPUTING] > 0) & (counts[:, UPLOADING] + counts[:, DOWNLOADING] > 0)
+    movable = np.bincount(stretch[first], ~copies_and_computes)[stretch] == 0
+    rows, stretch, chain, first = rows[movable], stretch[movable], chain[movable], first[part[movable]]
     order = np.arange(program.size)
-    order[rows[np.argsort(stretch, kind="stable")]] = rows[np.lexsort((first, piece, stretch))]
+    order[rows[np.argsort(stretch, kind="stable")]] = rows[np.lexsort((first, chain, stretch))]
     return order if (order[1:] < order[:-1]).any() else None
 
 
@@ -65,8 +74,7 @@ def urgent_first(scenario: Scenario) -> Scenario:
         rows = np.flatnonzero(program.lane == lane)
         if len(rows):
             longest = rows[program.work[rows].argmax()]
-            if (
-                (2 * program.work[rows] <= program.work[longest]) & (program.stream[rows] != program.stream[longest])
-            ).any():
+            much_shorter = 2 * program.work[rows] <= program.work[longest]
+            if (much_shorter & (program.stream[rows] != program.stream[longest])).any():
                 return replace(scenario, urgent_first=True)
     return scenario

@@ -5,23 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.core.schema import StreamKind
-from traceoverlap.core.trace import Array
-from traceoverlap.graph.dataflow import is_bulk, is_kernel, per_chain
+from traceoverlap.core.trace import Mask, Rows
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
-from traceoverlap.graph.program import DOWN, MARK, OP, RIGID, SM, SYNC, UP, WAIT_DEVICE, WAIT_STREAM, Program, Streams
-from traceoverlap.replay.fixes.chains import add_streams, move, partner_stream
+from traceoverlap.graph.program import (
+    DOWN,
+    NOTHING,
+    OP,
+    RIGID,
+    SM,
+    SYNC,
+    UP,
+    WAIT_DEVICE,
+    WAIT_STREAM,
+    Program,
+    Streams,
+)
+from traceoverlap.replay.fixes.edits import add_streams, move, partner_stream
 from traceoverlap.replay.scenario import Scenario
 
 DEFAULT_STREAMS = 4
 
 
-def pipeline_chains(scenario: Scenario) -> Array:
+def pipeline_chains(scenario: Scenario) -> Rows:
     """Per action, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
     program, chain = scenario.program, scenario.flow.stream_chain
     return np.where((per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0), chain, -1)
 
 
-def short_of_streams(scenario: Scenario, firsts: Array, wanted: int) -> Array:
+def short_of_streams(scenario: Scenario, firsts: Rows, wanted: int) -> Mask:
     """For each chain, given by its first action: whether it is one of `wanted` or more chains in a row, in its context,
     that use fewer streams than that. A context with fewer chains needs a stream for each."""
     stream = scenario.program.stream[firsts]
@@ -42,21 +54,23 @@ def spread(scenario: Scenario, count: int | None = None) -> Scenario:
     program, streams = scenario.program, scenario.streams
     chain = pipeline_chains(scenario)
     chain[per_chain(chain, program.has(RIGID)) > 0] = -1
-    opens = chain == np.arange(program.size)
+    opens = opens_chain(chain)
     firsts = np.flatnonzero(opens)
     context, contexts = streams.context[program.stream[firsts]], int(streams.context.max(initial=0)) + 1
     used = np.unique(program.stream[firsts])
     is_short = np.bincount(context, short_of_streams(scenario, firsts, count or DEFAULT_STREAMS), contexts) > 0
-    at_all = np.bincount(streams.context[used], minlength=contexts)
+    streams_in_use = np.bincount(streams.context[used], minlength=contexts)
     wanted = np.minimum(count or DEFAULT_STREAMS, np.bincount(context, minlength=contexts))
-    changes = is_short | (bool(count) & (at_all > wanted))
+    has_more_than_asked_for = bool(count) & (streams_in_use > wanted)
+    changes = is_short | has_more_than_asked_for
     if not changes.any():
         return scenario
     like = np.zeros(contexts, np.int32)
     like[streams.context[used]] = used
     more, base = add_streams(streams, like[changes], int(wanted.max()))
     target = np.full(program.size + 1, -1, np.int32)
-    dealt = base[np.cumsum(changes)[context] - 1] + count_earlier(context) % wanted[context]
+    first_new_stream = base[np.cumsum(changes)[context] - 1]
+    dealt = first_new_stream + count_earlier(context) % wanted[context]
     target[firsts] = np.where(changes[context], dealt, -1)
     # A wait for the old stream that covered several chains now has to cover several streams.
     waits = program.has(SYNC) & (program.wait == WAIT_STREAM)
@@ -66,11 +80,11 @@ def spread(scenario: Scenario, count: int | None = None) -> Scenario:
     return replace(scenario, program=program.edit(wide, wait=WAIT_DEVICE), streams=more)
 
 
-def inline_copies(program: Program) -> Array:
+def inline_copies(program: Program) -> Mask:
     """The bulk copies that share their stream with kernels."""
     computes = np.zeros(program.stream.max(initial=0) + 2, np.bool_)
     computes[program.stream[is_kernel(program)]] = True
-    found: Array = is_bulk(program) & computes[program.stream]
+    found: Mask = is_bulk(program) & computes[program.stream]
     return found
 
 
@@ -85,20 +99,22 @@ def copy_stream(scenario: Scenario) -> Scenario:
     stream[moved] = base[np.searchsorted(old, stream[moved])] + lane[moved]
     # Work waits for the upload before it, and a download for the work before it.
     before = previous(program.stream, ops & ~(moved & (lane == DOWN)))
-    joins = ops & ~(moved & (lane == UP)) & (pick(stream, before, stream) != stream) & (program.needs < 0)
-    joins = np.flatnonzero(joins)
-    cost = program.cost[joins] + 2 * scenario.habits.mark_ns
+    needs_earlier_work = ops & ~(moved & (lane == UP))
+    now_elsewhere = pick(stream, before, stream) != stream
+    joins = np.flatnonzero(needs_earlier_work & now_elsewhere & (program.needs < 0))
+    cost = program.cost[joins] + 2 * scenario.call_costs.mark_ns
     return replace(scenario, program=move(program.edit(joins, needs=before[joins], cost=cost), stream), streams=more)
 
 
-def barriers(program: Program, streams: Streams) -> Array:
+def barriers(program: Program, streams: Streams) -> Mask:
     """The actions in a legacy stream that stand between pieces of work in its context's blocking streams."""
     kind, context = pick(streams.kind, program.stream), pick(streams.context, program.stream)
-    legacy = (kind == StreamKind.LEGACY) & ((program.enqueues == OP) | (program.enqueues == MARK)) & ~program.has(RIGID)
-    beside: Array = (program.enqueues == OP) & (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
+    legacy = (kind == StreamKind.LEGACY) & (program.enqueues != NOTHING) & ~program.has(RIGID)
+    in_blocking_stream = (kind != StreamKind.LEGACY) & (kind != StreamKind.NON_BLOCKING)
+    beside: Mask = (program.enqueues == OP) & in_blocking_stream
     if not beside.any():
         return beside
-    found: Array = legacy & (previous(context, beside) >= 0) & (following(context, beside) >= 0)
+    found: Mask = legacy & (previous(context, beside) >= 0) & (following(context, beside) >= 0)
     return found
 
 
@@ -115,10 +131,10 @@ def no_default_stream(scenario: Scenario) -> Scenario:
     stream[rows] = partner_stream(program, streams, rows, ops & ~freed[program.stream])
     # Between a stream that only uploads and one that only downloads, the work stays in a stream of its own.
     upload, download = previous(program.thread, program.lane == UP), following(program.thread, program.lane == DOWN)
-    apart = (program.lane[rows] >= SM) & (upload[rows] >= 0) & (download[rows] >= 0)
-    apart &= (program.stream[upload[rows]] != program.stream[download[rows]]) & (stream[rows] == stream[upload[rows]])
-    apart &= ~freed[program.stream[download[rows]]] & (upload[download[rows]] == upload[rows])
-    stay = rows[apart]
+    up, down = upload[rows], download[rows]
+    kernel_between_copies = (program.lane[rows] >= SM) & (up >= 0) & (down >= 0) & (upload[down] == up)
+    copies_have_own_streams = (program.stream[up] != program.stream[down]) & ~freed[program.stream[down]]
+    stay = rows[kernel_between_copies & copies_have_own_streams & (stream[rows] == stream[up])]
     stream[stay] = program.stream[stay]
     program = program.edit(stay, needs=upload[stay]).edit(download[stay], needs=stay)
     kind = np.where(freed[:-1], StreamKind.NON_BLOCKING, streams.kind)

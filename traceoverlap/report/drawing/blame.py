@@ -54,7 +54,7 @@ def recorded_title(result: Result, time: str, labelled: bool = True) -> Title:
 
 
 def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
-    fixes = dict.fromkeys(step.fix for step in result.plan if step.cause in causes)
+    fixes = dict.fromkeys(change.fix for change in result.plan if change.cause in causes)
     if not fixes:
         return Title(f"Replayed with no fix: {time}")
     limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"

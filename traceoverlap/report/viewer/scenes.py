@@ -7,7 +7,7 @@ import numpy as np
 
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import HELD_BECAUSE
-from traceoverlap.analysis.lines import lines_of_steps
+from traceoverlap.analysis.lines import lines_of_actions
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import Sketch, Timeline, recorded_timeline
@@ -77,7 +77,7 @@ def _replayed_edges(recorded: Trace, replay: Timeline, edges: Array) -> Array:
 
 
 def _lines(study: Study, timeline: Timeline) -> Lines:
-    return Lines(*lines_of_steps(study, timeline.recorded_step))
+    return Lines(*lines_of_actions(study, timeline.recorded_action))
 
 
 def _a_step(result: Result, time_ns: int) -> str:

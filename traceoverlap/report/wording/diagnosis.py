@@ -121,16 +121,16 @@ def _plan(result: Result) -> Table | None:
     rows = [
         [
             f"{number}.",
-            step.fix,
-            each(result, step.predicted_ns),
-            per_step_range(result, step.predicted_range_ns),
-            step.confidence,
-            f"gains nothing without {' and '.join(step.needs)}" if step.needs else "",
+            change.fix,
+            each(result, change.predicted_ns),
+            per_step_range(result, change.predicted_range_ns),
+            change.confidence,
+            f"gains nothing without {' and '.join(change.needs)}" if change.needs else "",
         ]
-        for number, step in enumerate(result.plan, 1)
+        for number, change in enumerate(result.plan, 1)
     ]
     headers = ["Plan", "fix", ">then, a step" if result.step_count else ">then", "range", "confidence", ""]
-    return Table(headers, rows, [step.cause for step in result.plan], not result.worth_fixing) if rows else None
+    return Table(headers, rows, [change.cause for change in result.plan], not result.worth_fixing) if rows else None
 
 
 def _outside(whole: Result, steady: Result) -> Iterator[Line]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.core.intervals import Intervals, union
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.blockers import ahead_on
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed
@@ -17,10 +17,11 @@ from traceoverlap.graph.program import DOWN, ENGINES, OP, SM, UP, Streams
 from traceoverlap.replay.hardware import Device
 
 _STALL_NS = 50_000  # a shorter wait is ordinary latency
+_MOST_PAIRS = 256  # of streams that are tested for a shared queue
 _PROMPT_NS = 30_000  # an operation that starts within this time of another's end was waiting for it
 
 
-def busy(seen: Observed, rows: Array) -> Intervals:
+def busy(seen: Observed, rows: Rows) -> Intervals:
     return union(seen.timing.start[rows], seen.timing.end[rows])
 
 
@@ -28,7 +29,7 @@ def _never_together(one: Intervals, other: Intervals) -> bool:
     return one.intersect(other).length <= 0.01 * min(one.length, other.length)
 
 
-def _waited_for_other_lane(seen: Observed, rows: Array, prompt_ns: int) -> bool:
+def _waited_for_other_lane(seen: Observed, rows: Rows, prompt_ns: int) -> bool:
     """Whether one of these operations was ready, with its own engine free, until one of another kind ended."""
     among = np.full(seen.program.size, -1, np.int8)
     among[rows] = 0
@@ -39,7 +40,7 @@ def _waited_for_other_lane(seen: Observed, rows: Array, prompt_ns: int) -> bool:
     return bool(held.sum() >= 2 or (ended - could_start)[held].sum() > 10 * _STALL_NS)
 
 
-def _switch_ns(seen: Observed, kernels: Array) -> int:
+def _switch_ns(seen: Observed, kernels: Rows) -> int:
     """How long the GPU takes to turn to another process's kernel, or -1 if it was not seen to do so."""
     process = seen.streams.process[seen.program.stream[kernels]]
     if (process == process[:1]).all():
@@ -51,7 +52,7 @@ def _switch_ns(seen: Observed, kernels: Array) -> int:
     return int(np.median(pauses)) if len(pauses) and np.median(pauses) > 0 else -1
 
 
-def fit_engines(seen: Observed, device: Device, rows: Array, reported_engines: int, batches: bool) -> Device:
+def fit_engines(seen: Observed, device: Device, rows: Rows, reported_engines: int, batches: bool) -> Device:
     """`rows` are the device's operations; `batches` says that the driver is WDDM, natively or under WSL2."""
     lane = seen.program.lane[rows]
     copies, kernels = rows[lane <= DOWN], rows[lane >= SM]
@@ -68,18 +69,20 @@ def fit_engines(seen: Observed, device: Device, rows: Array, reported_engines: i
     return device
 
 
-def _stuck_pairs(seen: Observed, copies: Array) -> Array:
+def _stuck_pairs(seen: Observed, copies: Rows) -> Array:
     """Pairs of streams: a ready copy of one waited, with the engine idle, for an unready earlier copy of the other."""
     ahead = seen.blockers.engine[copies]
-    follows = (ahead >= 0) & (ahead < copies) & (seen.timing.start[copies] - seen.end_of(ahead) < _PROMPT_NS)
+    issued_later = (ahead >= 0) & (ahead < copies)
+    follows = issued_later & (seen.timing.start[copies] - seen.end_of(ahead) < _PROMPT_NS)
     behind, ahead = copies[follows], ahead[follows]
     ready, ahead_ready = seen.ready(behind), seen.ready(ahead)
     idle = ahead_ready - ready - busy(seen, copies).within(ready, ahead_ready)
-    stuck = (ahead_ready > ready) & (idle > _STALL_NS) & (seen.timing.start[ahead] - ahead_ready < _PROMPT_NS)
+    ahead_started_once_ready = seen.timing.start[ahead] - ahead_ready < _PROMPT_NS
+    stuck = (ahead_ready > ready) & (idle > _STALL_NS) & ahead_started_once_ready
     return np.stack([seen.program.stream[behind[stuck]], seen.program.stream[ahead[stuck]]], axis=1)
 
 
-def _in_issue_order(seen: Observed, copies: Array, members: Array) -> bool:
+def _in_issue_order(seen: Observed, copies: Rows, members: Mask) -> bool:
     rows = copies[members[seen.program.stream[copies]]]
     start = seen.timing.start[rows]
     return bool((start >= pick(start, previous(seen.engine[rows]), 0)).all())
@@ -88,12 +91,13 @@ def _in_issue_order(seen: Observed, copies: Array, members: Array) -> bool:
 def fit_queues(seen: Observed) -> Streams:
     """Find the streams whose copies share a hardware queue: all of a context, or else those seen to block."""
     streams = seen.streams
-    copies = np.flatnonzero((seen.program.enqueues == OP) & (seen.program.lane <= DOWN) & (seen.engine % ENGINES != SM))
+    on_a_copy_engine = seen.engine % ENGINES != SM
+    copies = np.flatnonzero((seen.program.enqueues == OP) & (seen.program.lane <= DOWN) & on_a_copy_engine)
     found = [_stuck_pairs(seen, copies[seen.engine[copies] == one]) for one in np.unique(seen.engine[copies])]
     pairs = np.unique(np.concatenate(found), axis=0) if found else ()
     queue = np.full(streams.size, -1, np.int32)
     refuted = set()
-    for one, other in pairs[:256]:
+    for one, other in pairs[:_MOST_PAIRS]:
         if streams.context[one] != streams.context[other] or queue[one] == queue[other] >= 0:
             continue
         members = streams.context == streams.context[one]
