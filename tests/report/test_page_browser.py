@@ -1,6 +1,7 @@
 """The HTML report and its timeline in Chromium, opened as a file."""
 
 import re
+from html import escape
 
 import pytest
 from browsing import SNAPSHOT, Timeline, browser, needs_chromium, visit, wait_until
@@ -16,7 +17,7 @@ from traceoverlap.api.scenes import diagnosis_scenes
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.units import format_bytes, format_time, parse_time
 from traceoverlap.report.drawing.style import LOOKS, Style
-from traceoverlap.report.page.shell import escaped, figure_html, page_shell
+from traceoverlap.report.page.shell import figure_html, page_shell
 from traceoverlap.report.viewer import runs, scenes
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.times import each
@@ -387,7 +388,7 @@ def test_hostile_names_stay_text(visit, tmp_path, name):
 
 def test_a_figure_in_a_page_of_its_own_switches_its_view(visit, tmp_path):
     figure = timeline_figure(diagnosed(serial(name=HOSTILE[0]), tmp_path))
-    page, _ = visit(page_shell(HOSTILE[0], [f"<h1>{escaped(HOSTILE[0])}</h1>", figure_html(figure)]), "[data-ready]")
+    page, _ = visit(page_shell(HOSTILE[0], [f"<h1>{escape(HOSTILE[0])}</h1>", figure_html(figure)]), "[data-ready]")
     assert page.title() == page.inner_text("h1") == HOSTILE[0]
     page.locator(".updatemenu-button", has_text="engines").click()
     expect(page.locator(".ytick").last).to_have_text("downloads", timeout=60_000)

@@ -6,14 +6,14 @@ A field that is new to a published object stays optional, so that the results of
 import inspect
 import json
 import re
-import types
-import typing
-from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 
+import msgspec
 import pyarrow as pa
 from places import ROOT
 
+from traceoverlap.analysis import result
+from traceoverlap.analysis.comparison import compare, gate, ranks
 from traceoverlap.analysis.comparison.compare import Comparison
 from traceoverlap.analysis.comparison.gate import Gate
 from traceoverlap.analysis.comparison.ranks import Ranks
@@ -22,7 +22,7 @@ from traceoverlap.core.schema import CRITICAL_PATH
 
 PUBLISHED = ROOT / "traceoverlap" / "result.schema.json"
 DOCUMENTS = (Result, Prediction, Sweep, Explanation, Comparison, Gate, Ranks)
-PLAIN = {int: "integer", float: "number", str: "string", bool: "boolean", types.NoneType: "null"}
+RECORDS = {name: one for module in (result, compare, gate, ranks) for name, one in vars(module).items()}
 VERSION = {"schema_version": {"const": SCHEMA_VERSION}}
 
 
@@ -30,35 +30,17 @@ def published():
     return json.loads(PUBLISHED.read_text(encoding="utf-8"))
 
 
-def describe_type(kind, definitions):
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if is_dataclass(kind):
-        if kind.__name__ not in definitions:  # a result holds results
-            define(kind, definitions)
-        return {"$ref": f"#/$defs/{kind.__name__}"}
-    if origin in (types.UnionType, typing.Union):
-        if all(part in PLAIN for part in parts):
-            return {"type": [PLAIN[part] for part in parts]}
-        return {"anyOf": [describe_type(part, definitions) for part in parts]}
-    if origin is Mapping:
-        return {"type": "object", "additionalProperties": describe_type(parts[1], definitions)}
-    if origin is tuple:
-        length = {} if parts[-1] is ... else {"minItems": len(parts), "maxItems": len(parts)}
-        return {"type": "array", "items": describe_type(parts[0], definitions), **length}
-    return {"type": PLAIN[kind]}
-
-
-def define(record, definitions):
-    """The class's docstring and the comments on its fields become descriptions."""
-    source, hints = "".join(map(inspect.getsource, filter(is_dataclass, record.__mro__))), typing.get_type_hints(record)
+def describe(record, definition):
+    """Add to msgspec's definition of a class: its version, and the comments on its fields as their descriptions."""
+    source = "".join(map(inspect.getsource, filter(is_dataclass, record.__mro__)))
     comments = dict(re.findall(r"^    (\w+): .*  # (.*)$", source, re.MULTILINE))
     properties = dict(VERSION) if issubclass(record, Document) else {}
-    about = {"description": " ".join(record.__doc__.split())} if '"""' in inspect.getsource(record) else {}
-    definitions[record.__name__] = {**about, "type": "object", "properties": properties}
     for name in (field.name for field in fields(record) if not field.name.startswith("_")):
-        properties[name] = describe_type(hints[name], definitions)
+        properties[name] = {key: one for key, one in definition["properties"][name].items() if key != "default"}
         if name in comments:
             properties[name]["description"] = comments[name]
+    about = {"description": " ".join(record.__doc__.split())} if '"""' in inspect.getsource(record) else {}
+    return {**about, "type": "object", "properties": properties}
 
 
 def critical_path():
@@ -77,9 +59,8 @@ def critical_path():
 
 
 def generate(earlier):
-    definitions = {}
-    for document in DOCUMENTS:
-        define(document, definitions)
+    _, definitions = msgspec.json.schema_components(DOCUMENTS)
+    definitions = {name: describe(RECORDS[name], definition) for name, definition in definitions.items()}
     definitions |= critical_path()
     for name, definition in definitions.items():
         definition["required"] = earlier.get(name, {}).get("required", list(definition["properties"]))

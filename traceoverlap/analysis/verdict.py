@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.comparison.totals import busiest, lost_ns
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.notes.clues import NOTICEABLE
 from traceoverlap.analysis.result import Note, Result, Stepwise
 from traceoverlap.core.text import printable
@@ -28,7 +29,6 @@ WAITS_FOR = {
     "unexplained": "for no reason that the trace shows",
     "finding": "for the small causes below",
 }
-_REASON_OF_NOTE = {"host-stall": "host-work", "read-backs": "read-back", "held-stream": "held-stream"}
 _MOSTLY = 0.5
 _LEADS = 0.2  # of the window; a note that costs less stays below the findings
 
@@ -47,7 +47,7 @@ def _could(result: Result, window_ns: float) -> str:
 
 
 def _cost_ns(result: Result, note: Note) -> float:
-    return result.wall_ns - note.figures["predicted_ns"] if note.id == "round-trip" else note.figures.get("idle_ns", 0)
+    return result.wall_ns - note.figures["predicted_ns"] if role_of(note).gains_if else note.figures.get("idle_ns", 0)
 
 
 def leading_note(result: Result) -> Note | None:
@@ -63,15 +63,15 @@ def _idles(result: Result) -> str:
 
 
 def _led_by(result: Result, note: Note) -> str:
-    if note.id == "round-trip":
-        return f"{_could(result, note.figures['predicted_ns'])} if the arrays can stay on the GPU."
-    share = note.figures["idle_ns"] / result.wall_ns
-    if note.id == "input-wait":
-        hidden = format_time(result.per_step(note.figures["predicted_ns"])) + " each" * bool(result.step_count)
-        return f"{_idles(result)} {share:.0%} of the time waiting for input. With that wait hidden: {hidden}."
+    role = role_of(note)
+    if role.gains_if:
+        return f"{_could(result, note.figures['predicted_ns'])} if {role.gains_if}."
+    idles = f"{_idles(result)} {note.figures['idle_ns'] / result.wall_ns:.0%} of the time"
+    if role.remedy:
+        then = format_time(result.per_step(note.figures["predicted_ns"])) + " each" * bool(result.step_count)
+        return f"{idles} {WAITS_FOR[role.idle_reason]}. {role.remedy}: {then}."
     cost = format_time(result.per_step(note.figures["idle_ns"])) + " a step" * bool(result.step_count)
-    reason = WAITS_FOR[_REASON_OF_NOTE[note.id]]
-    return f"{_idles(result)} {share:.0%} of the time ({cost}) {reason}."
+    return f"{idles} ({cost}) {WAITS_FOR[role.idle_reason]}."
 
 
 def _mostly_idle(result: Result) -> str:
@@ -100,9 +100,9 @@ def _sound(result: Result) -> str:
     steps = f"{steps_of(result)}, " if result.step_count else ""
     gain = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}." if result.findings else ""
     for note in result.notes:
-        if note.id == "read-backs":
+        if condition := role_of(note).needless_if:
             unless = _could(result, note.figures["predicted_ns"])
-            return f"Nothing worth fixing if the host needs each value that it reads back. If not, {unless}."
+            return f"Nothing worth fixing if {condition}. If not, {unless}."
     return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}"
 
 
@@ -130,5 +130,5 @@ def with_verdict(result: Result) -> Result:
     elif result.confidence == "low":
         found = "no cause was found" if is_sound(result) else said[0].lower() + said[1:-1]
         said = f"Uncertain. {result.confidence_reasons[0]} In the rest: {found}."
-    risk = " But a download may deliver stale data." * any(note.id == "unordered-download" for note in result.notes)
-    return replace(result, verdict=said + risk)
+    risks = "".join(f" But {risk}." for note in result.notes if (risk := role_of(note).risk))
+    return replace(result, verdict=said + risks)

@@ -5,9 +5,9 @@ from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.prediction.variants import relevant_sweep
 from traceoverlap.api.scenes import diagnosis_scenes
 from traceoverlap.report.drawing import charts
-from traceoverlap.report.drawing.style import Spec
-from traceoverlap.report.page.sections import Sections
+from traceoverlap.report.drawing.style import Spec, cause_colour
 from traceoverlap.report.page.shell import asset, figure_html, page_shell
+from traceoverlap.report.templates import macros
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.comparison import comparison_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
@@ -26,11 +26,11 @@ def _charts(diagnosis: Diagnosis) -> str:
 def render_page(whole: Diagnosis) -> str:
     """Return the page for a diagnosis. It holds the names of GPUs, kernels, functions, source files and NVTX ranges."""
     report, scenes = diagnosis_report(whole.result), diagnosis_scenes(whole, every_set=True)
-    text = Sections(report, scenes["worst"])
+    text = macros("page.html", report=report, zooms=scenes["worst"], cause_colour=cause_colour)
     parts = [text.head(), text.plan(), viewer_html(scenes), text.body(), _charts(whole.leading), text.details()]
     return page_shell(f"traceoverlap: {report.headline}", parts, script=asset("report.js"))
 
 
 def comparison_page(comparison: Comparison, scenes: Spec) -> str:
-    text = Sections(comparison_report(comparison))
+    text = macros("page.html", report=comparison_report(comparison), zooms=(), cause_colour=cause_colour)
     return page_shell("traceoverlap: before and after", [text.head(), viewer_html(scenes), text.body()])

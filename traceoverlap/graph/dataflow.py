@@ -18,8 +18,9 @@ from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
 
 TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
 # An upload between a read-back and the next kernel may be made from that value, as a decoder's next token is, or be
-# new data. Between the two outer sizes a trace cannot tell, and predictions span both readings.
-SURELY_PARAMETERS, LIKELY_PARAMETERS, MAYBE_PARAMETERS = TINY_BYTES, 1 << 16, 1 << 18
+# new data. Between TINY_BYTES and the larger of these a trace cannot tell,
+# and predictions span both readings.
+LIKELY_PARAMETERS, MAYBE_PARAMETERS = 1 << 16, 1 << 18
 _SMALL_RESULT_BYTES = 1 << 18
 _MOST_READ_BACKS = 8  # with no kernel between; more are data in pieces
 _LOG_ENTRIES = 16  # read-backs in a burst, with next to no kernel between them, from which they are logging

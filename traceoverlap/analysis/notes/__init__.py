@@ -14,6 +14,8 @@ from traceoverlap.analysis.notes import (
     unordered_download,
     wait_in_copy,
 )
+from traceoverlap.analysis.notes.role import Role
+from traceoverlap.analysis.result import Note
 
 NOTES = {
     "unordered-download": unordered_download,
@@ -29,3 +31,7 @@ NOTES = {
     "communication": communication,
     "profiler-overhead": profiler_overhead,
 }
+
+
+def role_of(note: Note) -> Role:
+    return getattr(NOTES.get(note.id), "ROLE", Role())

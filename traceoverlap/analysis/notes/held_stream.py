@@ -9,10 +9,12 @@ import numpy as np
 from traceoverlap.analysis.cause import name_calls
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.graph.program import MARK
 
 _ADVICE = "Put them in a stream of their own, behind an event, or let them only hand their work to another thread."
+ROLE = Role(idle_reason="held-stream")
 
 
 def find(clues: Clues) -> Note | None:

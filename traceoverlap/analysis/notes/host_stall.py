@@ -10,6 +10,7 @@ import numpy as np
 
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.graph.program import LOADING
 from traceoverlap.replay.fixes.by_name import Fix
@@ -23,6 +24,7 @@ _COMPILING = (
     "Each stall ends by loading a module, so a library is compiling kernels, probably for a new shape. Keep the "
     "shapes fixed (pad them, or use a static cache), or choose a backend that does not compile."
 )
+ROLE = Role(idle_reason="host-work", in_a_pause=True)
 
 
 def _ends_in_loading(clues: Clues) -> bool:

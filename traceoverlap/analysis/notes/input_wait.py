@@ -13,6 +13,7 @@ import numpy as np
 
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.replay.fixes.by_name import Fix
 
@@ -24,6 +25,7 @@ _ADVICE = {
     "": "Prepare the next input in other threads or processes while the GPU works on this one, read ahead, or decode "
     "on the GPU.",
 }
+ROLE = Role(idle_reason="input", in_a_pause=True, remedy="With that wait hidden")
 
 
 def _steps_per_wait(clues: Clues) -> float:

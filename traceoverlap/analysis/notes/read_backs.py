@@ -10,12 +10,14 @@ import numpy as np
 
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.core.units import counted
 from traceoverlap.graph.program import DOWN
 from traceoverlap.replay.fixes.by_name import Fix
 
 _ADVICE = "Read the value less often or one iteration late, or decide on the GPU."
+ROLE = Role(idle_reason="read-back", needless_if="the host needs each value that it reads back")
 
 
 def find(clues: Clues) -> Note | None:

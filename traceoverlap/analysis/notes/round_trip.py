@@ -15,6 +15,7 @@ import numpy as np
 from traceoverlap.analysis.cause import gpu_ns
 from traceoverlap.analysis.describe import instance
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.trace import Array
@@ -29,6 +30,7 @@ _ADVICE = {
     "numba": "Pass device arrays to the kernel: cuda.to_device once before the loop, copy_to_host once after it.",
     "": "Keep the arrays on the GPU: upload once before the loop, and download once after it.",
 }
+ROLE = Role(gains_if="the arrays can stay on the GPU")
 
 
 def _copies(study: Study) -> Array:

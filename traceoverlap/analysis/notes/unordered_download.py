@@ -12,6 +12,7 @@ import numpy as np
 
 from traceoverlap.analysis.describe import call_name, instance, op_in_stream, stream_id
 from traceoverlap.analysis.notes.clues import Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.schema import CallKind, StreamKind
@@ -20,6 +21,8 @@ from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
+
+ROLE = Role(risk="a download may deliver stale data")
 
 
 def _value_wait_between(study: Study, earlier: Rows, later: Rows) -> Mask:

@@ -81,5 +81,6 @@ def analyze_many(
         for news in run:
             answers.update(news)
             progress(f"Analysed {len(answers):,} of {len(files):,} traces")
-    found = [ranks.Rank(name, str(file), *answers[file]) for file, name in zip(files, short_names(files), strict=True)]
+    named = zip(files, short_names(files), strict=True)
+    found = [ranks.Rank(name, str(file), answers[file].result, answers[file].error) for file, name in named]
     return Ranks(**vars(ranks.summarise(found)))

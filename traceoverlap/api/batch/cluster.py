@@ -62,7 +62,7 @@ def _answer(future: Any, file: Path) -> Answer | None:
             f"The cluster did not analyse {file} ({type(error).__name__}). Check that the scheduler is running, and "
             f"that it and the workers have traceoverlap {__version__} installed.",
         )
-    if answer.error and " does not exist" in answer.error and os.path.exists(file):
+    if not answer.file_is_there and os.path.exists(file):
         return Answer(None, f"A worker cannot see {os.path.abspath(file)}. Put the traces on a shared file system.")
     return answer
 

@@ -1,9 +1,6 @@
-"""The work on one trace, and the local process that does it."""
+"""The work on one trace."""
 
 import os
-import pickle
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +13,7 @@ from traceoverlap.core.errors import TraceOverlapError
 class Answer(NamedTuple):
     result: Result | None
     error: str | None
+    file_is_there: bool = True  # as the worker sees it
 
 
 def died(file: Path) -> Answer:
@@ -33,17 +31,8 @@ def analyse_one(file: str, options: Options, version: str) -> Answer:
     try:
         return Answer(analyze(file, **options)._diagnosis.result, None)
     except TraceOverlapError as error:
-        return Answer(None, error.with_flags)
+        return Answer(None, error.with_flags, os.path.lexists(file))
     except MemoryError:
         return Answer(None, f"{file} does not fit in memory. Choose a shorter window, or fewer --jobs.")
     except Exception as error:
         return Answer(None, f"{file} met a bug in traceoverlap ({error!r}). Analyse it alone to see the traceback.")
-
-
-def serve() -> None:
-    """Answer the parent's requests until it closes the pipe."""
-    with suppress(EOFError, OSError), os.fdopen(os.dup(sys.stdout.fileno()), "wb") as answers:
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints must not end up among the answers
-        while True:
-            pickle.dump(analyse_one(*pickle.load(sys.stdin.buffer)), answers)
-            answers.flush()

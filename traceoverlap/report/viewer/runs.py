@@ -15,7 +15,7 @@ from traceoverlap.report.drawing.hover import MEMORY_WORDS
 from traceoverlap.report.drawing.lanes import VIEWS, stream_names
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.packing import Columns, pack
-from traceoverlap.report.viewer.tracks import Rows, Tracks
+from traceoverlap.report.viewer.tracks import Drawn, Tracks
 
 MOST_OPS = 300_000  # of a run that is held whole
 _MOST_ROWS = 1_500_000  # calls and operations
@@ -69,7 +69,7 @@ def _choices(trace: Trace, wanted: Sequence[int]) -> Iterator[_Held]:
         most_rows //= 3
 
 
-def _kept(tracks: Tracks, tables: dict[str, Rows], held: _Held) -> dict[str, Array]:
+def _kept(tracks: Tracks, tables: dict[str, Drawn], held: _Held) -> dict[str, Array]:
     """Per table, the rows in the held stretches, and those that they point to."""
     kept = {}
     for table, rows in tables.items():
@@ -83,7 +83,7 @@ def _kept(tracks: Tracks, tables: dict[str, Rows], held: _Held) -> dict[str, Arr
     return {table: np.flatnonzero(mask) for table, mask in kept.items()}
 
 
-def _summary(rows: Rows, edges: Array) -> dict[int, list[int]]:
+def _summary(rows: Drawn, edges: Array) -> dict[int, list[int]]:
     """Per track, the percentage of each bin that it covers. A bin with anything in it has at least 1."""
     order = np.argsort(rows.track, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(rows.track[order])) + 1)

@@ -8,6 +8,7 @@ import numpy as np
 from traceoverlap.analysis.diagnose import Diagnosis
 from traceoverlap.analysis.holds import HELD_BECAUSE
 from traceoverlap.analysis.lines import lines_of_actions
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.timeline import Sketch, Timeline, recorded_timeline
@@ -187,9 +188,10 @@ def _common(part: Diagnosis, steps: Steps) -> Spec:
 
 def _worst_of_report(whole: Diagnosis) -> dict[str, Worst]:
     """A risk of stale data is reported wherever in the run it lies."""
-    risk, found = "unordered-download", worst_instances(whole.leading)
-    if risk not in found and any(note.id == risk for note in whole.result.notes):
-        found[risk] = worst_instances(whole)[risk]
+    found = worst_instances(whole.leading)
+    for note in whole.result.notes:
+        if role_of(note).risk and note.id not in found:
+            found[note.id] = worst_instances(whole)[note.id]
     return found
 
 

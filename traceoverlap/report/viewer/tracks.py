@@ -20,7 +20,7 @@ from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.looks import OVERLAPPING, idle_look
 
 
-class Rows(NamedTuple):
+class Drawn(NamedTuple):
     """Within a track, the rows are in the order of their starts. A row of track -1 is not drawn."""
 
     start: Array
@@ -55,7 +55,7 @@ class Tracks:
         self._views = {view: sort_into_lanes(timeline, view, most_devices=None) for view in VIEWS}
         self.lanes: dict[View, list[Spec]] = {view: self._named(lanes) for view, lanes in self._views.items()}
         self.specs: list[Spec] = []
-        self._marks: list[Rows] = [Rows(*np.empty((3, 0), np.int64))]
+        self._marks: list[Drawn] = [Drawn(*np.empty((3, 0), np.int64))]
         self._drawn = {table: self._sort(table) for table in ("ranges", "calls", "ops")}
         spans = recorded_spans(timeline.trace)
         for device in self._views["streams"].devices:
@@ -65,15 +65,15 @@ class Tracks:
             self._mark(both, {"look": OVERLAPPING, "lane": first, "lastLane": last})
 
     @property
-    def tables(self) -> dict[str, Rows]:
-        return self._drawn | {"marks": Rows(*map(np.concatenate, zip(*self._marks, strict=True)))}
+    def tables(self) -> dict[str, Drawn]:
+        return self._drawn | {"marks": Drawn(*map(np.concatenate, zip(*self._marks, strict=True)))}
 
     @staticmethod
     def _named(lanes: Lanes) -> list[Spec]:
         tops = {0, *lanes.tops.values()}
         return [{"place": place, "name": name, "ruled": place in tops} for place, name in enumerate(lanes.names)]
 
-    def _sort(self, table: str) -> Rows:
+    def _sort(self, table: str) -> Drawn:
         layers = [getattr(self._views[view], table) for view in VIEWS]
         first, shape = layers[0], (*(len(self.lanes[view]) for view in VIEWS), len(Style))
         drawn = np.flatnonzero(first.lane >= 0)
@@ -86,11 +86,11 @@ class Tracks:
             lane = {view: int(layer.lane[row]) for view, layer in zip(VIEWS, layers, strict=True)}
             device = int(column(self.timeline.trace.ops, "device")[row]) if table == "ops" else None
             self.specs.append({"table": table, "look": LOOKS[first.style[row]].name, "lane": lane, "device": device})
-        return Rows(first.start, first.end, track)
+        return Drawn(first.start, first.end, track)
 
     def _mark(self, spans: Intervals, spec: Spec) -> None:
         if len(spans.start):
-            self._marks.append(Rows(*spans, np.full(len(spans.start), len(self.specs))))
+            self._marks.append(Drawn(*spans, np.full(len(spans.start), len(self.specs))))
             self.specs.append({"table": "marks"} | spec)
 
     def add_idle(self, whole: Diagnosis, result: Result) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from traceoverlap.analysis.comparison.compare import Comparison
 from traceoverlap.analysis.comparison.totals import busiest, lost_ns
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.result import Result
 from traceoverlap.core.units import format_range, format_time
 from traceoverlap.report.document import Line, Report, Table, Tone
@@ -53,7 +54,7 @@ def _remarks(comparison: Comparison) -> Iterator[Line]:
         predicted = f"{format_time(comparison.predicted_ns)} with {', '.join(comparison.fixes)}"
         judged = f"The measured {format_time(measured)} is {place} that range."
         yield Line("Predicted", f"{predicted} ({format_range((low, high))}). {judged} {comparison.miss or ''}".strip())
-    known = {note.id for note in comparison.before.notes} - {"unordered-download"}
+    known = {note.id for note in comparison.before.notes if not role_of(note).risk}
     yield from (Line("Note", note.text) for note in comparison.after.notes if note.id not in known)
     yield Line("Next", comparison.next_step)
 

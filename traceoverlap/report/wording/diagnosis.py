@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.comparison.totals import busiest
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.result import Device, Finding, Idle, Instance, Note, Result
 from traceoverlap.analysis.verdict import is_sound, leading_note
 from traceoverlap.core.units import counted, format_instant, format_time
@@ -82,7 +83,7 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
 
 
 def _note(note: Note) -> Iterator[Line]:
-    yield Line("Note", note.text, "unsure" if note.id == "unordered-download" else "plain", key=note.id)
+    yield Line("Note", note.text, "unsure" if role_of(note).risk else "plain", key=note.id)
     if note.advice:
         yield Line("Fix", note.advice)
 
@@ -184,7 +185,7 @@ def diagnosis_report(whole: Result) -> Report:
     result = whole.steady or whole
     first = leading_note(result)
     summary = [*([Line("", result.rest)] if result.rest else []), *_gpus(result)]
-    risks = [note for note in (*result.notes, *whole.notes) if note.id == "unordered-download"][:1]
+    risks = [note for note in (*result.notes, *whole.notes) if role_of(note).risk][:1]
     summary += [line for note in risks for line in _note(note)]
     others = [note for note in result.notes if note is not first and note not in risks]
     body: list[Block] = [*(_note(first) if first else ())]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from traceoverlap.analysis.comparison.ranks import Ranks, all_in_steps
 from traceoverlap.analysis.comparison.totals import busiest, communication_ns, lost_ns, overlap_share
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.result import Result
 from traceoverlap.analysis.verdict import is_sound, leading_note
 from traceoverlap.core.units import format_time
@@ -65,7 +66,7 @@ def _warnings(ranks: Ranks) -> Iterator[str]:
     names = defaultdict(list)
     for rank in ranks.ranks:
         if rank.result:
-            racing = [note.text for note in rank.result.notes if note.id == "unordered-download"]
+            racing = [note.text for note in rank.result.notes if role_of(note).risk]
             for warning in (*racing, *rank.result.warnings):
                 names[warning].append(rank.name)
     for warning, where in names.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from traceoverlap.analysis.notes import role_of
 from traceoverlap.analysis.result import Finding, LineTotal, Result, SourceLine
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.text import printable
@@ -78,5 +79,5 @@ def line_remarks(result: Result) -> Iterator[Line]:
     if edited := sorted({row.line.file for row in result.lines if row.line.edited and row.line.file}):
         yield Line("Lines", f"Changed since the recording, so the text may be another line's: {', '.join(edited)}.")
     if result.lines_from in (None, "operators"):
-        stalls = any(note.id in ("host-stall", "input-wait") for note in result.notes)
+        stalls = any(role_of(note).in_a_pause for note in result.notes)
         yield Line("Lines", _hint(result), minor=not (result.worth_fixing or stalls))
