@@ -18,7 +18,7 @@ from traceoverlap.analysis.notes import NOTES
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.overlap import Summary, activity, describe_device, recorded_spans, summarise
 from traceoverlap.analysis.prediction.outcome import replay_with
-from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Repeats, Result
+from traceoverlap.analysis.result import Device, Finding, PlanStep, Quality, Recorder, Repeats, Result
 from traceoverlap.analysis.steady.repeats import Repeated, describe_repeats, find_repeated
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import confidence, forecast
@@ -148,6 +148,7 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     clues = Clues(study, books[busiest(devices).id], tuple(suspicion.fixes.values()), possible.length)
     notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))
     reach, trust = forecast(study, list(suspicion.fixes.values()), possible.length)
+    profiler = study.trace.profiler
     result = Result(
         window=study.window,
         wall_ns=study.wall_ns,
@@ -173,6 +174,7 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
         idle=tuple(row for one in books.values() for row in one.rows),
         lines=line_totals(study, findings, clues.idle.line, clues.idle.pieces.length),
         lines_from=line_index(study).basis,
+        recorded_with=Recorder(profiler.name, profiler.version, profiler.to_get_lines),
         **study.step_fields,
     )
     glance = glance if worth_fixing else glance._replace(runs=glance.runs[:1])

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.compiled import frozen, light_loop
 from traceoverlap.core.frameworks import is_library_range
 from traceoverlap.core.trace import Array, Times, Trace, column, labels
@@ -12,13 +13,24 @@ from traceoverlap.readers.range_names import family_name
 
 _AT_LEAST = 3
 _MOST_FAMILIES = 12
-_OPERATOR = re.compile(r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward(\d+$|\d*, (seq|op_id) = )")
+_OPERATOR = re.compile(
+    r"(aten|prims|torch\w*|c10d|_c10d_functional|inductor)::|\w+Backward(\d+$|\d*, (seq|op_id) = )"
+    r"|enumerate\(DataLoader\)"
+)
 _COPYING = re.compile(r"aten::(_to_copy|copy_|_local_scalar_dense|nonzero)(,|$)")
+
+
+def _is_the_users(trace: Trace) -> list[bool]:
+    """For each label of a range, whether the user's own code opened it."""
+    return [not (label in trace.operators or is_library_range(label)) for label in labels(trace.ranges)]
 
 
 def range_families(trace: Trace) -> list[tuple[str, Array]]:
     """The user's repeated ranges that take the most time, each with its rows from one thread and not nested."""
-    own = [None if is_library_range(label) else family_name(label) for label in labels(trace.ranges)]
+    own = [
+        family_name(label) if mine else None
+        for label, mine in zip(labels(trace.ranges), _is_the_users(trace), strict=True)
+    ]
     names = {name: code for code, name in enumerate(dict.fromkeys([None, *own]))}
     start, end, thread = (column(trace.ranges, name) for name in ("start_ns", "end_ns", "thread"))
     family = np.array([names[name] for name in own], np.int32)[column(trace.ranges, "name")]
@@ -80,7 +92,7 @@ def innermost_range(
 
 
 def _own_ranges(trace: Trace) -> Array:
-    own = np.array([not is_library_range(label) for label in labels(trace.ranges)], np.bool_)
+    own = np.array(_is_the_users(trace), np.bool_)
     return np.flatnonzero(own[column(trace.ranges, "name")]).astype(np.int32)
 
 
@@ -93,6 +105,15 @@ def _labelled(trace: Trace, pattern: re.Pattern[str]) -> Array:
     """The rows of the ranges whose label begins with a pattern."""
     matches = np.array([bool(pattern.match(label)) for label in labels(trace.ranges)], np.bool_)
     return np.flatnonzero(matches[column(trace.ranges, "name")]).astype(np.int32)
+
+
+def _operators(trace: Trace) -> Array:
+    """The rows of PyTorch's operators and of its loader's waits. Autograd's engine only wraps its operators."""
+    is_operator = [
+        bool(_OPERATOR.match(label)) or (label in trace.operators and not label.startswith("autograd::engine"))
+        for label in labels(trace.ranges)
+    ]
+    return np.flatnonzero(np.array(is_operator, np.bool_)[column(trace.ranges, "name")]).astype(np.int32)
 
 
 def _outermost(trace: Trace, rows: Array) -> Array:
@@ -111,20 +132,33 @@ def _family_codes(trace: Trace, row: Array, names: dict[str, int]) -> Array:
     return np.asarray(code[label])
 
 
-def operator_places(trace: Trace, instant: Times, thread: Array, origin_ns: int = 0) -> tuple[Array, list[str]]:
-    """The PyTorch operator that threads were in at some instants after an origin, as codes or -1, and their names.
+def _operator_levels(trace: Trace) -> list[Array]:
+    """The rows of the operators that the program called, and of the outermost ones that copy."""
+    return [rows[_outermost(trace, rows)] for rows in (_operators(trace), _labelled(trace, _COPYING))]
+
+
+def operator_edges(trace: Trace) -> tuple[Times, Array]:
+    """The instants at which `operator_places` can change, each with its thread."""
+    rows = np.concatenate(_operator_levels(trace))
+    start, end, thread = (column(trace.ranges, name)[rows] for name in ("start_ns", "end_ns", "thread"))
+    return np.concatenate([start, end]), np.tile(thread, 2)
+
+
+def operator_places(trace: Trace, instant: Times, thread: Array) -> tuple[Array, list[str]]:
+    """The PyTorch operator that threads were in at some instants, as codes or -1, and their names.
     A name is the operator that the program called, and any in it that copies: ``aten::to > aten::_to_copy``."""
-    operators = _labelled(trace, _OPERATOR)
+    operators, copying = _operator_levels(trace)
     if not len(operators):
         return np.full(len(instant), -1, np.int32), []
     families, levels = dict[str, int](), []
-    for rows in (operators, _labelled(trace, _COPYING)):
-        around = innermost_range(trace, instant + origin_ns, thread, rows[_outermost(trace, rows)], borrow=False)
+    for rows in (operators, copying):
+        around = innermost_range(trace, instant, thread, rows, borrow=False)
         levels.append(_family_codes(trace, around, families))
     inside, texts = levels[0] >= 0, list(families)
-    pairs, number = np.unique(np.stack(levels, axis=1)[inside], axis=0, return_inverse=True)
+    number, first = number_groups(*(level[inside] for level in levels))
+    pairs = np.stack([level[inside][first] for level in levels], axis=1)
     code = np.full(len(instant), -1, np.int32)
-    code[inside] = number.ravel()
+    code[inside] = number
     return code, [" > ".join(texts[one] for one in dict.fromkeys(pair) if one >= 0) for pair in pairs.tolist()]
 
 

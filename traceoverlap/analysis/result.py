@@ -94,7 +94,7 @@ class Device:
 class SourceLine:
     """A place in the user's own code. Without a file it is a C++ function or a PyTorch operator."""
 
-    name: str  # such as train.py:119
+    name: str  # such as train.py:119, or train.py:main > aten::item
     file: str | None = None  # with only the folders that tell it from another file of that name
     number: int | None = None
     function: str | None = None
@@ -280,6 +280,15 @@ class Quality:
     meaning: str
 
 
+@dataclass(frozen=True)
+class Recorder:
+    """The profiler that the trace is from."""
+
+    name: str  # Nsight Systems, or the PyTorch profiler
+    version: str | None  # of the exporter, if the trace says
+    to_get_lines: str | None  # how to make it record the user's code, unless that depends on the language
+
+
 @dataclass(frozen=True, repr=False)
 class Result(Stepwise):
     """The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``."""
@@ -308,7 +317,8 @@ class Result(Stepwise):
     possible_confidence_reasons: tuple[str, ...] = ()
     idle: tuple[Idle, ...] = ()
     lines: tuple[LineTotal, ...] = ()  # the costliest first
-    lines_from: str | None = None  # backtraces, samples, native-stacks or operators; null if the trace has none
+    lines_from: str | None = None  # backtraces, samples, native-stacks, functions or operators; or null
+    recorded_with: Recorder | None = None
     phases: tuple[Phase, ...] = ()  # empty without a steady part
     steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
 

@@ -105,7 +105,7 @@ class Study:
     @cached_property
     def readings(self) -> list[tuple[str, Excerpts]]:
         """The other ways to read the trace: what each leaves open, and the run as it would then be."""
-        found = other_readings(self.replayer.base, self.seen.timing)
+        found = other_readings(self.replayer.base, self.recording)
         return [(doubt, self.excerpts.of(scenario, self.seen.timing)) for doubt, scenario in found]
 
     def estimate(self, fixes: Iterable[Fix]) -> int:

@@ -89,6 +89,7 @@ class SampleKind(IntEnum):
     SAMPLE = 0  # periodically
     IN_BACKWARD = 1  # the same, while the thread waited for PyTorch's autograd thread
     BACKTRACE = 2  # for the call that starts then
+    FROM_HERE = 3  # the thread moved to this line, and stays there until its next row
 
 
 NAME = pa.dictionary(pa.int32(), pa.string())

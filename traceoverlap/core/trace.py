@@ -48,6 +48,16 @@ class Counter:
     meaning: str  # what happened to the rows, and which figures that affects
 
 
+@dataclass(frozen=True)
+class Profiler:
+    """What recorded a trace, and how to make it record more. The advice is in whole sentences."""
+
+    name: str = "Nsight Systems"
+    version: str | None = None  # of the program that wrote the file
+    to_name_waits: str = "Record with --cuda-event-trace=true."
+    to_get_lines: str | None = None  # unless that depends on the program's language
+
+
 @dataclass(frozen=True, repr=False)
 class Trace:
     """The rows of an export that bear on one window. `traceoverlap.core.schema` describes the columns."""
@@ -73,6 +83,8 @@ class Trace:
     recorded_at_ns: int | None = None  # since 1970; only a trace with lines has it, to notice a later edit
     cuda_version: tuple[int, int] | None = None  # the newest CUDA that the driver supports, if the export says
     marked_end_ns: int | None = None  # when the last of the ranges that `selection.nvtx` names closed
+    profiler: Profiler = Profiler()
+    operators: frozenset[str] = frozenset()  # the labels of ranges that are known to be a framework's operators
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

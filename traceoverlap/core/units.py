@@ -52,7 +52,7 @@ def format_range(low_high: tuple[int, int]) -> str:
 
 def format_instant(ns: int) -> str:
     """A point on the trace's clock, to the microsecond, in a form that ``--from`` accepts."""
-    return f"{ns / 1e9:.6f}s"
+    return f"{Decimal(int(ns)).scaleb(-9):.6f}s"
 
 
 def format_bytes(count: float) -> str:

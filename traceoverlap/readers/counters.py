@@ -52,6 +52,16 @@ MEANINGS = {
     "samples_without_frames": "Python samples were exported without their frames, so they name no source line. "
     "Export the report again with --include-json=true.",
     "unusable_samples": "Python samples whose frames are damaged were dropped. Fewer calls get a source line.",
+    "inferred_sync_targets": "Waits do not say which stream or event they are for, so the replay infers that from the "
+    "order and the times of the calls. To settle it, give the PyTorch profiler "
+    "experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True).",
+    "inferred_stream_kinds": "The PyTorch profiler does not say which stream is the default one, or which streams "
+    "synchronise with it. Stream 7 is taken as the default, and the others as non-blocking unless they always take "
+    "turns with it. That affects the default-stream cause; only a recording with nsys settles it.",
+    "skipped_events": "Events that are no valid JSON, and that the replay does not need, were skipped. A finding may "
+    "lack its operator, or name an outer function.",
+    "mended_events": "Events that are no valid JSON, but that the replay needs, were read field by field. No figure is "
+    "affected, unless another counter says so.",
     "unclosed_ranges": "NVTX ranges were never closed and last to the end of the capture, as does a window chosen "
     "by one.",
 }

@@ -53,7 +53,7 @@ def without_folders(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _is_library_file(file: str) -> bool:
+def is_library_file(file: str) -> bool:
     return not file or bool(_LIBRARY_FILE.search(file.replace("\\", "/")))
 
 
@@ -64,7 +64,7 @@ def _package(file: str) -> str | None:
 
 def own_frames(stack: Sequence[Frame]) -> list[bool]:
     """Which Python frames, innermost first, are the user's. Where all are installed code, the outermost package is."""
-    own = [not _is_library_file(frame.file) for frame in stack]
+    own = [not is_library_file(frame.file) for frame in stack]
     if any(own):
         return own
     packages = [_package(frame.file) for frame in stack]
@@ -76,7 +76,7 @@ def own_frames(stack: Sequence[Frame]) -> list[bool]:
 
 def waits_for_autograd(stack: Sequence[Frame]) -> bool:
     """Whether a Python thread has handed a backward pass to PyTorch's own thread."""
-    return bool(stack) and stack[0].function in _BACKWARD and _is_library_file(stack[0].file)
+    return bool(stack) and stack[0].function in _BACKWARD and is_library_file(stack[0].file)
 
 
 def is_library_module(module: str) -> bool:

@@ -13,6 +13,7 @@ LONGEST_TEXT = 2000  # characters of a name; the rest is cut off
 LATEST_NS = 2**61  # sums and differences of times within this cannot overflow
 LONGEST_CAPTURE_NS = 30 * 86_400 * 10**9  # a time this far from most others is a damaged value
 
+_CHOOSE_A_WINDOW = "Choose a shorter window with --nvtx NAME, or with --from and --to."
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -32,8 +33,8 @@ def available_memory() -> int:
 class RowBudget:
     """Refuses a read whose analysis would not fit in memory."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, remedy: str = _CHOOSE_A_WINDOW) -> None:
+        self._name, self._remedy = name, remedy
         self._spent = 0
         self._memory: int | None = None
 
@@ -51,6 +52,5 @@ class RowBudget:
         if rows * BYTES_PER_ROW > self._memory:
             raise TraceOverlapError(
                 f"{self._name} has {qualifier}{rows:,} rows to analyse, and the {format_bytes(self._memory)} of memory "
-                f"available hold about {self._memory // BYTES_PER_ROW:,}. "
-                "Choose a shorter window with --nvtx NAME, or with --from and --to."
+                f"available hold about {self._memory // BYTES_PER_ROW:,}. {self._remedy}"
             )

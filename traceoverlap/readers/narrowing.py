@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.core.schema import CallKind
+from traceoverlap.core.schema import CallKind, SampleKind
 from traceoverlap.core.trace import Array, Selection, Trace, column, labels, make_table
 
 
@@ -51,6 +51,7 @@ def narrow(trace: Trace, selection: Selection, first_ns: int, last_ns: int) -> T
     in_use = set(np.flatnonzero(np.bincount(column(trace.ops, "device")[ops])).tolist())
     devices = [row for row in trace.devices.to_pylist() if row["id"] in in_use]
     time = column(trace.samples, "time_ns")
+    lasts = column(trace.samples, "kind") == SampleKind.FROM_HERE
     since_ns = column(trace.calls, "start_ns")[calls].min(initial=first_ns)
     return replace(
         trace,
@@ -61,7 +62,7 @@ def narrow(trace: Trace, selection: Selection, first_ns: int, last_ns: int) -> T
         ),
         ranges=_rows(trace.ranges, _inside(trace.ranges, first_ns, last_ns)),
         overheads=_rows(trace.overheads, _inside(trace.overheads, first_ns, last_ns)),
-        samples=_rows(trace.samples, (since_ns <= time) & (time <= last_ns)),
+        samples=_rows(trace.samples, ((since_ns <= time) | lasts) & (time <= last_ns)),
         devices=make_table(
             trace.devices.schema, {name: [row[name] for row in devices] for name in trace.devices.schema.names}
         ),

@@ -23,6 +23,7 @@ from traceoverlap.core.trace import labels as labels_of
 
 _RUNNING_NUMBER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
 _OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
+_LOADERS_CLASS = re.compile(r"^enumerate\(DataLoader\)#\w+")  # ``DataLoader.__next__`` says as much
 _CUT_SHORT = "..."
 _INNER_OPERATOR = " > "  # as in ``aten::to > aten::_to_copy``
 _PATTERN_SIGNS = re.compile(r"[*?\[+|\\]")
@@ -32,7 +33,7 @@ _MANY_NUMBERS = 3  # so many labels that differ only in their number are listed 
 
 def family_name(label: str) -> str:
     """A label without the number that tells its instances apart, as in ``step 17`` or ``aten::to, op_id = 5``."""
-    plain = _OPERATOR_IDS.sub("", label)
+    plain = _LOADERS_CLASS.sub("DataLoader", _OPERATOR_IDS.sub("", label))
     return plain if plain != label else _RUNNING_NUMBER.sub("", label) or label
 
 
@@ -121,8 +122,8 @@ def names_to_choose_from(wanted: str, labels: Sequence[str], domains: Sequence[s
 
 
 def unknown_range(
-    file: str, wanted: str, labels: Sequence[str], domains: Sequence[str] | None = None
+    file: str, wanted: str, labels: Sequence[str], domains: Sequence[str] | None = None, noun: str = "NVTX range"
 ) -> TraceOverlapError:
     """The error for a file that has ranges, but none that `wanted` names."""
     choices = names_to_choose_from(wanted, labels, domains)
-    return TraceOverlapError(f"{file} has no NVTX range named '{printable(wanted, 80)}'. Choose from: {choices}.")
+    return TraceOverlapError(f"{file} has no {noun} named '{printable(wanted, 80)}'. Choose from: {choices}.")

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 from traceoverlap.core.trace import Selection, Trace
-from traceoverlap.readers.nsys.assemble import read_export
-from traceoverlap.readers.source import Convert, Progress, opened_export
+from traceoverlap.readers.source import Convert, Progress, opened_trace
 
 _EVERYTHING = Selection()
 
@@ -18,5 +17,11 @@ def read_trace(
     convert: Convert | None = None,
 ) -> Trace:
     """Read the selected part of a trace, plain or compressed. A report of Nsight Systems needs `convert`."""
-    with opened_export(Path(path), progress, convert) as plain:
-        return read_export(plain, os.fspath(path), selection, progress)
+    with opened_trace(Path(path), progress, convert) as plain:
+        if plain.is_json:  # each reader loads libraries that the other does not need
+            from traceoverlap.readers.kineto.assemble import read_json
+
+            return read_json(plain.path, os.fspath(path), selection, progress)
+        from traceoverlap.readers.nsys.assemble import read_export
+
+        return read_export(plain.path, os.fspath(path), selection, progress)

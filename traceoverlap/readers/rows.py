@@ -27,15 +27,16 @@ def keep(rows: Columns, which: Array) -> None:
             rows[name] = rows[name][which]
 
 
-def concat(parts: Iterable[Columns]) -> Columns:
-    """Append tables to each other, emptying them on the way.
+class Growing:
+    """A table that grows in place. Were its parts kept and joined at the end, the allocator would hold their memory."""
 
-    The columns grow in place. Were the parts kept and joined at the end, the allocator would hold on to their memory.
-    """
-    whole: Columns = {}
-    count = 0
-    for part in parts:
-        added = size(part)
+    def __init__(self) -> None:
+        self._whole: Columns = {}
+        self._count = 0
+
+    def append(self, part: Columns) -> None:
+        """Take a part's rows, and leave it empty."""
+        whole, count, added = self._whole, self._count, size(part)
         for name in list(part):
             values = part.pop(name)
             if name not in whole:
@@ -44,10 +45,20 @@ def concat(parts: Iterable[Columns]) -> Columns:
             if len(whole[name]) < count + added:
                 whole[name].resize(max(count + added, count + count // 8), refcheck=False)
             whole[name][count : count + added] = values
-        count += added
-    for values in whole.values():
-        values.resize(count, refcheck=False)
-    return whole
+        self._count += added
+
+    def finish(self) -> Columns:
+        for values in self._whole.values():
+            values.resize(self._count, refcheck=False)
+        return self._whole
+
+
+def concat(parts: Iterable[Columns]) -> Columns:
+    """Append tables to each other, emptying them on the way."""
+    whole = Growing()
+    for part in parts:
+        whole.append(part)
+    return whole.finish()
 
 
 def _ranks(values: Array, low: int, high: int) -> tuple[Array, int]:

@@ -1,15 +1,18 @@
-"""From whatever file a user names to a plain, complete SQLite file. Files are recognised by their content."""
+"""From whatever file a user names to a plain SQLite export or JSON file. Files are recognised by their content."""
 
+import json
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 from traceoverlap.readers import limits
+from traceoverlap.readers.kineto.json_file import is_json
 from traceoverlap.readers.nsys.sqlite_file import SQLITE, check_complete, declared_size
 
 Progress: TypeAlias = Callable[[str], None]  # is told the current stage
@@ -23,9 +26,14 @@ _OTHER_FORMATS = {
     b"PK\3\4": "a zip archive. Unpack it and name the trace inside",
     b"BZh": "compressed with bzip2. Unpack it first; only xz, gzip and zstd are read directly",
     b"\x89HDF": "an HDF5 file. Export the report with 'nsys export --type sqlite REPORT'",
-    b"{": "JSON, perhaps from another profiler. Record with 'traceoverlap record -- COMMAND' or 'nsys profile'",
 }
 _BLOCK_BYTES = 1 << 22
+_HEAD_BYTES = 512
+
+
+class Plain(NamedTuple):
+    path: Path
+    is_json: bool  # or else it is a complete SQLite file
 
 
 def _head(path: Path, name: Path) -> bytes:
@@ -36,7 +44,7 @@ def _head(path: Path, name: Path) -> bytes:
         if not stat.S_ISREG(mode):  # opening a pipe could wait forever
             raise TraceOverlapError(f"{name} is a pipe or a device, not a file. Save the trace to a file first.")
         with path.open("rb") as file:
-            return file.read(512)
+            return file.read(_HEAD_BYTES)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise TraceOverlapError(f"{name} does not exist. Check the path.") from None
     except OSError as error:
@@ -77,14 +85,17 @@ def _blocks(path: Path, compression: str, progress: Progress | None) -> Iterator
 
 
 def _unpack(path: Path, compression: str, folder: Path, progress: Progress | None) -> Path:
-    import shutil
-
     suffix = next((suffix for suffix in _REPORT_SUFFIXES if path.stem.lower().endswith(suffix)), ".sqlite")
     target, written = folder / f"unpacked{suffix}", 0
     room = shutil.disk_usage(folder).free - limits.DISK_RESERVE
     with target.open("wb") as file:
         for block in _blocks(path, compression, progress):
-            if not written and not block.startswith((SQLITE, _REPORT)) and suffix == ".sqlite":
+            if (
+                not written
+                and not block.startswith((SQLITE, _REPORT))
+                and not _is_json(block[:_HEAD_BYTES])
+                and suffix == ".sqlite"
+            ):
                 raise _unrecognised(block, f"{path}, once unpacked,")
             written += len(block)
             needed = max(written, declared_size(block) if written == len(block) else 0)
@@ -116,7 +127,10 @@ def _unrecognised(head: bytes, name: str) -> TraceOverlapError:
         what = "blank at its start, so it is still being written, or damaged. Wait, or copy or export it again"
     elif SQLITE.startswith(head):
         what = "truncated within its first bytes. Copy or export it again"
-    neither = "neither a SQLite export nor a report of Nsight Systems. Make one with 'traceoverlap record -- COMMAND'"
+    neither = (
+        "neither a SQLite export nor a report of Nsight Systems, nor a trace of the PyTorch profiler. "
+        "Make one with 'traceoverlap record -- COMMAND'"
+    )
     return TraceOverlapError(f"{name} is {what or neither}.")
 
 
@@ -146,8 +160,8 @@ def _unchanged(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def opened_export(path: Path, progress: Progress | None = None, convert: Convert | None = None) -> Iterator[Path]:
-    """Yield a plain SQLite file for an export or a report, compressed or not. No temporary file outlives the block."""
+def opened_trace(path: Path, progress: Progress | None = None, convert: Convert | None = None) -> Iterator[Plain]:
+    """Yield a plain file for any trace, compressed or not. No temporary file outlives the block."""
     head = _head(path, path)
     with _unchanged(path), ExitStack() as stack:
         plain = path
@@ -159,19 +173,37 @@ def opened_export(path: Path, progress: Progress | None = None, convert: Convert
             if head.startswith(_REPORT) or (_may_be_report(head) and plain.name.lower().endswith(_REPORT_SUFFIXES)):
                 plain = _export(plain, path, _temporary_folder(stack), progress, convert)
                 head = _head(plain, path)
+            elif _is_json(head):
+                plain = _in_utf8(plain, json.detect_encoding(head), stack)
         except OSError as error:
             raise TraceOverlapError(
                 f"Cannot write a temporary copy of {path}: {error.strerror or error}. "
                 "Set TMPDIR to a writable folder with more room."
             ) from error
-        if not head.startswith(SQLITE):
+        if head.startswith(SQLITE):
+            check_complete(plain, head, path)
+        elif not _is_json(head):
             raise _unrecognised(head, os.fspath(path))
-        check_complete(plain, head, path)
-        yield plain
+        yield Plain(plain, _is_json(head))
+
+
+def _is_json(head: bytes) -> bool:
+    is_tar = head[257:262] == b"ustar"
+    return not (head.startswith((SQLITE, _REPORT, *_OTHER_FORMATS)) or is_tar) and is_json(head)
+
+
+def _in_utf8(path: Path, encoding: str, stack: ExitStack) -> Path:
+    """PowerShell and Notepad save text as UTF-16."""
+    if encoding.startswith("utf-8"):
+        return path
+    target = _temporary_folder(stack) / "trace.json"
+    with path.open(encoding=encoding, errors="replace") as text, target.open("w", encoding="utf-8") as copy:
+        shutil.copyfileobj(text, copy)
+    return target
 
 
 def _may_be_report(head: bytes) -> bool:
-    return bool(head) and not head.startswith((SQLITE, *_OTHER_FORMATS))
+    return bool(head) and not head.startswith((SQLITE, *_OTHER_FORMATS)) and not _is_json(head)
 
 
 def _temporary_folder(stack: ExitStack) -> Path:

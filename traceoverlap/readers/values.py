@@ -1,11 +1,16 @@
-"""Telling usable times and ids from damaged ones."""
+"""The values of a row: telling usable times, ids and sizes from damaged ones, and naming operations."""
 
 import numpy as np
 
+from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.limits import LATEST_NS
 
 NO_ID = 0xFFFFFFFF  # CUPTI's placeholder for a stream, an event or a correlation
+LARGEST_COPY = 2**44  # bytes
+# The names of the operations that have none of their own.
+OP_WORDS = {kind: kind.name.lower().replace("_", " ") for kind in OpKind}
+OP_WORDS |= {OpKind.PEER: "peer copy", OpKind.OTHER_COPY: "copy"}
 
 
 def within(values: Array, low: int, high: int, otherwise: int) -> Array:

@@ -131,6 +131,14 @@ def _doubts(result: Result, when: str) -> Iterator[str]:
     yield from (f"{when}: {warning}" for warning in result.warnings)
 
 
+def _other_profiler(before: str, after: str) -> Iterator[str]:
+    if before != after:
+        yield (
+            f"The first run was recorded with {before} and the second with {after}. Each slows the host by another "
+            "amount, so part of the change may be theirs. Record both with the same profiler."
+        )
+
+
 def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
     """The part in which the second run differs most from its prediction."""
     outcome, seen = replay_with(before.diagnosis.study, fixes), busiest(after.result.devices)
@@ -166,6 +174,7 @@ def _compare(before: _Run, after: _Run, fixes: Sequence[Fix], per_step: bool) ->
     studies = before.diagnosis.study, after.diagnosis.study
     different = differences(studies[0].trace, studies[1].trace, (before.share, after.share))
     warnings = [*speed_warnings(*studies), *_doubts(before.result, "Before"), *_doubts(after.result, "After")]
+    warnings[:0] = _other_profiler(*(study.trace.profiler.name for study in studies))
     if different:
         warnings.insert(
             0,

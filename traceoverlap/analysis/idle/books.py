@@ -110,7 +110,7 @@ def _call_names(study: Study) -> tuple[Array, list[str]]:
     """Per action a code, or -1, for its call's name in a place: ``cudaMemcpy`` or ``cudaMemcpy (train.py:7)``."""
     name, index = pick(column(study.trace.calls, "name"), study.recording.call), line_index(study)
     texts = [printable(text, _LONGEST_NAME) for text in labels(study.trace.calls)]
-    if index.basis in (None, "operators"):
+    if index.whereabouts:
         return name, texts
     located = (name >= 0) & (index.line >= 0)
     pairs, code = np.unique(np.stack([name, index.line], axis=1)[located], axis=0, return_inverse=True)
@@ -141,7 +141,8 @@ def _place(nvtx: str | None, line: SourceLine | None, spot: str, at: str = "at")
     """A line says more than the calls around it."""
     if line and line.name != nvtx:
         spot = f"{at} {line.name}" + (f" ({printable(line.text, _LONGEST_TEXT)})" if line.text else "")
-    return f"in '{printable(nvtx, _LONGEST_NAME)}', {spot}" if nvtx else spot
+    is_in_the_spot = bool(line and nvtx and line.name.endswith(f" > {nvtx}"))
+    return f"in '{printable(nvtx, _LONGEST_NAME)}', {spot}" if nvtx and not is_in_the_spot else spot
 
 
 def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array) -> tuple[list[Idle], Array]:
@@ -152,8 +153,10 @@ def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array
     nvtx[(reason == Reason.SET_UP) | (reason == Reason.TEAR_DOWN)] = -1
     call, call_names = _call_names(study)
     earlier, own = _neighbouring_calls(study, pieces, reason, call)
-    # Launch gaps are spread over the whole action, and an operator is named by the range already.
-    line = np.where(np.isin(reason, _HAS_A_LINE) & (index.basis != "operators"), line, -1)
+    # Launch gaps are spread over the whole step, and outside the user's ranges an operator is the range already.
+    code_of_range = {name: code for code, name in enumerate(range_names)}
+    as_a_range = np.array([code_of_range.get(name, -2) for name in index.sources.names], np.int32)
+    line = np.where(np.isin(reason, _HAS_A_LINE) & (pick(as_a_range, line, -2) != nvtx), line, -1)
     earlier[line >= 0] = own[line >= 0] = -1
     stage = np.where(own >= 0, pieces.stage, BEFORE_CALL)
     names: list[str | None] = [*call_names, None]

@@ -1,4 +1,4 @@
-"""The line of every action, from the best that a trace has: backtraces, samples, or PyTorch's operator ranges."""
+"""The line of every action, from the best that a trace has: backtraces, samples, or functions and operators."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from traceoverlap.analysis.lines.pooling import UNKNOWN, pool
-from traceoverlap.analysis.lines.sources import Sources, operator_sources, trace_sources
+from traceoverlap.analysis.lines.sources import Sources, trace_sources
 from traceoverlap.analysis.lines.thread_samples import Samples, samples_by_thread
-from traceoverlap.analysis.ranges import operator_places
+from traceoverlap.analysis.lines.whereabouts import Whereabouts
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.schema import SampleKind
 from traceoverlap.core.trace import Array, Rows, Trace, column
@@ -23,13 +23,14 @@ _EARLY_NS = 10_000  # a backtrace has the start of the outermost of the rows tha
 class LineIndex:
     """The arrays are per action. A line is a code into `sources`, or -1."""
 
-    basis: str | None  # backtraces, samples, native-stacks or operators
+    basis: str | None  # backtraces, samples, native-stacks, functions or operators
     sources: Sources
     line: Array
     share: Array  # for adding up: where several lines make the calls of one place, each gets its share of them
     place: Array  # actions of one thread with the same number are repetitions of each other; 0 is no place
     doubtful: Array  # the call may be an earlier line's
     samples: Mapping[int, Samples] = field(default_factory=dict)  # by thread
+    whereabouts: Whereabouts | None = None  # for functions and operators
 
 
 def _backtraces(trace: Trace) -> Array:
@@ -65,15 +66,16 @@ def _pooled(study: Study, basis: str, of_calls: Array, samples: Mapping[int, Sam
 def _build(study: Study) -> LineIndex:
     trace = study.trace
     of_the_user = column(trace.samples, "kind")[column(trace.samples, "line") >= 0]
-    if len(of_the_user):
+    if (of_the_user != SampleKind.FROM_HERE).any():
         kind = "backtraces" if (of_the_user == SampleKind.BACKTRACE).any() else "samples"
         return _pooled(study, kind, _backtraces(trace), samples_by_thread(trace))
     if (column(trace.stacks, "line") >= 0).any():
         of_calls = pick(column(trace.stacks, "line"), column(trace.calls, "stack"), UNKNOWN)
         return _pooled(study, "native-stacks", of_calls, {})
-    code, names = operator_places(trace, study.seen.timing.enter, study.seen.program.thread, trace.start_ns)
-    basis = "operators" if names else None
-    return LineIndex(basis, operator_sources(names), code, code, code, np.zeros(len(code), np.bool_))
+    exact = Whereabouts(trace)
+    code = exact.at(study.seen.timing.enter, study.seen.program.thread)
+    basis = "functions" if exact.has_functions else "operators" if (code >= 0).any() else None
+    return LineIndex(basis, exact.sources, code, code, code, np.zeros(len(code), np.bool_), whereabouts=exact)
 
 
 _built: WeakKeyDictionary[Study, LineIndex] = WeakKeyDictionary()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from traceoverlap.analysis.result import SourceLine
 from traceoverlap.core.text import printable
@@ -61,18 +62,30 @@ def _text(lines: list[str], number: int, function: str) -> str | None:
     return printable(text, _LONGEST_TEXT) if is_code and in_its_function else None
 
 
+class Place(NamedTuple):
+    """A row of the trace's `lines`, a PyTorch operator, or an operator that was called from there."""
+
+    file: str = ""
+    number: int = 0
+    function: str = ""
+    operator: str = ""
+
+
 class Sources:
     """The places that line codes stand for. A file is read when one of its lines is first described."""
 
-    def __init__(self, rows: Sequence[tuple[str, int, str]], recorded_at_ns: int | None = None) -> None:
+    def __init__(self, rows: Sequence[Place], recorded_at_ns: int | None = None) -> None:
         self._rows, self._recorded_at_ns = rows, recorded_at_ns
-        self._short = _short_names({file for file, _, _ in rows if file})
+        self._short = _short_names({row.file for row in rows if row.file})
         self._files: dict[str, tuple[list[str], int]] = {}
         self._described: dict[int, SourceLine] = {}
-        self.names = [
-            f"{self._short[file]}:{number}" if file and number else function or self._short.get(file, "")
-            for file, number, function in rows
-        ]
+        self.names = [" > ".join(filter(None, (self._in_the_code(row), row.operator))) for row in rows]
+
+    def _in_the_code(self, place: Place) -> str:
+        """Such as ``train.py:7`` or, if the line is not known, ``train.py:main``."""
+        if not place.file:
+            return place.function
+        return ":".join(filter(None, (self._short[place.file], str(place.number or place.function))))
 
     def get(self, code: int) -> SourceLine | None:
         return self[code] if code >= 0 else None
@@ -83,24 +96,19 @@ class Sources:
         return self._described[code]
 
     def _describe(self, code: int) -> SourceLine:
-        file, number, function = self._rows[code]
-        if not file or not number:
+        file, number, function, _ = self._rows[code]
+        if not file:
             return SourceLine(printable(self.names[code], _LONGEST_TEXT))
-        if file not in self._files:
+        if number and file not in self._files:
             self._files[file] = _read(file)
-        lines, changed_at_ns = self._files[file]
+        lines, changed_at_ns = self._files.get(file, ([], 0))
         text = _text(lines, number, function)
         edited = bool(text and self._recorded_at_ns and changed_at_ns > self._recorded_at_ns)
         name, short, function = (
             printable(one, _LONGEST_TEXT) for one in (self.names[code], self._short[file], function)
         )
-        return SourceLine(name, short, number, function, text, edited)
+        return SourceLine(name, short, number or None, function, text, edited)
 
 
 def trace_sources(trace: Trace) -> Sources:
-    rows = [(row["file"], row["number"], row["function"]) for row in trace.lines.to_pylist()]
-    return Sources(rows, trace.recorded_at_ns)
-
-
-def operator_sources(names: Sequence[str]) -> Sources:
-    return Sources([("", 0, name) for name in names])
+    return Sources([Place(**row) for row in trace.lines.to_pylist()], trace.recorded_at_ns)

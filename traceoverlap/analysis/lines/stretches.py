@@ -7,7 +7,6 @@ import numpy as np
 from traceoverlap.analysis.lines.index import line_index
 from traceoverlap.analysis.lines.pooling import UNKNOWN, dealt_out
 from traceoverlap.analysis.lines.thread_samples import Samples
-from traceoverlap.analysis.ranges import operator_places
 from traceoverlap.analysis.result import SourceLine
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.trace import Array, Rows
@@ -45,7 +44,8 @@ def _pauses(study: Study, stretches: Stretches) -> list[tuple[Array, Samples]]:
 
 def line_changes(study: Study, stretches: Stretches) -> Array:
     """The sorted instants at which the host moves on to another line within a stretch: halfway between two samples."""
-    found = [np.zeros(0, np.int64)]
+    exact = line_index(study).whereabouts
+    found = [exact.function_changes if exact else np.zeros(0, np.int64)]
     for rows, samples in _pauses(study, stretches):
         stretch, time, line = _held(stretches, rows, samples)
         moves_on = (stretch[1:] == stretch[:-1]) & (line[1:] != line[:-1])
@@ -57,12 +57,8 @@ def lines_of_stretches(study: Study, stretches: Stretches) -> Array:
     """A line, or -1, for each stretch; they must have been cut at `line_changes`. A pause that holds no sample gets its
     line from those at the same place that do, or else from the calls on both sides of it, if they have the same."""
     index, thread = line_index(study), study.seen.program.thread
-    if index.basis == "operators":
-        code, names = operator_places(
-            study.trace, stretches.start, pick(thread, stretches.action), study.trace.start_ns
-        )
-        known = {name: number for number, name in enumerate(index.sources.names)}
-        return pick(np.array([known.get(name, -1) for name in names], np.int32), code)
+    if index.whereabouts:
+        return index.whereabouts.at(stretches.start, pick(thread, stretches.action))
     own = pick(index.share, stretches.action)
     # Backtraces alone do not tell: between two calls of one line, a loop may have been anywhere.
     enclosed = (own == pick(index.share, pick(previous(thread), stretches.action))) & bool(index.samples)
@@ -87,6 +83,10 @@ def line_of_pauses(study: Study, actions: Rows) -> SourceLine | None:
     """Where the host spent most of the time before the calls of some actions, which are in the order of time."""
     index, enter = line_index(study), study.seen.timing.enter[actions]
     pauses = Stretches(enter - study.seen.program.gap[actions], enter, actions, np.zeros(len(actions), np.bool_))
+    if index.whereabouts:  # a pause begins and ends in the operators of the calls around it
+        middle = (pauses.start + pauses.end) // 2
+        line = index.whereabouts.at(middle, study.seen.program.thread[actions])
+        return index.sources.get(main_line(line, pauses.end - pauses.start))
     sampled = [_held(pauses, rows, samples).line for rows, samples in _pauses(study, pauses)]
     if any(len(lines) for lines in sampled):
         return index.sources.get(main_line(np.concatenate(sampled), None))

@@ -1,5 +1,5 @@
-"""nsys adds a few microseconds to every call. A program whose time goes into issuing calls therefore runs markedly
-faster without it, and gains less from a fix than its trace suggests. All predictions are for a profiled run.
+"""A profiler adds a few microseconds to every call. A program whose time goes into issuing calls therefore runs
+markedly faster without it, and gains less from a fix than its trace suggests. All predictions are for a profiled run.
 
 **What to do:** confirm the gain with your own timer, without the profiler.
 """
@@ -20,6 +20,6 @@ def find(clues: Clues) -> Note | None:
         return None
     text = (
         f"The host's {study.trace.calls.num_rows:,} calls set the pace, and the profiler slows each of them. "
-        "All times here are for a profiled run; without nsys both the time and the gain are smaller."
+        "All times here are for a profiled run; without it both the time and the gain are smaller."
     )
     return Note("profiler-overhead", text, {"calls": study.trace.calls.num_rows})

@@ -19,6 +19,7 @@ from traceoverlap.core.schema import CallKind, StreamKind
 from traceoverlap.core.trace import Mask, Rows, column
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.graph.dataflow import is_kernel
+from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
 from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
 
@@ -48,6 +49,7 @@ def _unordered(study: Study) -> tuple[Rows, Rows]:
     in_one_thread = (thread[kernel] == thread[download]) & (thread[record] == thread[download])
     # Any stream wait since the fork may be the join, directly or through a third stream.
     maybe_joined = (previous(stream, joins)[download] >= record) | _value_wait_between(study, record, download)
+    maybe_joined |= previous(study.recording.process[thread], unnamed_stream_waits(program))[download] >= record
     one_is_legacy = (kind[side] == StreamKind.LEGACY) | (kind[main] == StreamKind.LEGACY)
     ordered_by_barrier = one_is_legacy & (np.minimum(kind[side], kind[main]) != StreamKind.NON_BLOCKING)
     # So may a host wait for the side stream, an event or the device, if it outlasted the kernel.

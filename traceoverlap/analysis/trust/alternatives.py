@@ -11,8 +11,10 @@ from traceoverlap.graph.dataflow import MAYBE_PARAMETERS, DataFlow
 from traceoverlap.graph.infer import Inference, copy_gaps, hidden_waits, number_of, threads
 from traceoverlap.graph.infer.producers import supplies
 from traceoverlap.graph.infer.timing import gaps, spread
+from traceoverlap.graph.infer.unnamed_waits import possible_joins, unnamed_stream_waits
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import NO_WAIT, OP, STAGED, UP, Program, Timing
+from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.scenario import Scenario
 
 
@@ -80,6 +82,19 @@ def _decisions(base: Scenario) -> Iterator[Reading]:
         )
 
 
-def other_readings(base: Scenario, timing: Timing) -> list[Reading]:
-    """`timing` is the recorded one."""
-    return [*_input(base, timing), *_polls(base, timing), *_feeders(base, timing), *_copy_gaps(base), *_decisions(base)]
+def _joins(base: Scenario, recording: Recording) -> Iterator[Reading]:
+    if not unnamed_stream_waits(base.program).any():
+        return
+    rows, source = possible_joins(recording, base.program.enqueues == OP)
+    if (source >= 0).any():
+        yield Reading(
+            "Stream waits that held nothing up in the recording may do so after a fix. "
+            + recording.trace.profiler.to_name_waits,
+            base.with_program(base.program.edit(rows, needs=source)),
+        )
+
+
+def other_readings(base: Scenario, recording: Recording) -> list[Reading]:
+    timing = recording.timing
+    of_pauses = [*_input(base, timing), *_polls(base, timing), *_feeders(base, timing), *_copy_gaps(base)]
+    return [*of_pauses, *_decisions(base), *_joins(base, recording)]

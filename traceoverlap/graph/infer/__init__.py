@@ -7,7 +7,15 @@ An inference is one function. Its docstring is the sentence that `why` and the m
 import inspect
 from collections.abc import Callable, Sequence
 
-from traceoverlap.graph.infer import blocking_calls, copy_gaps, held_streams, hidden_waits, producers, threads
+from traceoverlap.graph.infer import (
+    blocking_calls,
+    copy_gaps,
+    held_streams,
+    hidden_waits,
+    producers,
+    threads,
+    unnamed_waits,
+)
 from traceoverlap.graph.infer.timing import Inferred, gaps
 from traceoverlap.graph.recording import Recording
 
@@ -20,7 +28,10 @@ OF_WAITS: tuple[Inference, ...] = (
     blocking_calls.implicit_waits,
     blocking_calls.driver_locks,
     blocking_calls.full_queues,
-    blocking_calls.unnamed_targets,
+    unnamed_waits.synchronized_streams,
+    unnamed_waits.unnamed_targets,
+    unnamed_waits.awaited_streams,
+    unnamed_waits.feeding_streams,
     held_streams.held_streams,
     threads.handovers,
     threads.feeders,

@@ -162,16 +162,6 @@ def full_queues(recording: Recording) -> Inferred:
     return edited(recording, slow, awaits=freed_by, flags=program.flags[slow] & ~LOADING | QUEUE_FULL)
 
 
-def unnamed_targets(recording: Recording) -> Inferred:
-    """A wait whose stream or event the trace leaves out is for the operation that ended last during it."""
-    program = recording.program
-    has_target = (program.awaits >= 0) | (program.blocks & (program.stream >= 0))
-    at_the_edge = recording.timing.leave >= recording.trace.end_ns - recording.trace.start_ns
-    rows = np.flatnonzero(program.has(SYNC) & ~has_target & ~at_the_edge)
-    target = ended_during(recording, rows)
-    return edited(recording, rows[target >= 0], awaits=target[target >= 0])
-
-
 def driver_locks(recording: Recording) -> Inferred:
     """A slow call that returns just after another thread's allocation or free has waited for the driver's lock."""
     program, timing = recording.program, recording.timing

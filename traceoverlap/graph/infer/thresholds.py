@@ -26,6 +26,9 @@ COLD_CALLS = 4  # the fifth call after it was as quick as any
 PROMPT_CALL_PARTS = 3
 PROMPT_ALLOC_PARTS = 10  # allocating takes long by itself, so it must end more promptly to count as a wait
 
+# Stream waits whose streams the trace leaves out
+JOIN_CANDIDATES = 16  # operations that are looked back over; the awaited one was always among the last few to end
+
 # Threads
 SILENCE_NS = 100_000  # a thread that is issuing work pauses for under 50 us; autograd's hand-over takes 150 us and up
 SIDE_BY_SIDE = 0.25  # of a thread's turns begin inside another's call: none for autograd, nearly all for a loader

@@ -5,14 +5,21 @@ from pathlib import Path
 import pyarrow as pa
 
 from traceoverlap.core import schema
-from traceoverlap.core.trace import Selection, Trace, make_table
+from traceoverlap.core.trace import Profiler, Selection, Trace, make_table
 from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.matching import count_unmatched, keep_relevant_calls
 from traceoverlap.readers.nsys.activity import read_activity
 from traceoverlap.readers.nsys.annotations import read_overheads, read_ranges
 from traceoverlap.readers.nsys.database import opened_database
 from traceoverlap.readers.nsys.devices import Gpus
-from traceoverlap.readers.nsys.diagnostics import check_export, cuda_version, platform, warnings
+from traceoverlap.readers.nsys.diagnostics import (
+    EXPORTER_VERSION,
+    check_export,
+    cuda_version,
+    platform,
+    versions,
+    warnings,
+)
 from traceoverlap.readers.nsys.ops import tidy_ops
 from traceoverlap.readers.nsys.python_frames import read_samples, recorded_at
 from traceoverlap.readers.nsys.reading import ID_BITS, ID_MASK, Reading
@@ -85,6 +92,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         marked_end_ns=marked_end_ns,
         platform=platform(reading.db),
         cuda_version=cuda_version(reading.db),
+        profiler=Profiler(version=versions(reading.db).get(EXPORTER_VERSION)),
         counters=reading.tally.counters(),
         warnings=warnings(reading.db, reading.tally, gpus, used, size(ops), missing),
     )

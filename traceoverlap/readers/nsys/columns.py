@@ -1,8 +1,6 @@
 """Query results as numpy columns, through ADBC, which makes no Python object for a number."""
 
-import os
 import threading
-from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from itertools import pairwise
 
@@ -12,17 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core.trace import Array
-from traceoverlap.readers.rows import NULL, Columns, Numbering
-
-_MOST_THREADS = 4
-
-
-def _integers(array: pa.Array) -> Array:
-    validity, data = array.buffers()
-    values = np.frombuffer(data or b"", np.int64, len(array))
-    if not array.null_count:
-        return values
-    return np.where(np.unpackbits(np.frombuffer(validity, np.uint8), count=len(array), bitorder="little"), values, NULL)
+from traceoverlap.readers.pieces import integers
+from traceoverlap.readers.rows import Numbering
 
 
 class ColumnReader:
@@ -58,7 +47,7 @@ class ColumnReader:
         if len(batches) > 1 or any(kind != pa.int64() for batch in batches for kind in batch.schema.types[:numbers]):
             return None
         arrays = batches[0].columns if batches else []
-        return [_integers(array) for array in arrays[:numbers]] + [self._codes(array) for array in arrays[numbers:]]
+        return [integers(array) for array in arrays[:numbers]] + [self._codes(array) for array in arrays[numbers:]]
 
     def _codes(self, array: pa.Array) -> Array:
         _, offsets, data = array.buffers()
@@ -71,17 +60,3 @@ class ColumnReader:
     def close(self) -> None:
         """Let go of the file."""
         self._handles.close()
-
-
-def in_parallel(read: Callable[[str], Columns], pieces: list[str]) -> Generator[Columns, None, None]:
-    """Yield each piece's rows, in order. Closing the generator cancels the pieces that have not begun."""
-    if len(pieces) < 2:
-        yield from map(read, pieces)
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        yield from pool.map(read, pieces)
-    finally:
-        pool.shutdown(cancel_futures=True)

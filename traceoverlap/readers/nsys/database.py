@@ -14,8 +14,9 @@ import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
-from traceoverlap.readers.nsys.columns import ColumnReader, in_parallel
+from traceoverlap.readers.nsys.columns import ColumnReader
 from traceoverlap.readers.nsys.sqlite_file import file_uri
+from traceoverlap.readers.pieces import in_parallel
 from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
 

@@ -1,5 +1,6 @@
 """What an export says about itself: whether it is usable, where it was recorded, and what went wrong there."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,6 +14,7 @@ from traceoverlap.readers.nsys.ops import OP_TABLES
 
 ENVIRONMENT = "TARGET_INFO_SYSTEM_ENV"
 CUDA_VERSION = "CudaDriverVersion"
+EXPORTER_VERSION = "EXPORT_PRODUCT_VERSION"
 DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 _FAILED_EXPORT_TABLES = {"stringids", "analysis_file", "processstreams"}
 _NO_MIGRATIONS = "Unified Memory cannot be traced"
@@ -52,6 +54,15 @@ def cuda_version(db: Database) -> tuple[int, int] | None:
     named = f"SELECT CAST(value AS INTEGER) AS number FROM {ENVIRONMENT} WHERE name = '{CUDA_VERSION}'"
     rows = db.query(f"SELECT number FROM ({named}) WHERE number BETWEEN 1000 AND 99999 LIMIT 1")
     return (rows[0][0] // 1000, rows[0][0] % 1000 // 10) if rows else None
+
+
+def versions(db: Database) -> dict[str, str]:
+    """Those of the exporter and of its tables, as far as the export has them."""
+    rows = [
+        row for table in ("META_DATA_EXPORT", "EXPORT_META_DATA") for row in db.records(table, texts=["name", "value"])
+    ]
+    wanted = (EXPORTER_VERSION, "EXPORT_SCHEMA_VERSION")
+    return {name: value for name, value in rows if name in wanted and re.fullmatch(r"[\d.]{1,40}", value)}
 
 
 def diagnostics(db: Database) -> list[str]:

@@ -23,7 +23,7 @@ from traceoverlap.readers.rows import (
     sort_rows,
     translate,
 )
-from traceoverlap.readers.values import NO_ID, correlations, is_time, within
+from traceoverlap.readers.values import LARGEST_COPY, NO_ID, OP_WORDS, correlations, is_time, within
 
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
@@ -41,8 +41,6 @@ _COPY_KINDS = (  # by CUPTI's copyKind
 )
 _MEMORY_KINDS = {0: Memory.PAGEABLE, 1: Memory.PINNED, 4: Memory.MANAGED, 6: Memory.MANAGED}
 _ASKED_FOR = 1  # the migrationCause of a prefetch by the program
-_LARGEST_COPY = 2**44
-_WORDS = {OpKind.GRAPH: "graph", OpKind.PEER: "peer copy", OpKind.OTHER_COPY: "copy"}
 
 
 def _columns(reading: Reading, table: str) -> dict[str, str]:
@@ -114,7 +112,7 @@ def _convert(reading: Reading, gpus: Gpus, table: str, raw: Columns) -> Columns:
     missing = (raw["process"] == NULL) | (raw["stream"] < 0) | (raw["stream"] >= NO_ID)
     missing &= ops["kind"] != OpKind.MIGRATION
     if "bytes" in raw:
-        ops["bytes"][:] = within(raw["bytes"], 0, _LARGEST_COPY, 0)
+        ops["bytes"][:] = within(raw["bytes"], 0, LARGEST_COPY, 0)
         missing |= ops["bytes"] != raw["bytes"]
     reading.tally.add("missing_values", missing)
     return ops
@@ -137,9 +135,8 @@ def tidy_ops(reading: Reading, ops: Columns) -> tuple[list[str], list[tuple[int,
     strings = reading.db.strings(ids)
     texts = [readable_kernel_name(strings.get(string) or UNNAMED) for string in ids]
     reading.tally.add("missing_names", translate(ops["name"], [t == UNNAMED for t in texts], np.bool_, False))
-    words = [_WORDS.get(kind, kind.name.lower().replace("_", " ")) for kind in OpKind]
     ops["name"] = np.where(ops["name"] < 0, ops["kind"].astype(np.int32) + len(texts), ops["name"])
-    names = renumber(texts + words, ops["name"])
+    names = renumber(texts + [OP_WORDS[kind] for kind in OpKind], ops["name"])
     places = renumber(reading.places.values, ops["place"])
     ties = ("end_ns", "place", "correlation", "kind", "name", "bytes", "memory", "fill")
     reading.tally.add("duplicate_rows", sort_rows(ops, "start_ns", *ties))

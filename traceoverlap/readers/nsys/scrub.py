@@ -29,12 +29,13 @@ from traceoverlap.readers.nsys.diagnostics import (
     cuda_version,
     diagnostics,
     platform,
+    versions,
 )
 from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
 from traceoverlap.readers.nsys.scrub_frames import FrameCopy
 from traceoverlap.readers.nsys.sqlite_file import file_uri
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
-from traceoverlap.readers.source import Convert, opened_export
+from traceoverlap.readers.source import Convert, opened_trace
 
 _PLACE = "deviceId contextId streamId correlationId globalPid"
 NUMBERS = {
@@ -62,7 +63,6 @@ _PLATFORM_ROWS = {
     "windows": [("SoftwarePlatform", "Windows")],
     "wsl": [("SoftwareReleaseVersion", "microsoft-standard-WSL2")],
 }
-_VERSIONS = ("EXPORT_PRODUCT_VERSION", "EXPORT_SCHEMA_VERSION")
 _WRITE_ERRORS = ("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC")
 
 
@@ -84,8 +84,8 @@ def scrub(
     source, target = Path(source), Path(target)
     with (
         atomic_output(target, force=force, inputs=[source]) as partial,
-        opened_export(source, convert=convert) as plain,
-        opened_database(plain, os.fspath(source)) as db,
+        opened_trace(source, convert=convert) as plain,
+        opened_database(plain.path, os.fspath(source)) as db,
     ):
         check_export(db)
         if target.suffix.lower() not in (".xz", ".gz", ".zst"):
@@ -195,15 +195,11 @@ class _Copy:
 
     def _write_texts(self) -> None:
         db = self.db
-        metadata = [
-            row for t in ("META_DATA_EXPORT", "EXPORT_META_DATA") for row in db.records(t, texts=["name", "value"])
-        ]
-        versions = [(name, value) for name, value in metadata if name in _VERSIONS and re.fullmatch(r"[\d.]+", value)]
         tables: dict[str, list[Any]] = {
             "StringIds (id INTEGER PRIMARY KEY, value TEXT)": [(n, text) for text, n in self.strings.items()],
             f"{ENVIRONMENT} (name TEXT, value TEXT)": _environment_rows(db),
             f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in diagnostics(db)],
-            "META_DATA_EXPORT (name TEXT, value TEXT)": versions,
+            "META_DATA_EXPORT (name TEXT, value TEXT)": list(versions(db).items()),
         }
         for declaration, rows in tables.items():
             db.query(f"CREATE TABLE copy.{declaration}")

@@ -43,6 +43,9 @@ def details(whole: Result) -> Iterator[Section]:
     result = whole.steady or whole
     window = f"{format_instant(result.window.start_ns)} to {format_instant(result.window.end_ns)}"
     blocks: list[Line | Table] = [Line("Window", window)]
+    if profiler := whole.recorded_with:
+        exporter = f"; exported by version {profiler.version}" * bool(profiler.version)
+        blocks.append(Line("Recorded", f"with {profiler.name}{exporter}"))
     if whole.steady:
         headers = ["phase", ">time", "from", "to", ">stretches", "steps", "range"]
         blocks += [Line("Whole run", whole.verdict), Table(headers, [_phase(phase) for phase in whole.phases])]

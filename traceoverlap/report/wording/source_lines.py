@@ -52,11 +52,13 @@ def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
         [quoted(row.line, _TEXT_IN_A_TABLE), time(row.lost_ns), time(row.idle_ns), ", ".join(row.causes)]
         for row in rows
     ]
-    what = "Operator" if result.lines_from == "operators" else "Line"
+    what = {"operators": "Operator", "functions": "Function"}.get(result.lines_from or "", "Line")
     return Table([what, f">lost{' a step' * bool(result.step_count)}", ">GPU idle meanwhile", "causes"], cells)
 
 
 def _hint(result: Result) -> str:
+    if result.recorded_with and result.recorded_with.to_get_lines:
+        return result.recorded_with.to_get_lines
     if any(counter.id == "samples_without_frames" for counter in result.counters):
         return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
     if result.framework in PYTHON_FRAMEWORKS:

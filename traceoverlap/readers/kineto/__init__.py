@@ -1,0 +1,1 @@
+"""Traces of the PyTorch profiler, which its library Kineto writes as JSON in Chrome's trace event format."""

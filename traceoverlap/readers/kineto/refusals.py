@@ -1,0 +1,52 @@
+"""Whole JSON files with trace events that cannot be analysed, each with the reason."""
+
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.readers.kineto.events import Events
+from traceoverlap.readers.kineto.json_file import RECORD_AGAIN, JsonFile
+from traceoverlap.readers.rows import NULL, occurring, size
+
+_ONLY_KINETOS = {"cpu_op", "Operator", "user_annotation", "python_function", "cuda_runtime", "gpu_memcpy"}
+_OTHER_RUNTIMES = {"xpu_runtime": "an Intel GPU", "mtia_runtime": "MTIA", "privateuse1_runtime": "another accelerator"}
+
+
+def _is_kinetos(file: JsonFile, events: Events) -> bool:
+    """Other tools, ONNX Runtime for one, also call their events kernels, but give them no stream."""
+    has_streams = (events.tables["ops"]["stream"] != NULL) & (events.tables["ops"]["correlation"] != NULL)
+    return bool(events.spellings & _ONLY_KINETOS or has_streams.any() or file.fact("schemaVersion") is not None)
+
+
+def _is_amds(file: JsonFile, events: Events) -> bool:
+    texts = events.texts.values
+    called = (texts[code] for code in occurring(events.tables["calls"]["name"], len(texts)))
+    return file.fact("roctracer_version") is not None or any(name.startswith("hip") for name in called)
+
+
+def _problem(file: JsonFile, events: Events) -> str | None:
+    if not events.spellings and file.fact("schemaVersion") is None and file.first == file.stop:
+        return f"is a Chrome trace without any events. {RECORD_AGAIN}"
+    if not _is_kinetos(file, events):
+        return f"is a Chrome trace of another tool, not of the PyTorch profiler. {RECORD_AGAIN}"
+    if _is_amds(file, events):
+        return (
+            "was recorded on an AMD GPU. ROCm's traces do not tell pinned from pageable memory, so a diagnosis could "
+            "be wrong. Record on an NVIDIA GPU, or view this trace at https://ui.perfetto.dev."
+        )
+    if other := next((what for category, what in _OTHER_RUNTIMES.items() if category in events.spellings), None):
+        return f"was recorded on {other}, and only CUDA's rules are modelled. Record on an NVIDIA GPU."
+    if size(events.tables["ops"]):
+        return None
+    if size(events.tables["calls"]):
+        return (
+            "has CUDA API calls but no GPU events. Either the profiled steps gave the GPU no work, or CUPTI could not "
+            "trace it, as under WSL2 or beside another profiler. Look for a warning of Kineto's in the program's "
+            "output, and record again."
+        )
+    return (
+        "has no GPU events: only the CPU was profiled, or the program did not use CUDA then. "
+        "Record with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]."
+    )
+
+
+def check_events(file: JsonFile, events: Events) -> None:
+    if problem := _problem(file, events):
+        raise TraceOverlapError(f"{file.name} {problem}")
