@@ -55,7 +55,7 @@ NEW_PLACES = {
     "nsys.reading": "readers.nsys.reading",
     "nsys.record": "record.job",
     "nsys.rows": "readers.rows",
-    "nsys.scrub": "readers.nsys.scrub",
+    "nsys.scrub": "readers.scrub",
     "nsys.source": "readers.source",
     "nsys.streams": "readers.nsys.stream_table",
     "nsys.syncs": "readers.nsys.syncs",

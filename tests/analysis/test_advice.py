@@ -21,8 +21,8 @@ from traceoverlap.core.frameworks import FRAMEWORKS, recognise
 from traceoverlap.core.schema import LINES
 from traceoverlap.core.trace import make_table
 from traceoverlap.graph.program import OP
-from traceoverlap.readers.nsys.scrub import scrub
 from traceoverlap.readers.read import read_trace
+from traceoverlap.readers.scrub import scrub
 from traceoverlap.replay.fixes.by_name import Fix
 
 MEASURED = json.loads((ROOT / "benchmarks" / "advice.json").read_text(encoding="utf-8"))

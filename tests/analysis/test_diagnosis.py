@@ -5,7 +5,7 @@ from made_up import DOWN, PAGEABLE, UP, US, Run, causes, notes
 
 import traceoverlap
 from traceoverlap.analysis.attribution import apportion, shapley
-from traceoverlap.readers.nsys.scrub import scrub
+from traceoverlap.readers.scrub import scrub
 
 
 def upload_behind_a_download(run, upload_starts):

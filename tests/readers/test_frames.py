@@ -12,8 +12,8 @@ from traceoverlap.core.schema import SampleKind
 from traceoverlap.core.trace import Selection
 from traceoverlap.readers.frames import Frame, own_frames, own_native_frame
 from traceoverlap.readers.narrowing import narrow
-from traceoverlap.readers.nsys.scrub import scrub
 from traceoverlap.readers.read import read_trace
+from traceoverlap.readers.scrub import scrub
 
 PACKAGES = "/opt/venv/lib/python3.12/site-packages"
 

@@ -9,8 +9,8 @@ from exports import CALLS, COPIES, CUPTI, KERNELS, check_sane, counts, rows
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.schema import CallKind
 from traceoverlap.core.trace import Selection
-from traceoverlap.readers.nsys.scrub import scrub
 from traceoverlap.readers.read import read_trace
+from traceoverlap.readers.scrub import scrub
 
 PLATFORMS = {
     "public/v100_openmp_offload_2020": "linux",

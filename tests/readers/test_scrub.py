@@ -9,8 +9,8 @@ from exports import CALLS, KERNELS, PID, content, edit, global_id, pipeline, row
 from traceoverlap.cli import main
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Selection
-from traceoverlap.readers.nsys.scrub import scrub
 from traceoverlap.readers.read import read_trace
+from traceoverlap.readers.scrub import scrub
 
 
 @pytest.fixture

@@ -138,8 +138,9 @@ def analyze(
     In a notebook the result shows as the verdict, the timelines, the findings and the plan.
 
     Args:
-        path: an Nsight Systems SQLite export, compressed or not, or a report if nsys is installed.
-        nvtx: look only at the span of the NVTX ranges with this name.
+        path: an Nsight Systems SQLite export or a PyTorch profiler trace, compressed or not; or a report if nsys is
+            installed.
+        nvtx: look only at the span of the NVTX or ``record_function`` ranges with this name or pattern.
         start, end: look only between these times. ``"1.5s"``, or nanoseconds from a table, are on the trace's clock.
             ``"+200ms"`` counts from where the window starts without them.
         device: look only at this GPU.

@@ -21,7 +21,11 @@ from traceoverlap.core.output import check_output
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="an nsys export (.sqlite, also packed), report or folder"
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="an nsys export or report, a PyTorch profiler trace, or a folder",
     )
     add_trace_options(parser)
     output = parser.add_argument_group("output")

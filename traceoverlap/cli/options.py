@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:
     window = parser.add_argument_group("window (default: all GPU work)")
-    window.add_argument("--nvtx", metavar="NAME", help="the span of the NVTX ranges with this name")
+    window.add_argument(
+        "--nvtx", metavar="NAME", help="the span of the NVTX or record_function ranges with this name or pattern"
+    )
     window.add_argument("--from", dest="start", metavar="TIME", help="from this time in the trace, such as 1.5s")
     window.add_argument("--to", dest="end", metavar="TIME", help="up to this time in the trace, such as 1700ms")
     window.add_argument("--steady", action="store_true", help="only the steps that repeat, without set-up or warm-up")
@@ -40,7 +42,7 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
 
 def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
     """One trace, and the options for reading it."""
-    parser.add_argument("file", type=Path, metavar="FILE", help="an nsys export (.sqlite, also packed) or report")
+    parser.add_argument("file", type=Path, metavar="FILE", help="an nsys export or report, or a PyTorch profiler trace")
     add_trace_options(parser)
 
 

@@ -1,8 +1,9 @@
 """Copy a trace without its private data, to share it.
 
-An export holds the whole environment, user and host names, paths and the
+A trace can hold the whole environment, user and host names, paths and the
 program's output. The copy holds only what the analysis needs, and gives the
-same result. It is compressed if OUT ends in .xz, .gz or .zst.
+same result. It is a SQLite export, or JSON for a PyTorch profiler trace, and is
+compressed if OUT ends in .xz, .gz or .zst.
 
 example:
   traceoverlap scrub report.sqlite shareable.sqlite.xz --rename
@@ -16,8 +17,8 @@ from traceoverlap.core.units import format_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="IN", type=Path, help="a SQLite export or a report, compressed or not")
-    parser.add_argument("target", metavar="OUT", type=Path, help="the SQLite file to write")
+    parser.add_argument("source", metavar="IN", type=Path, help="any trace, compressed or not")
+    parser.add_argument("target", metavar="OUT", type=Path, help="the file to write")
     parser.add_argument(
         "--rename",
         action="store_true",
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from traceoverlap.readers.nsys.scrub import scrub
+    from traceoverlap.readers.scrub import scrub
     from traceoverlap.record.convert import export_report
 
     scrub(args.source, args.target, rename=args.rename, force=args.force, convert=export_report)

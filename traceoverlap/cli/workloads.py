@@ -138,7 +138,7 @@ def _record(workload: "Workload", variant: "Variant", args: argparse.Namespace) 
     import io
     import tempfile
 
-    from traceoverlap.readers.nsys.scrub import scrub
+    from traceoverlap.readers.scrub import scrub
     from traceoverlap.record.job import INTERRUPTED, record
 
     sizes = [f"{key}={value}" for key, value in workload.resized(args.set).items()]

@@ -28,19 +28,20 @@ _SIGNS = (
     ("other", r"^julia_|_\d+_gpu(_+red)?$|^nvkernel_|^__omp_offloading_|^EigenMetaKernel"),
     ("jax", r"^(loop|input)_\w+_fusion(_\d+)?$|^gemm_fusion_dot|^wrapped_(broadcast|convert)|^(TSL:)?XlaModule"),
 )
+LIBRARY_TAG = "[library]"  # follows the alias of a library's range in a renamed trace
 _LIBRARY_RANGES = re.compile(
     r"""^(aten|prims|autograd|torch|c10d|_c10d_functional|inductor|cub|thrust|cudf|raft|cuda|nvfuser|at)::
     | ^(nccl|NCCL|cudnn|cuDNN|cublas|cuBLAS|cufft|cusparse|cusolver|nvjpeg|MPI_|ucp_|nvte_|myelin)
     | ^\[(DALI|pl)\] | ^(TSL|XlaModule|Thunk|XlaPass)[:\#] | ^(ExecutionContext::|TensorRT)
     | ,\ (op_id|seq)\ =\  | ^enumerate\(DataLoader\) | ^Optimizer\.\w+\# | ^DistributedDataParallel\.
-    | Backward\d+$ | ^record_param_comms$""",
+    | Backward\d+$ | ^record_param_comms$ | ^range_\d+\ \[library\]""",
     re.VERBOSE,
 )
 
 
 def framework_of(names: str) -> str | None:
     """The framework that some names, one per line, give away. A tag such as ``[numba]`` also does."""
-    signs = ((framework, rf"{pattern}| \[{framework}\]$") for framework, pattern in _SIGNS)
+    signs = ((framework, rf"{pattern}| \[{framework}\]( #\d+)?$") for framework, pattern in _SIGNS)
     return next((framework for framework, pattern in signs if re.search(pattern, names, re.MULTILINE)), None)
 
 

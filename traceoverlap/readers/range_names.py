@@ -24,6 +24,7 @@ from traceoverlap.core.trace import labels as labels_of
 _RUNNING_NUMBER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
 _OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
 _LOADERS_CLASS = re.compile(r"^enumerate\(DataLoader\)#\w+")  # ``DataLoader.__next__`` says as much
+_ALIAS = re.compile(r"(range_\d+)(?: \[\w+\])*(?: #\d+)?")  # as scrub --rename writes it
 _CUT_SHORT = "..."
 _INNER_OPERATOR = " > "  # as in ``aten::to > aten::_to_copy``
 _PATTERN_SIGNS = re.compile(r"[*?\[+|\\]")
@@ -33,6 +34,8 @@ _MANY_NUMBERS = 3  # so many labels that differ only in their number are listed 
 
 def family_name(label: str) -> str:
     """A label without the number that tells its instances apart, as in ``step 17`` or ``aten::to, op_id = 5``."""
+    if alias := _ALIAS.fullmatch(label):
+        return alias[1]
     plain = _LOADERS_CLASS.sub("DataLoader", _OPERATOR_IDS.sub("", label))
     return plain if plain != label else _RUNNING_NUMBER.sub("", label) or label
 

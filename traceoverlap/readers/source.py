@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -65,7 +65,7 @@ def _decompressor(file: Any, compression: str) -> Any:
     return pa.CompressedInputStream(file, "zstd")
 
 
-def _blocks(path: Path, compression: str, progress: Progress | None) -> Iterator[bytes]:
+def _blocks(path: Path, compression: str, progress: Progress | None) -> Generator[bytes, None, None]:
     import lzma
     import zlib
 
@@ -82,6 +82,19 @@ def _blocks(path: Path, compression: str, progress: Progress | None) -> Iterator
         raise TraceOverlapError(
             f"{path} is a truncated or damaged {compression} file, and cannot be unpacked. Copy or download it again."
         ) from error
+
+
+def _compression(head: bytes) -> str | None:
+    return next((kind for magic, kind in _COMPRESSIONS.items() if head.startswith(magic)), None)
+
+
+def first_bytes(path: Path) -> bytes:
+    """The first few megabytes of a file, unpacked."""
+    if compression := _compression(_head(path, path)):
+        with closing(_blocks(path, compression, None)) as blocks:
+            return next(blocks, b"")
+    with path.open("rb") as file:
+        return file.read(_BLOCK_BYTES)
 
 
 def _unpack(path: Path, compression: str, folder: Path, progress: Progress | None) -> Path:
@@ -165,7 +178,7 @@ def opened_trace(path: Path, progress: Progress | None = None, convert: Convert 
     head = _head(path, path)
     with _unchanged(path), ExitStack() as stack:
         plain = path
-        compression = next((kind for magic, kind in _COMPRESSIONS.items() if head.startswith(magic)), None)
+        compression = _compression(head)
         try:
             if compression:
                 plain = _unpack(path, compression, _temporary_folder(stack), progress)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.analysis.attribution import apportion
+from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, STAGES, Pieces, idle_pieces
 from traceoverlap.analysis.idle.reasons import Reason, reasons
 from traceoverlap.analysis.lines import line_index
@@ -203,7 +204,10 @@ def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, fi
         return Books(device, (), pieces, reason, line)
     rows, row_of_piece = _group(study, device, pieces, reason, line)
     if findings:
-        removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * (reason != Reason.UNEXPLAINED)))
+        claimable = reason != Reason.UNEXPLAINED
+        if CAUSES[findings[0].cause].last_resort:  # it may hide a slow loader too, which is much simpler to mend
+            claimable &= reason != Reason.INPUT
+        removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * claimable))
         gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
         claimed_ns = min(gone_ns, sum(finding.lost_ns for finding in findings), int(removable.sum()))
         if claimed_ns > 0:

@@ -8,7 +8,7 @@ from traceoverlap.analysis.ranges import range_families
 from traceoverlap.analysis.steady.loops import FEWEST_STEPS, Loop, main_loop
 from traceoverlap.analysis.steady.sequence import Sequence, issue_sequence
 from traceoverlap.core.intervals import Intervals, union
-from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS
+from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS, OpKind
 from traceoverlap.core.trace import Array, Trace, column
 
 _NEARLY_ALL = 0.95  # of the window
@@ -20,6 +20,7 @@ _BURST = 2.0  # a step of this many times the quick ones waited for something
 _IN_BURSTS = 0.25  # the share of the time in such waits from which the window must hold whole bursts
 _HOLDS_THE_STEP = 0.8  # the share of the kernels that a range must have issued, to give its name to the steps
 _SET_UP_PAUSE = 0.1  # of the work after it; a shorter pause does not set anything apart
+_COPY_CALL_NS = 100_000  # at most this much of the pause before a copy is the price of making it
 _SET_UP_KERNELS = 0.05  # of all kernel time
 
 
@@ -148,9 +149,18 @@ def _after_set_up(trace: Trace, sequence: Sequence) -> Part:
     return Part(union(edges[:1], edges[1:]), 0, edges)
 
 
+def _copying_ns(sequence: Sequence, main: Loop) -> int:
+    """The time that goes into copies outside a loop and is no set-up, which only uploads before it."""
+    place = np.arange(sequence.size)
+    before = (place < main.first[0]) & (sequence.kind == OpKind.DOWNLOAD)
+    after = (place >= main.stop[-1]) & np.isin(sequence.kind, LINK_KINDS)
+    with_its_call = np.minimum(np.diff(sequence.done), sequence.took + _COPY_CALL_NS)
+    return int(with_its_call[before | after].sum())
+
+
 def _is_the_program(sequence: Sequence, loops: list[Loop]) -> bool:
-    """Loops are not what a program is about if other kernels take much longer, or if they are only the middle of one
-    long upload, kernels, download chain."""
+    """Loops are not what a program is about if other kernels take much longer. Nor is a loop without copies, if much
+    time goes into copies around it, or if it is only the middle of one long upload, kernels, download chain."""
     main, in_loops = loops[0], sum(loop.kernel_ns for loop in loops)
     elsewhere = sequence.kernel_ns_before[-1] - in_loops
     if elsewhere > 2 * (sum(loop.total_ns for loop in loops) if main.count >= _CONVINCING else in_loops):
@@ -158,6 +168,8 @@ def _is_the_program(sequence: Sequence, loops: list[Loop]) -> bool:
     copy_ns = sequence.took * np.isin(sequence.kind, LINK_KINDS)
     if main.per_step(copy_ns).any():
         return True
+    if len(loops) == 1 and _copying_ns(sequence, main) > main.total_ns / 2:
+        return False
     nearby = (sequence.done[1:] > main.begin[0] - main.total_ns) & (sequence.issued < main.end[-1] + main.total_ns)
     fed = copy_ns[: main.first[0]][nearby[: main.first[0]]].any()
     return not (fed and copy_ns[nearby].sum() > main.total_ns / 4 and copy_ns[main.stop[-1] :].any())

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.readers.kineto.json_file import looks_like_kineto
+from traceoverlap.readers.source import first_bytes
 
-_STEPS_TO_READ = {"sqlite": 0, "sqlite3": 0, "db": 0, "nsys-rep": 1, "qdrep": 1, "qdstrm": 2}
+_STEPS_TO_READ = {"sqlite": 0, "sqlite3": 0, "db": 0, "json": 0, "nsys-rep": 1, "qdrep": 1, "qdstrm": 2}
 _TRACE = re.compile(rf"([^.].*)\.({'|'.join(_STEPS_TO_READ)})(\.(?:xz|gz|zst))?", re.ASCII | re.IGNORECASE | re.DOTALL)
 
 
@@ -28,20 +30,31 @@ def _in_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)))
 
 
+def _is_a_profilers(path: Path, packed: bool) -> bool:
+    """A folder of traces often holds other JSON too: settings, results, and what `export` wrote."""
+    try:
+        head = first_bytes(path)
+    except TraceOverlapError:
+        return True  # its analysis will say what is wrong
+    return path.name.lower().removesuffix(path.suffix * packed).endswith(".trace.json") or looks_like_kineto(head)
+
+
 def _in_folder(folder: Path) -> list[Path]:
     """Of the forms that one recording takes, such as a report and its export, only the readiest counts."""
-    forms: dict[str, dict[Path, tuple[int, bool]]] = defaultdict(dict)
+    forms: dict[tuple[str, bool], dict[Path, tuple[int, bool]]] = defaultdict(dict)
     try:
         for path in folder.iterdir():
             if (match := _TRACE.fullmatch(path.name)) and not path.is_dir():
-                forms[match[1]][path] = _STEPS_TO_READ[match[2].lower()], bool(match[3])
+                kind, packed = match[2].lower(), bool(match[3])
+                if kind != "json" or _is_a_profilers(path, packed):
+                    forms[match[1], kind == "json"][path] = _STEPS_TO_READ[kind], packed
     except OSError as error:
         raise TraceOverlapError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
     traces = [path for work in forms.values() for path in work if work[path] == min(work.values())]
     if not traces:
         raise TraceOverlapError(
-            f"The folder {folder} holds no .sqlite, .db, .nsys-rep, .qdrep or .qdstrm file, packed or not. "
-            "Name the traces, or use a pattern such as 'runs/*/rank*.sqlite'."
+            f"The folder {folder} holds no .sqlite, .db, .nsys-rep, .qdrep or .qdstrm file and no PyTorch profiler "
+            "trace, packed or not. Name the traces, or use a pattern such as 'runs/*/rank*.sqlite'."
         )
     return traces
 

@@ -32,8 +32,9 @@ def _memory_for(file: Path) -> int:
         size = file.stat().st_size
     except (OSError, ValueError):
         size = 0
-    plain = file.suffix.lower() in (".sqlite", ".sqlite3", ".db")
-    return _WORKER_BYTES + size * _PER_EXPORT_BYTE * (1 if plain else _PACKING)
+    plain = file.suffix.lower() in (".sqlite", ".sqlite3", ".db", ".json")
+    per_byte = 1 if ".json" in file.name.lower() else _PER_EXPORT_BYTE
+    return _WORKER_BYTES + size * per_byte * (1 if plain else _PACKING)
 
 
 def count_workers(files: Sequence[Path], cores: int, memory: int) -> int:

@@ -11,6 +11,8 @@ from traceoverlap.readers.range_names import matching_ranges, unknown_range
 from traceoverlap.readers.rows import NULL, Columns, keep, occurring, size
 from traceoverlap.readers.window import Span
 
+UNSORTED_OPERATOR = "Operator"  # the category that early traces give both operators and the user's ranges
+
 
 def timed_rows(events: Events, table: str) -> Columns:
     """The usable rows of `ranges` or `overheads`. An overhead is on no thread."""
@@ -24,8 +26,8 @@ def timed_rows(events: Events, table: str) -> Columns:
 
 
 def operator_names(ranges: Columns, labels: list[str], events: Events) -> frozenset[str]:
-    """The labels that the trace says are operators', whatever they look like. Early traces do not tell them apart."""
-    if "Operator" in events.spellings:
+    """The labels that the trace says are operators', whatever they look like."""
+    if UNSORTED_OPERATOR in events.spellings:
         return frozenset()
     of_operators = set(occurring(ranges["name"][ranges["category"] == Category.CPU_OP], len(labels)))
     of_the_user = set(occurring(ranges["name"][ranges["category"] == Category.USER_ANNOTATION], len(labels)))

@@ -28,6 +28,10 @@ PROFILER = Profiler(
     to_name_waits="Give the profiler experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True).",
     to_get_lines="To see your functions, give the profiler with_stack=True.",
 )
+_SLOWED = (
+    "with_stack=True slows Python down, so launch overhead and the host's work look larger here than they are. "
+    "To weigh those two, record once more without it."
+)
 _MERGED = (
     "The trace holds the calls of several processes, as a merged file does, but is analysed as one. "
     "Analyse the file of each rank, or their folder."
@@ -111,7 +115,11 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     used = renumber(list(range(len(threads))), calls["thread"], ranges["thread"], samples["thread"])
     frames = renumber(lines.values, samples["line"])
     op_names, call_names = renumber(op_names, ops["name"]), renumber([f.name for f in known.functions], calls["name"])
-    warnings = [*counter_warnings(tally, size(ops), missing, "trace", "Record it again."), *[_MERGED] * (len(pids) > 1)]
+    warnings = [
+        *counter_warnings(tally, size(ops), missing, "trace", "Record it again."),
+        *[_MERGED] * (len(pids) > 1),
+        *[_SLOWED] * bool(file.fact("with_stack")),
+    ]
     return Trace(
         ops=make_table(schema.OPS, {**ops, "name": (ops["name"], op_names)}),
         calls=make_table(

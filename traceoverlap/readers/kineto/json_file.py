@@ -21,6 +21,7 @@ BETWEEN_EVENTS = re.compile(rb'\}[\s,]+(?=\{\s*"(?:ph|cat|name|pid|tid|ts|dur|ar
 _EVENTS_BEGIN = re.compile(rb'"traceEvents"\s*:\s*\[')
 _PHASE = re.compile(rb'"ph"\s*:')
 _EVENTS_END = re.compile(rb"(\})[\s,]*\]")
+_SIGNS = re.compile(r'"(deviceProperties|distributedInfo|[Ee]xternal id|cpu_op|cuda_runtime|python_function)"')
 _EDGE_BYTES = (1 << 16, 1 << 26)  # how much of either end is searched at first, and at most
 
 
@@ -77,6 +78,11 @@ def is_json(head: bytes) -> bool:
     """Whether a file with these first bytes is JSON, in any of its encodings, or a trace whose start is lost."""
     text = head.decode(json.detect_encoding(head), errors="ignore")
     return text.lstrip().startswith(("{", "[")) or bool(_EVENTS_BEGIN.search(head) or _PHASE.search(head))
+
+
+def looks_like_kineto(head: bytes) -> bool:
+    """Whether the start of a JSON file has the keys or the categories that only this profiler writes."""
+    return bool(_SIGNS.search(head.decode(json.detect_encoding(head), errors="ignore")))
 
 
 def _cut_short(name: str) -> TraceOverlapError:

@@ -105,7 +105,9 @@ def read_functions(events: Events, threads: list[int], lines: Numbering[Frame]) 
     functions, ranges, texts = events.tables["functions"], events.tables["ranges"], events.texts.values
     frames = {code: own_frame(texts[code]) for code in np.unique(functions["name"]).tolist() if code >= 0}
     frames = {code: frame._replace(number=0) for code, frame in frames.items() if frame}
-    stacks = {code: innermost_own_frame(texts[code]) for code in np.unique(ranges["stack"]).tolist() if code >= 0}
+    # Where a trace has both, an operator's call stack only repeats the functions, with their first lines.
+    with_stacks = [] if size(functions) else np.unique(ranges["stack"]).tolist()
+    stacks = {code: innermost_own_frame(texts[code]) for code in with_stacks if code >= 0}
     spans = concat(
         [_with_lines(functions, functions["name"], frames, lines), _with_lines(ranges, ranges["stack"], stacks, lines)]
     )

@@ -1,21 +1,15 @@
-"""A copy of an export that holds only what the analysis needs, and so is safe to share.
+"""The shareable copy of an export.
 
 Nothing is copied unless it is listed here. Listed columns pass as integers only, and every text is written anew.
 """
 
-import os
 import re
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from traceoverlap.core.frameworks import framework_of, is_nccl
-from traceoverlap.core.output import atomic_output
+from traceoverlap.readers.aliases import Aliases
 from traceoverlap.readers.frames import without_folders
 from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
@@ -35,7 +29,6 @@ from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
 from traceoverlap.readers.nsys.scrub_frames import FrameCopy
 from traceoverlap.readers.nsys.sqlite_file import file_uri
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
-from traceoverlap.readers.source import Convert, opened_trace
 
 _PLACE = "deviceId contextId streamId correlationId globalPid"
 NUMBERS = {
@@ -73,50 +66,19 @@ def _environment_rows(db: Database) -> list[tuple[str, str]]:
     return [*_PLATFORM_ROWS[platform(db)], *driver]
 
 
-def scrub(
-    source: Path, target: Path, *, rename: bool = False, force: bool = False, convert: Convert | None = None
-) -> None:
-    """Write a shareable copy of a trace, compressed if `target` ends in .xz, .gz or .zst.
-
-    With `rename`, kernels, NVTX ranges and the functions and files of stack frames are numbered in the order of their
-    first appearance.
-    """
-    source, target = Path(source), Path(target)
-    with (
-        atomic_output(target, force=force, inputs=[source]) as partial,
-        opened_trace(source, convert=convert) as plain,
-        opened_database(plain.path, os.fspath(source)) as db,
-    ):
+def copy_export(plain: Path, name: str, target: Path, aliases: Aliases) -> None:
+    with opened_database(plain, name) as db:
         check_export(db)
-        if target.suffix.lower() not in (".xz", ".gz", ".zst"):
-            _Copy(db, rename).write(partial)
-            return
-        with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
-            _Copy(db, rename).write(Path(folder, "scrubbed.sqlite"))
-            _compress(Path(folder, "scrubbed.sqlite"), partial, target.suffix.lower())
-
-
-def _compress(plain: Path, packed: Path, suffix: str) -> None:
-    import gzip
-    import lzma
-
-    writers: dict[str, Callable[[Any], Any]] = {
-        ".xz": lambda file: lzma.open(file, "wb"),  # noqa: SIM115
-        ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),
-        ".zst": lambda file: pa.CompressedOutputStream(file, "zstd"),
-    }
-    with plain.open("rb") as content, packed.open("wb") as file, writers[suffix](file) as stream:
-        shutil.copyfileobj(content, stream)
+        _Copy(db, aliases).write(target)
 
 
 class _Copy:
     """Rows go from one database to the other inside SQLite. Only the distinct names pass through Python."""
 
-    def __init__(self, db: Database, rename: bool) -> None:
-        self.db, self.rename = db, rename
+    def __init__(self, db: Database, aliases: Aliases) -> None:
+        self.db, self.aliases = db, aliases
         self.strings: dict[str, int] = {}
-        self.aliases: dict[str, dict[str, str]] = {}
-        self.frames = FrameCopy(db, self._string_id, self._alias if rename else None)
+        self.frames = FrameCopy(db, self._string_id, aliases)
 
     def write(self, path: Path) -> None:
         connection = self.db.connection
@@ -133,16 +95,6 @@ class _Copy:
             if getattr(error, "sqlite_errorname", "").startswith(_WRITE_ERRORS):
                 raise OSError(str(error)) from error
             raise
-
-    def _alias(self, kind: str, name: str) -> str:
-        if not self.rename or not name:
-            return name
-        known = self.aliases.setdefault(kind, {})
-        prefix = "nccl_" if kind == "kernel" and is_nccl(name) else ""
-        if name not in known:  # the analysis needs to know the framework
-            framework = framework_of(name) if kind in ("kernel", "range") else None
-            known[name] = f"{prefix}{kind}_{len(known) + 1}" + (f" [{framework}]" if framework else "")
-        return known[name]
 
     def _looked_up(self, table: str, where: str, id_column: str, change: Callable[[str], str | int | None]) -> str:
         """SQL for what `change` makes of a row's name, which is in its `text` column or else behind an id."""
@@ -164,13 +116,13 @@ class _Copy:
         if table in ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"):
             return {"name TEXT": self.db.text(table, "name")}
         if table == NVTX:
-            label = self._looked_up(table, where, "textId", lambda name: self._alias("range", name) or None)
+            label = self._looked_up(table, where, "textId", lambda name: self.aliases.range(name) or None)
             return {"text TEXT": label, "textId INTEGER": "NULL"}
         kernel_name = "shortName" if self.db.has(KERNELS, "shortName") else "demangledName"
         rules: dict[str, tuple[str, Callable[[str], str]]] = {
-            KERNELS: (kernel_name, lambda name: self._alias("kernel", name)),
+            KERNELS: (kernel_name, self.aliases.kernel),
             CALLS: ("nameId", lambda name: name if re.fullmatch(r"\w+", name) else ""),
-            CALLCHAINS: ("symbol", lambda name: self._alias("function", without_folders(name))),
+            CALLCHAINS: ("symbol", lambda name: self.aliases.function(without_folders(name))),
             **dict.fromkeys(OVERHEAD_TABLES, ("nameId", overhead_name)),
         }
         if table not in rules or not self.db.has(table, rules[table][0]):

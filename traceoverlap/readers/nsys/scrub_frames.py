@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from pathlib import PureWindowsPath
 
+from traceoverlap.readers.aliases import Aliases
 from traceoverlap.readers.frames import (
     LIBRARY,
     Frame,
@@ -26,13 +27,10 @@ _DAMAGED = "{}"
 
 
 class FrameCopy:
-    """`string_id` adds a text to the copy. `alias` gives a name of some kind its number, if names are to go."""
+    """`string_id` adds a text to the copy."""
 
-    def __init__(
-        self, db: Database, string_id: Callable[[str], int | None], alias: Callable[[str, str], str] | None
-    ) -> None:
-        self._db, self._string_id, self._alias = db, string_id, alias
-        self._files: dict[str, str] = {}
+    def __init__(self, db: Database, string_id: Callable[[str], int | None], aliases: Aliases) -> None:
+        self._db, self._string_id, self._aliases = db, string_id, aliases
 
     def module_column(self) -> str:
         """SQL for the module of a native frame, which says only whether the frame is the user's."""
@@ -43,23 +41,11 @@ class FrameCopy:
             own.append(f"{as_integer(self._db.number(CALLCHAINS, column))} IN ({listed})")
         return f"CASE WHEN {' AND '.join(own)} THEN {self._string_id(_PROGRAM)} ELSE {self._string_id(LIBRARY)} END"
 
-    def _own_file(self, file: str) -> str:
-        """Its name, with a number if another of the user's files has that name too."""
-        if file not in self._files:
-            path, count = PureWindowsPath(file), 1
-            name = f"{self._alias('file', file)}.py" if self._alias else path.name
-            while name in self._files.values():
-                count += 1
-                name = f"{path.stem}~{count}{path.suffix}"
-            self._files[file] = name
-        return self._files[file]
-
     def _frame(self, frame: Frame, own: bool) -> Frame:
         function = without_folders(frame.function)
         if own:
-            function = self._alias("function", function) if self._alias else function
-            return Frame(self._own_file(frame.file), frame.number, function)
-        if self._alias:
+            return Frame(self._aliases.file(frame.file), frame.number, self._aliases.function(function))
+        if self._aliases.rename:
             return Frame(LIBRARY, 0, function if waits_for_autograd([frame]) else LIBRARY)
         return Frame(f"{LIBRARY}/{PureWindowsPath(frame.file).name}", frame.number, function)
 

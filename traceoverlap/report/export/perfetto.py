@@ -23,6 +23,7 @@ from traceoverlap.report.tables import KINDS, MEMORIES
 
 IN_FULL = 100_000  # operations; a larger window leaves the details out, so that the viewer can still load it
 _BATCH = 50_000
+_EXACT_NS = 2**43 * 1000  # viewers hold microseconds in a double, which keeps nanoseconds only up to here
 
 
 class _Slices(NamedTuple):
@@ -36,6 +37,17 @@ class _Slices(NamedTuple):
 def _rows(*columns: Array) -> Iterator[tuple[Any, ...]]:
     for first in range(0, len(columns[0]), _BATCH):
         yield from zip(*(one[first : first + _BATCH].tolist() for one in columns), strict=True)
+
+
+def _origin_ns(trace: Trace) -> int:
+    """What the file's times count from: 0, or a round time shortly before a window on a clock that began in 1970."""
+    return 0 if trace.end_ns < _EXACT_NS else (trace.start_ns // 10**12 - 1) * 10**12
+
+
+def _microseconds(ns: int) -> str:
+    """With every digit, which a float would lose."""
+    whole, rest = divmod(abs(ns), 1000)
+    return f"{'-' * (ns < 0)}{whole}.{rest:03}"
 
 
 def _quoted(table: pa.Table, name: str = "name") -> list[str]:
@@ -73,12 +85,14 @@ class _Process:
     """The events of one timeline. The numbers of processes, threads and flows are unique over the file."""
 
     def __init__(self, title: str, timeline: Timeline, numbers: Iterator[int], flows: Iterator[int]) -> None:
+        self._origin_ns = _origin_ns(timeline.trace)
+        title += f", from {self._origin_ns // 10**9}s" * bool(self._origin_ns)
         self._timeline, self._numbers, self._flows, self._pid = timeline, numbers, flows, next(numbers)
         self._headings = [{"ph": "M", "name": "process_name", "pid": self._pid, "args": {"name": title}}]
 
     def _place(self, table: pa.Table, owner: Array, names: list[str], *, nested: bool = False) -> _Slices:
-        start = column(table, "start_ns")
-        end = np.maximum(column(table, "end_ns"), start + 1)  # an arrow cannot end on a slice of no length
+        start, end = (column(table, name) - self._origin_ns for name in ("start_ns", "end_ns"))
+        end = np.maximum(end, start + 1)  # an arrow cannot end on a slice of no length
         track, tracks = spread(owner, start, end, nested=nested)
         tids = [next(self._numbers) for _ in tracks]
         for tid, (one, lane) in zip(tids, tracks, strict=True):
@@ -93,7 +107,7 @@ class _Process:
     def _slices(self, table: pa.Table, place: _Slices, details: Iterator[str] | None = None) -> Iterator[str]:
         names, rows = _quoted(table), _rows(column(table, "name"), *place)
         for (name, tid, start, end), more in zip(rows, details or itertools.repeat(""), strict=False):
-            times = f'"ts":{start / 1000:.3f},"dur":{(end - start) / 1000:.3f}'
+            times = f'"ts":{_microseconds(start)},"dur":{_microseconds(end - start)}'
             yield f'{{"ph":"X","name":{names[name]},"pid":{self._pid},"tid":{tid},{times}{more}}}'
 
     def _arrows(self, source: _Slices, cause: Array, ops: _Slices) -> Iterator[str]:
@@ -104,8 +118,8 @@ class _Process:
         ends = source.tid[cause[rows]], source.start[cause[rows]], ops.tid[rows], ops.start[rows]
         for why, tid, start, to_tid, to_start in _rows(rule[rows], *ends):
             flow = f'"cat":"wait","name":{rules[why]},"id":{next(self._flows)},"pid":{self._pid}'
-            yield f'{{"ph":"s",{flow},"tid":{tid},"ts":{start / 1000:.3f}}}'
-            yield f'{{"ph":"f","bp":"e",{flow},"tid":{to_tid},"ts":{to_start / 1000:.3f}}}'
+            yield f'{{"ph":"s",{flow},"tid":{tid},"ts":{_microseconds(start)}}}'
+            yield f'{{"ph":"f","bp":"e",{flow},"tid":{to_tid},"ts":{_microseconds(to_start)}}}'
 
     def events(self, in_full: bool) -> Iterator[str]:
         trace, blocker = self._timeline.trace, column(self._timeline.waits, "blocker")
@@ -136,7 +150,9 @@ def _events(diagnosis: Diagnosis, timelines: Iterator[Timeline]) -> Iterator[str
 
 def write_perfetto(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryIO) -> None:
     """`timelines` gives the recorded run, then the possible one."""
-    file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
+    origin_ns = _origin_ns(diagnosis.study.trace)
+    base = f'"baseTimeNanoseconds":{origin_ns},' * bool(origin_ns)
+    file.write(f'{{"displayTimeUnit":"ns",{base}"traceEvents":['.encode())
     events, separator = _events(diagnosis, timelines), b"\n"
     while batch := list(itertools.islice(events, _BATCH)):
         file.write(separator + ",\n".join(batch).encode())

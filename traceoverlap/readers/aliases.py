@@ -1,0 +1,63 @@
+"""What ``scrub --rename`` calls a program's own names. An alias keeps all that the analysis reads from its name."""
+
+import re
+from pathlib import PureWindowsPath
+
+from traceoverlap.core.frameworks import LIBRARY_TAG, framework_of, is_library_range, is_nccl, readable_kernel_name
+from traceoverlap.readers.range_names import family_name
+
+# PyTorch's own words for its operators, steps and loaders say nothing about a program. Their arguments might.
+_PYTORCHS_OWN = re.compile(
+    r"(aten::\w+|ProfilerStep#\d+|enumerate\(DataLoader\)#_\w+DataLoaderIter\.__next__)(?=$|, \w+ = )", re.ASCII
+)
+
+
+class Aliases:
+    """Names are numbered in the order in which they are asked for. Without `rename`, they stay."""
+
+    def __init__(self, rename: bool) -> None:
+        self.rename = rename
+        self._numbers: dict[str, dict[str, int]] = {}
+        self._files: dict[str, str] = {}
+
+    def _number(self, kind: str, name: str) -> int:
+        known = self._numbers.setdefault(kind, {})
+        return known.setdefault(name, len(known) + 1)
+
+    def kernel(self, name: str) -> str:
+        if not self.rename or not name:
+            return name
+        number = self._number("kernel", readable_kernel_name(name))
+        return "nccl_" * is_nccl(name) + f"kernel_{number}{_framework_tag(name)}"
+
+    def range(self, label: str) -> str:
+        """Ranges that differ only in a running number, such as steps, still do."""
+        if not self.rename or not label:
+            return label
+        if own := _PYTORCHS_OWN.match(label):
+            return own[0]
+        family = family_name(label)
+        alias = f"range_{self._number('range', family)}"
+        if is_library_range(label):
+            return f"{alias} {LIBRARY_TAG}{_framework_tag(label)}"
+        instance = f" #{self._number(f'range {family}', label)}" if label != family else ""
+        return alias + _framework_tag(label) + instance
+
+    def function(self, name: str) -> str:
+        return f"function_{self._number('function', name)}" if self.rename and name else name
+
+    def file(self, path: str) -> str:
+        """Its name without folders, with a number if another of the user's files has that name too."""
+        if path not in self._files:
+            parts, count = PureWindowsPath(path), 1
+            name = f"file_{self._number('file', path)}.py" if self.rename else parts.name
+            while name in self._files.values():
+                count += 1
+                name = f"{parts.stem}~{count}{parts.suffix}"
+            self._files[path] = name
+        return self._files[path]
+
+
+def _framework_tag(name: str) -> str:
+    framework = framework_of(name)
+    return f" [{framework}]" if framework else ""
