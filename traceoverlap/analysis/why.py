@@ -16,7 +16,8 @@ from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, column, labels, make_table
 from traceoverlap.core.units import counted
 from traceoverlap.graph.critical import HOST_ORDER, HOST_WAIT, LINKS, START, Path, walk_back
-from traceoverlap.graph.infer import INFERENCES, sentence_of
+from traceoverlap.graph.infer import INFERENCES, number_of, sentence_of
+from traceoverlap.graph.infer.unnamed_waits import awaited_streams, feeding_streams
 from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.rules import EVENT, STREAM_ORDER
@@ -74,9 +75,9 @@ def find_op(study: Study, wanted: str) -> int:
 def _inference(study: Study, action: int, link: int) -> str | None:
     """The inference that an action's link rests on. An operation's order in its stream or engine never does."""
     program = study.seen.program
-    by_a_rule = (
-        link < HOST_WAIT and program.enqueues[action] == OP and not (link == EVENT and program.needs[action] >= 0)
-    )
+    was_joined = program.inferred[action] in (number_of(awaited_streams), number_of(feeding_streams))
+    by_an_inferred_event = link == EVENT and (program.needs[action] >= 0 or was_joined)
+    by_a_rule = link < HOST_WAIT and program.enqueues[action] == OP and not by_an_inferred_event
     own_work = link in (HOST_ORDER, START) and not (program.due[action] or program.copy_gap[action])
     if by_a_rule or own_work or not program.inferred[action]:
         return None

@@ -54,7 +54,8 @@ MEANINGS = {
     "unusable_samples": "Python samples whose frames are damaged were dropped. Fewer calls get a source line.",
     "inferred_sync_targets": "Waits do not say which stream or event they are for, so the replay infers that from the "
     "order and the times of the calls. To settle it, give the PyTorch profiler "
-    "experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True).",
+    "experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True). If that names no events, as in "
+    "PyTorch 2.11, record with nsys.",
     "inferred_stream_kinds": "The PyTorch profiler does not say which stream is the default one, or which streams "
     "synchronise with it. Stream 7 is taken as the default, and the others as non-blocking unless they always take "
     "turns with it. That affects the default-stream cause; only a recording with nsys settles it.",

@@ -13,7 +13,7 @@ import numpy as np
 from traceoverlap.analysis.cause import Cause, Suspects, typical
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.units import counted
-from traceoverlap.graph.program import NOTHING
+from traceoverlap.graph.program import NOTHING, OP
 from traceoverlap.replay.fixes.buffers import ring_waits
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
@@ -31,7 +31,8 @@ def _propose(scenario: Scenario) -> list[Fix]:
 
 def _suspects(study: Study, fix: Fix) -> Suspects:
     seen, ring = study.seen, ring_waits(study.replayer.base)
-    blocker = np.maximum(seen.blockers.gpu[ring.record], seen.blockers.host[ring.action])
+    awaited = np.where(seen.program.enqueues[ring.record] == OP, ring.record, seen.blockers.gpu[ring.record])
+    blocker = np.maximum(awaited, seen.blockers.host[ring.action])
     end = seen.end_of(blocker)
     start = np.minimum(np.maximum(seen.timing.start[blocker], seen.timing.enter[ring.action]), end)
     text = (

@@ -85,12 +85,12 @@ def _decisions(base: Scenario) -> Iterator[Reading]:
 def _joins(base: Scenario, recording: Recording) -> Iterator[Reading]:
     if not unnamed_stream_waits(base.program).any():
         return
-    rows, source = possible_joins(recording, base.program.enqueues == OP)
-    if (source >= 0).any():
+    joins = possible_joins(recording, base.program.enqueues == OP)
+    if len(joins.op):
         yield Reading(
             "Stream waits that held nothing up in the recording may do so after a fix. "
             + recording.trace.profiler.to_name_waits,
-            base.with_program(base.program.edit(rows, needs=source)),
+            base.with_program(base.program.edit(joins.op, needs=joins.source)),
         )
 
 

@@ -14,7 +14,7 @@ from traceoverlap.graph.dataflow import is_bulk, is_kernel
 from traceoverlap.graph.infer.timing import spread
 from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
 from traceoverlap.graph.neighbours import pick
-from traceoverlap.graph.program import DOWN, FAULTING, MARK, ON_EVENT, OP, RIGID, UP
+from traceoverlap.graph.program import DOWN, FAULTING, OP, RIGID, UP
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 from traceoverlap.replay.hardware import Constant
 
@@ -90,11 +90,11 @@ def _blind_spots(study: Study) -> Iterator[str]:
     ops = program.enqueues == OP
     if (unknown := int((program.has(RIGID) & (study.recording.call < 0)).sum())) > 0.1 * ops.sum():
         yield f"The calls of {counted(unknown, 'operation')} are not in the trace, so no fix moves them."
-    waits, settle_it = (program.enqueues == MARK) & program.has(ON_EVENT), study.trace.profiler.to_name_waits
-    if (unbound := int((pick(program.enqueues, program.needs[waits]) != MARK).sum())) > max(2, waits.sum() / 2):
-        yield f"The trace does not say which events {unbound:,} stream waits were for. {settle_it}"
-    if (unnamed := int(unnamed_stream_waits(program).sum())) > 2 and len(np.unique(program.stream[ops])) > 1:
-        yield f"What {unnamed:,} stream waits were for is inferred from timing. {settle_it}"
+    if (unnamed := int(unnamed_stream_waits(program).sum())) > 2 and np.ptp(program.stream[ops]):
+        yield (
+            f"The trace does not say which events {unnamed:,} stream waits were for, so that is inferred from timing. "
+            + study.trace.profiler.to_name_waits
+        )
     if period_ns := _pace_ns(study):
         yield (
             f"The loop starts every {format_time(period_ns)}, however long its work takes. If a camera or a timer sets "

@@ -26,7 +26,7 @@ COLD_CALLS = 4  # the fifth call after it was as quick as any
 PROMPT_CALL_PARTS = 3
 PROMPT_ALLOC_PARTS = 10  # allocating takes long by itself, so it must end more promptly to count as a wait
 
-# Stream waits whose streams the trace leaves out
+# Stream waits whose events the trace leaves out
 JOIN_CANDIDATES = 16  # operations that are looked back over; the awaited one was always among the last few to end
 
 # Threads

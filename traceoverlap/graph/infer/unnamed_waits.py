@@ -41,70 +41,75 @@ def unnamed_targets(recording: Recording) -> Inferred:
 
 
 def unnamed_stream_waits(program: Program) -> Mask:
-    """The calls that make a stream wait for an event, where the trace does not say which stream."""
-    return np.asarray(program.has(ON_EVENT) & ~program.has(SYNC) & (program.enqueues != MARK))
+    """The calls that make a stream wait, if the trace does not say for which record. Where it does say so for most,
+    the others wait for an event from before the window, or for one that was never recorded."""
+    waits = program.has(ON_EVENT) & ~program.has(SYNC)
+    unnamed: Mask = waits & (pick(program.enqueues, program.needs) != MARK) if waits.any() else waits
+    return unnamed if 2 * unnamed.sum() > waits.sum() else np.zeros_like(waits)
 
 
 class Joins(NamedTuple):
-    """Operations, each with the one of another stream that it may have been made to wait for, or -1."""
+    """Operations, each with a wait that may have held it, and the operation of another stream that it would be for."""
 
     op: Rows
+    wait: Rows
     source: Rows
 
-
-def _first_after_a_wait(recording: Recording) -> tuple[Rows, Rows]:
-    """The operations that are their stream's first after such a wait in their process, and that wait."""
-    program = recording.program
-    waits = unnamed_stream_waits(program)
-    if not waits.any():
-        return np.empty(0, np.int32), np.empty(0, np.int32)
-    is_op = program.enqueues == OP
-    wait = previous(np.maximum(recording.process[program.thread], 0), waits)
-    rows = np.flatnonzero(is_op & (wait > previous(program.stream, is_op)) & (program.needs < 0))
-    return rows, wait[rows]
+    def only(self, rows: Mask) -> "Joins":
+        return Joins(*(values[rows] for values in self))
 
 
 def possible_joins(recording: Recording, sources: Mask) -> Joins:
-    """For each operation that such a wait may hold, the last of the `sources` to end before it began that is in another
-    stream and was issued before the wait."""
-    program, timing = recording.program, recording.timing
-    rows, wait = _first_after_a_wait(recording)
-    by_end = np.flatnonzero(sources & (program.enqueues == OP))
+    """For each operation that is its stream's first after a wait that is still open, the last of the `sources` to end
+    before it began that is in another stream and was issued before the wait."""
+    program, timing, is_op = recording.program, recording.timing, recording.program.enqueues == OP
+    is_open = unnamed_stream_waits(program) & (program.needs < 0)
+    in_any_stream = previous(np.maximum(recording.process[program.thread], 0), is_open & (program.stream < 0))
+    wait = np.maximum(in_any_stream, previous(program.stream, is_open))
+    rows = np.flatnonzero(is_op & (wait > previous(program.stream, is_op)) & (program.inferred == 0))
+    by_end = np.flatnonzero(sources & is_op)
     by_end = by_end[np.argsort(timing.end[by_end], kind="stable")]
     place, found = np.searchsorted(timing.end[by_end], timing.start[rows], "right"), np.full(len(rows), -1, np.int32)
     for back in range(1, limit.JOIN_CANDIDATES + 1):
         source = pick(by_end, np.maximum(place - back, -1))
-        fits = (found < 0) & (source >= 0) & (source < wait) & (program.stream[source] != program.stream[rows])
+        fits = (found < 0) & (source >= 0) & (source < wait[rows]) & (program.stream[source] != program.stream[rows])
         found[fits] = source[fits]
-    return Joins(rows, found)
+    return Joins(rows, wait[rows], found).only(found >= 0)
+
+
+def _joined(recording: Recording, joins: Joins) -> Inferred:
+    """Each wait goes into the stream of the first operation that it held. Any further one gets the tie itself."""
+    has_the_wait = np.zeros(len(joins.op), np.bool_)
+    has_the_wait[np.unique(joins.wait, return_index=True)[1]] = True
+    first, further, program = joins.only(has_the_wait), joins.only(~has_the_wait), recording.program
+    program = program.edit(first.wait, enqueues=MARK, stream=program.stream[first.op], needs=first.source)
+    program = program.edit(further.op, needs=further.source)
+    return Inferred(recording.with_program(program), np.concatenate([joins.op, first.wait]))
 
 
 def awaited_streams(recording: Recording) -> Inferred:
-    """After a stream wait whose streams the trace leaves out, an operation that starts late, and just as one of another
+    """After a stream wait whose event the trace leaves out, an operation that starts late, and just as one of another
     stream ends, has waited for that one."""
     program, timing = recording.program, recording.timing
     if not unnamed_stream_waits(program).any():
         return nothing(recording)
-    rows, source = possible_joins(recording, program.enqueues == OP)
-    before_in_stream = previous(program.stream, program.enqueues == OP)[rows]
-    ready_at = np.maximum(timing.leave[rows], pick(timing.end, before_in_stream, 0))
-    released_at = pick(timing.end, source, 0)
-    held = (released_at > ready_at) & (timing.start[rows] - released_at < limit.WAKE_NS)
-    shares_a_copy_engine = (program.lane[rows] <= DOWN) & (program.lane[rows] == program.lane[source])
-    held &= ~shares_a_copy_engine
-    return edited(recording, rows[held], needs=source[held])
+    joins = possible_joins(recording, program.enqueues == OP)
+    before_in_stream = previous(program.stream, program.enqueues == OP)[joins.op]
+    ready_at = np.maximum(timing.leave[joins.op], pick(timing.end, before_in_stream, 0))
+    released_at = timing.end[joins.source]
+    held = (released_at > ready_at) & (timing.start[joins.op] - released_at < limit.WAKE_NS)
+    shares_a_copy_engine = (program.lane[joins.op] <= DOWN) & (program.lane[joins.op] == program.lane[joins.source])
+    return _joined(recording, joins.only(held & ~shares_a_copy_engine))
 
 
 def feeding_streams(recording: Recording) -> Inferred:
     """After such a wait, a kernel also waits for the last upload of another stream that had ended, and a download for
-    the last such kernel, although they did not have to in the recording."""
+    the last such kernel, although neither had to in the recording."""
     program = recording.program
     if not unnamed_stream_waits(program).any():
         return nothing(recording)
-    joined = []
+    found = []
     for source_lane, lane in ((UP, SM), (SM, DOWN)):
-        rows, source = possible_joins(recording, program.lane == source_lane)
-        fits = (source >= 0) & (program.lane[rows] == lane)
-        joined.append(Joins(rows[fits], source[fits]))
-    rows, source = map(np.concatenate, zip(*joined, strict=True))
-    return edited(recording, rows, needs=source)
+        joins = possible_joins(recording, program.lane == source_lane)
+        found.append(joins.only(program.lane[joins.op] == lane))
+    return _joined(recording, Joins(*map(np.concatenate, zip(*found, strict=True))))

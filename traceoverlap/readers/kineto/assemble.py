@@ -1,6 +1,7 @@
 """From a plain JSON file of the PyTorch profiler to a `Trace`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ PROFILER = Profiler(
     to_name_waits="Give the profiler experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True).",
     to_get_lines="To see your functions, give the profiler with_stack=True.",
 )
+_ONLY_NSYS = "This PyTorch leaves them out even with enable_cuda_sync_events; 'traceoverlap record' has them."
 _SLOWED = (
     "with_stack=True slows Python down, so launch overhead and the host's work look larger here than they are. "
     "To weigh those two, record once more without it."
@@ -143,6 +145,6 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
         cuda_version=_cuda_version(file),
         counters=tally.counters(),
         warnings=tuple(warnings),
-        profiler=PROFILER,
+        profiler=replace(PROFILER, to_name_waits=_ONLY_NSYS) if size(events.tables["syncs"]) else PROFILER,
         operators=operator_names(ranges, texts["ranges"], events),
     )

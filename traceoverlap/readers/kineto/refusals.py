@@ -37,9 +37,9 @@ def _problem(file: JsonFile, events: Events) -> str | None:
         return None
     if size(events.tables["calls"]):
         return (
-            "has CUDA API calls but no GPU events. Either the profiled steps gave the GPU no work, or CUPTI could not "
-            "trace it, as under WSL2 or beside another profiler. Look for a warning of Kineto's in the program's "
-            "output, and record again."
+            "has CUDA API calls but no GPU events. Record with activities=[ProfilerActivity.CPU, "
+            "ProfilerActivity.CUDA]. If you did, the profiled steps gave the GPU no work, or CUPTI could not trace it: "
+            "look for a warning of Kineto's in the program's output."
         )
     return (
         "has no GPU events: only the CPU was profiled, or the program did not use CUDA then. "
