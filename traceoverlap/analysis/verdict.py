@@ -93,7 +93,11 @@ def _fixable(result: Result) -> str:
             f"fixed, they could be {format_time(result.possible_ns)}, limited by {limit}."
         )
     condition = CAUSES[top.cause].conditions.get(top.fix.partition("=")[0])
-    return f"{_could(result, result.possible_ns)}{f' if {condition}' if condition else ''}, then limited by {limit}."
+    said = f"{_could(result, result.possible_ns)}{f' if {condition}' if condition else ''}, then limited by {limit}."
+    inflated = CAUSES[top.cause].last_resort and any(
+        role_of(note).inflates_launches and note.advice for note in result.notes
+    )
+    return said + " But much of that may be the profiler's own overhead." * inflated
 
 
 def _sound(result: Result) -> str:

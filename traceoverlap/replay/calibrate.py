@@ -9,13 +9,13 @@ from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.intervals import fair_shares, union
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Rows, Times, column
+from traceoverlap.graph.infer.blocking_calls import module_loads
 from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import (
     ENGINES,
     FAULTING,
     LANES,
-    LOADING,
     MARK,
     NO_HOLD,
     NO_LANE,
@@ -150,9 +150,9 @@ def _fault_stalls(recording: Recording, program: Program, hardware: Hardware, de
     return stalled
 
 
-def _keeps_compiling(program: Program) -> bool:
-    loads = np.flatnonzero(program.has(LOADING) & (program.enqueues == NOTHING))
-    return len(np.unique(loads * _PARTS // program.size)) == _PARTS
+def _keeps_compiling(recording: Recording) -> bool:
+    loads = np.flatnonzero(module_loads(recording))
+    return len(np.unique(loads * _PARTS // recording.program.size)) == _PARTS
 
 
 def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Observed]:
@@ -185,5 +185,5 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
         program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)
     scenario = Scenario(program, streams, hardware, call_costs, frozen(recording.names()), stalled)
-    scenario = replace(scenario, keeps_compiling=_keeps_compiling(program))
+    scenario = replace(scenario, keeps_compiling=_keeps_compiling(recording))
     return scenario, replace(seen, program=program)

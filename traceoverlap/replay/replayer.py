@@ -5,13 +5,28 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from traceoverlap.core.trace import Times
+from traceoverlap.graph.program import DOWN, PAGEABLE, UP, Program
 from traceoverlap.replay.fixes.by_name import REORDERINGS, Fix, apply_fix, in_order
 from traceoverlap.replay.scenario import CallCosts, Scenario
 
 _REMEMBERED_ACTIONS = 1_500_000  # over all the scenarios that are kept for reuse
 # A run that the host bounds differs by up to a quarter between repeats, and is faster without the profiler.
 _HOST_SLOWDOWN = {False: 0.75, True: 1.15}
+# The link is shared with the host's memory traffic, so its rate wanders within a run, and more so between runs.
+_LARGE_BYTES, _SLOW_COPIES, _MOST_LINK_SLOWDOWN = 1 << 20, 0.9, 1.15
 _TIE = 1.002
+
+
+def _with_slow_copies(program: Program) -> Times:
+    """Each action's work, with the large pinned copies all as slow as the slower ones among them were."""
+    work = program.work.copy()
+    for lane in (UP, DOWN):
+        rows = np.flatnonzero((program.lane == lane) & (program.bytes >= _LARGE_BYTES) & ~program.has(PAGEABLE))
+        if len(rows):
+            slow_ns = program.bytes[rows] * np.quantile(work[rows] / program.bytes[rows], _SLOW_COPIES)
+            work[rows] = np.clip(slow_ns, work[rows], _MOST_LINK_SLOWDOWN * work[rows])
+    return work
 
 
 class Replayer:
@@ -72,11 +87,16 @@ class Replayer:
         self._lengths[done] = length
 
     def extreme(self, slow: bool) -> "Replayer":
-        """The same run with the host and every assumed constant at their slow or their fast ends."""
+        """The same run with the host and every assumed constant at their slow or their fast ends.
+
+        At the slow end, so is the link.
+        """
         if slow not in self._extremes:
             base, factor = self.base, _HOST_SLOWDOWN[slow]
             program = base.program
             times = {name: np.rint(getattr(program, name) * factor) for name in ("gap", "copy_gap", "due", "cost")}
+            if slow:
+                times["work"] = _with_slow_copies(program)
             call_costs = CallCosts(*(round(time_ns * factor) for time_ns in astuple(base.call_costs)))
             changed = replace(base, hardware=base.hardware.extreme(slow), call_costs=call_costs)
             self._extremes[slow] = Replayer(changed.with_program(program.replace(**times)))

@@ -12,6 +12,7 @@ from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.notes.clues import NOTICEABLE, Clues
 from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
+from traceoverlap.graph.infer.blocking_calls import module_loads
 from traceoverlap.graph.program import LOADING
 from traceoverlap.replay.fixes.by_name import Fix
 
@@ -29,7 +30,7 @@ ROLE = Role(idle_reason="host-work", in_a_pause=True)
 
 def _ends_in_loading(clues: Clues) -> bool:
     pieces, mine = clues.idle.pieces, clues.idle.reason == Reason.HOST_WORK
-    loads = clues.study.seen.program.has(LOADING)[pieces.action[mine]]
+    loads = (clues.study.seen.program.has(LOADING) | module_loads(clues.study.recording))[pieces.action[mine]]
     return bool(np.sum(pieces.length[mine], where=loads) > pieces.length[mine].sum() / 2)
 
 

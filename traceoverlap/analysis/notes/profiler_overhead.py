@@ -1,25 +1,42 @@
-"""A profiler adds a few microseconds to every call. A program whose time goes into issuing calls therefore runs
-markedly faster without it, and gains less from a fix than its trace suggests. All predictions are for a profiled run.
+"""A profiler adds a few microseconds to every call, and the PyTorch profiler more to every operator. A program whose
+time goes into issuing calls therefore runs markedly faster without it, and gains less from a fix than its trace
+suggests. All predictions are for a profiled run.
 
 **What to do:** confirm the gain with your own timer, without the profiler.
 """
 
+import numpy as np
+
 from traceoverlap.analysis.notes.clues import Clues
+from traceoverlap.analysis.notes.role import Role
 from traceoverlap.analysis.result import Note
+from traceoverlap.core.trace import Trace, column, labels
 
 _PER_CALL_NS = 3_000
+_PER_OPERATOR_NS = 1_500  # benchmarks/profiler_cost.py: what recording the CPU adds, over the number of operators
 _NOTICEABLE = 0.1
+ROLE = Role(inflates_launches=True)
+
+
+def _operator_count(trace: Trace) -> int:
+    is_operator = np.array([label in trace.operators for label in labels(trace.ranges)], np.bool_)
+    return int(is_operator[column(trace.ranges, "name")].sum())
 
 
 def find(clues: Clues) -> Note | None:
     study = clues.study
     processes = max(len(set(study.recording.process[:-1])), 1)
-    if study.trace.calls.num_rows * _PER_CALL_NS / processes < _NOTICEABLE * study.wall_ns:
+    calls, operators = study.trace.calls.num_rows, _operator_count(study.trace)
+    if (calls * _PER_CALL_NS + operators * _PER_OPERATOR_NS) / processes < _NOTICEABLE * study.wall_ns:
         return None
     if study.host_share < 0.5:
         return None
+    recorded = f"{calls:,} calls" + f" and {operators:,} operators" * bool(operators)
     text = (
-        f"The host's {study.trace.calls.num_rows:,} calls set the pace, and the profiler slows each of them. "
+        f"The host's {recorded} set the pace, and the profiler slows each of them. "
         "All times here are for a profiled run; without it both the time and the gain are smaller."
     )
-    return Note("profiler-overhead", text, {"calls": study.trace.calls.num_rows})
+    if not operators:
+        return Note("profiler-overhead", text, {"calls": calls})
+    advice = "Time a step without the profiler first. If that is close to its kernel time, launches cost nothing."
+    return Note("profiler-overhead", text, {"calls": calls, "operators": operators}, advice=advice)

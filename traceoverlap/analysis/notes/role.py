@@ -7,6 +7,7 @@ class Role(NamedTuple):
     risk: str = ""  # it warns of wrong results: what the verdict adds, wherever in the run the note arises
     idle_reason: str = ""  # it is about this reason for idle time, and has that time in `figures["idle_ns"]`
     in_a_pause: bool = False  # the time passes between calls, where only stack frames can say what ran
+    inflates_launches: bool = False  # if it has advice, a verdict on launch overhead is to be doubted
     # The next three say, each in its own way, when `figures["predicted_ns"]` would come true.
     gains_if: str = ""  # that gain is all that the note costs
     remedy: str = ""  # it follows the idle time in the verdict

@@ -39,6 +39,19 @@ def _reported(recording: Recording, actions: Rows, phrase: str) -> Mask:
     return union(began, ended).within(timing.enter[actions], timing.leave[actions]) > 0
 
 
+def module_loads(recording: Recording) -> Mask:
+    """The calls that load a module, and the first action after each load that only the profiler's overheads show."""
+    trace, program = recording.trace, recording.program
+    loads: Mask = program.has(LOADING) & (program.enqueues == NOTHING)
+    if not loads.any():
+        named = np.array(["load" in name.lower() for name in labels(trace.overheads)], np.bool_)
+        began = column(trace.overheads, "start_ns")[named[column(trace.overheads, "name")]] - trace.start_ns
+        later = np.searchsorted(np.maximum.accumulate(recording.timing.enter), began)
+        before_a_call = pick(recording.timing.leave, later - 1, 0) <= began
+        loads[later[before_a_call & (later < program.size)]] = True
+    return loads
+
+
 def _is_launch(recording: Recording) -> Mask:
     """The kernels whose calls the trace holds."""
     return np.asarray((recording.program.kind == OpKind.KERNEL) & (recording.call >= 0))

@@ -6,6 +6,7 @@ With `keep_needed`, it leaves the waits that the program is probably wrong witho
 
 import numpy as np
 
+from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.dataflow import TINY_BYTES, is_bulk, is_kernel, opens_chain
 from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
@@ -20,7 +21,9 @@ from traceoverlap.graph.program import (
     RIGID,
     SYNC,
     UP,
+    WAIT_STREAM,
     Program,
+    Streams,
 )
 from traceoverlap.replay.fixes.buffers import ring_waits
 from traceoverlap.replay.fixes.edits import drop, widen_last_waits
@@ -53,7 +56,7 @@ def no_sync(scenario: Scenario, keep_needed: bool = False) -> Scenario:
 
     removed = waits | read_backs
     if removed.any():
-        program = _keep_data_order(program, removed)
+        program = _keep_data_order(program, scenario.streams, removed)
         program = widen_last_waits(drop(program, removed))
     return scenario.with_program(program)
 
@@ -160,7 +163,7 @@ def _without_dispatch_time(scenario: Scenario, read_backs: Mask, waits: Mask) ->
     return program.edit(calls, gap=gap)
 
 
-def _keep_data_order(program: Program, removed: Mask) -> Program:
+def _keep_data_order(program: Program, streams: Streams, removed: Mask) -> Program:
     """A host wait also orders streams among each other. Where data crosses streams, an event takes over that job."""
     wait_before = previous(program.thread, removed)
     last_kernel = previous(program.thread, is_kernel(program))
@@ -174,8 +177,17 @@ def _keep_data_order(program: Program, removed: Mask) -> Program:
     users = np.concatenate([kernels, downloads])
     sources = np.concatenate([kernel_sources, last_kernel[wait_before[downloads]]])
     crosses_streams = (sources >= 0) & (program.stream[sources] != program.stream[users])
-    needs_an_event = crosses_streams & (program.needs[users] < 0)
+    needs_an_event = crosses_streams & _was_waited_for(program, streams, sources, users) & (program.needs[users] < 0)
     return program.edit(users[needs_an_event], needs=sources[needs_an_event])
+
+
+def _was_waited_for(program: Program, streams: Streams, sources: Rows, users: Rows) -> Mask:
+    """False for a kernel if, until its user, the host waited only for other streams. Then no data passed."""
+    for_one_stream = (program.wait == WAIT_STREAM) | (program.hold != NO_HOLD)
+    in_legacy_stream = pick(streams.kind, program.stream) == StreamKind.LEGACY
+    wider_wait = previous(program.thread, program.blocks & (~for_one_stream | in_legacy_stream))[users]
+    own_wait = following(program.stream, for_one_stream)[sources]
+    return np.asarray(~is_kernel(program)[sources] | (wider_wait > sources) | ((own_wait >= 0) & (own_wait < users)))
 
 
 def _kernel_inputs(program: Program, wait_before: Rows, last_kernel: Rows) -> tuple[Rows, Rows]:
