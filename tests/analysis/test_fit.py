@@ -92,7 +92,7 @@ def test_the_stretches_of_a_long_run_cover_a_phase_of_few_steps(tmp_path, monkey
         pipeline(run, 14, [13, 14, 15, 16], host=PAGEABLE)
     exact = run.analyze(start=0).whatif("pin")
     monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 1_000)
-    monkeypatch.setattr(excerpts, "_STRETCH_STEPS", 300)
+    monkeypatch.setattr(excerpts, "_STRETCH_ACTIONS", 300)
     sampled = run.analyze(start=0).findings[0]
     assert sampled.cause == "pageable-memory"
     assert sampled.lost_ns == pytest.approx(exact.wall_ns - exact.predicted_ns, rel=0.1)

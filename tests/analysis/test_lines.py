@@ -11,7 +11,7 @@ from runs import HOSTILE, run
 from sampled import IN_A_MODULE, IN_BACKWARD, SOURCE, US, Script, mark, training
 
 import traceoverlap
-from traceoverlap.analysis.lines import lines_of_steps
+from traceoverlap.analysis.lines import lines_of_actions
 from traceoverlap.analysis.lines.sources import Sources
 from traceoverlap.analysis.study import study_trace
 from traceoverlap.core.trace import column
@@ -41,7 +41,7 @@ def outcomes(script, path):
     """By the line at which calls were made, how many were given each line."""
     study = study_trace(read_trace(path))
     steps = np.flatnonzero(study.recording.call >= 0)
-    codes, names = lines_of_steps(study, steps)
+    codes, names = lines_of_actions(study, steps)
     found = {}
     for start, code in zip(column(study.trace.calls, "start_ns")[study.recording.call[steps]], codes, strict=True):
         found.setdefault(script.truth[start], Counter())[int(names[code].split(":")[1]) if code >= 0 else None] += 1

@@ -66,13 +66,50 @@ def full_queues(run, hit):
     return lambda result: gain(result, "kernels=2") > 0.45
 
 
+def synchronized_streams(run, hit):
+    """Each wait finds its pageable upload done. Once that is pinned, it is the wait that holds the host."""
+    for _ in range(6):
+        run.send(host=PAGEABLE)
+        run.wait("cudaStreamSynchronize", run.host, run.host + 2, **({} if hit else {"stream": 14}))
+        run.work(403), run.launch("work", 10), run.work(20)
+    return lambda result: gain(result, "pin") < 0.1
+
+
 def unnamed_targets(run, hit):
     for _ in range(4):
         run.launch("work", 2_000)
-        run.wait("cudaStreamSynchronize", run.host, run.gpu + 5, **({} if hit else {"stream": 14}))
+        run.wait(
+            *(
+                ("cudaEventSynchronize", run.host, run.gpu + 5)
+                if hit
+                else ("cudaDeviceSynchronize", run.host, run.gpu + 5)
+            )
+        )
         run.host = run.gpu + 6
     run.launch("work", 10)
     return lambda result: gain(result, "kernels=2") > 0.45
+
+
+def awaited_streams(run, hit):
+    """A ring of one buffer: each upload waits for the kernel before it. In the near miss, neither is late."""
+    for number in range(8):
+        at, start = (number * 30, 20 + number * 2_010) if hit else (number * 3_000, number * 3_000 + 14)
+        run.call("cudaStreamWaitEvent", at)
+        run.copy(UP, at + 6, start, start + 1_000, 15)
+        run.call("cudaStreamWaitEvent", at + 12)
+        run.kernel(at + 18, start + 1_005 if hit else at + 25, start + 2_005, 14)
+    return lambda result: causes(result) == ["shallow-buffering"]
+
+
+def feeding_streams(run, hit):
+    """The kernel never has to wait for its pageable upload. Once that is pinned, it does."""
+    for at in range(0, 12_000, 3_000):
+        run.copy(UP, at, at + 10, at + 1_500, 15, returns=at + 1_500, host=PAGEABLE, bytes=10_000_000)
+        if hit:
+            run.call("cudaStreamWaitEvent", at + 1_501)
+        run.kernel(at + 1_510, at + 1_517, at + 2_990, 14)
+        run.wait("cudaStreamSynchronize", at + 1_520, at + 2_995, stream=14)
+    return lambda result: gain(result, "pin") < 0.3
 
 
 def held_streams(run, hit):

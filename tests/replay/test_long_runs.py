@@ -31,7 +31,7 @@ def test_excerpts_find_a_single_long_step_and_many_short_ones_alike(tmp_path, mo
     trace = two_phases(tmp_path / "long.sqlite", 2_000)
     whole = traceoverlap.analyze(trace)
     monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 1_000)
-    monkeypatch.setattr(excerpts, "_STRETCH_STEPS", 300)
+    monkeypatch.setattr(excerpts, "_STRETCH_ACTIONS", 300)
     sampled = traceoverlap.analyze(trace)
     assert (sampled.replay_ns, sampled.possible_ns) == (whole.replay_ns, whole.possible_ns)
     assert {finding.cause for finding in whole.findings} == {"pageable-memory", "host-sync"}

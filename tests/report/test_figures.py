@@ -229,5 +229,5 @@ def test_a_sketch_has_the_length_and_the_busy_time_of_the_full_timeline(slow):
 
 
 def test_plotly_is_imported_only_to_draw():
-    code = "import sys, traceoverlap.report.figures, traceoverlap.report.html; sys.exit('plotly' in sys.modules)"
+    code = "import sys, traceoverlap.api.objects, traceoverlap.api.pages; sys.exit('plotly' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -241,7 +241,7 @@ def test_a_thin_kernel_beside_a_wide_one_can_be_pointed_at_and_its_whole_name_re
 
 
 def test_the_hover_has_the_source_line(visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(scenes, "lines_of_steps", lambda study, steps: (steps % 4, [f"run.py:{n}" for n in range(4)]))
+    monkeypatch.setattr(scenes, "lines_of_actions", lambda study, steps: (steps % 4, [f"run.py:{n}" for n in range(4)]))
     _, timeline = visit(render_page(diagnosed(serial(2), tmp_path, start=0)))
     for place in (0, 1):
         assert timeline.hover(*middle(timeline.bars("kernel", place)[1]), place=place)[-1] == "from: run.py:1"

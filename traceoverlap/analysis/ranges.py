@@ -107,7 +107,7 @@ def _labelled(trace: Trace, pattern: re.Pattern[str]) -> Array:
     return np.flatnonzero(matches[column(trace.ranges, "name")]).astype(np.int32)
 
 
-def _operators(trace: Trace) -> Array:
+def operator_rows(trace: Trace) -> Array:
     """The rows of PyTorch's operators and of its loader's waits. Autograd's engine only wraps its operators."""
     is_operator = [
         bool(_OPERATOR.match(label)) or (label in trace.operators and not label.startswith("autograd::engine"))
@@ -134,7 +134,7 @@ def _family_codes(trace: Trace, row: Array, names: dict[str, int]) -> Array:
 
 def _operator_levels(trace: Trace) -> list[Array]:
     """The rows of the operators that the program called, and of the outermost ones that copy."""
-    return [rows[_outermost(trace, rows)] for rows in (_operators(trace), _labelled(trace, _COPYING))]
+    return [rows[_outermost(trace, rows)] for rows in (operator_rows(trace), _labelled(trace, _COPYING))]
 
 
 def operator_edges(trace: Trace) -> tuple[Times, Array]:

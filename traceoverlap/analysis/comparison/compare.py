@@ -80,7 +80,7 @@ def _calls_left(cause: str, run: _Run) -> float:
     """How many of a cause's calls a run makes, whether or not they lose any time there."""
     study = run.diagnosis.study
     fixes = [fix for fix in CAUSES[cause].propose(study.replayer.base) if study.replayer.apply([fix])[1]]
-    return len(CAUSES[cause].suspects(study, fixes[0]).steps) * run.share if fixes else 0
+    return len(CAUSES[cause].suspects(study, fixes[0]).actions) * run.share if fixes else 0
 
 
 def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:

@@ -5,12 +5,11 @@ suggests. All predictions are for a profiled run.
 **What to do:** confirm the gain with your own timer, without the profiler.
 """
 
-import numpy as np
-
 from traceoverlap.analysis.notes.clues import Clues
 from traceoverlap.analysis.notes.role import Role
+from traceoverlap.analysis.ranges import operator_rows
 from traceoverlap.analysis.result import Note
-from traceoverlap.core.trace import Trace, column, labels
+from traceoverlap.replay.fixes.by_name import Fix
 
 _PER_CALL_NS = 3_000
 _PER_OPERATOR_NS = 1_500  # benchmarks/profiler_cost.py: what recording the CPU adds, over the number of operators
@@ -18,18 +17,19 @@ _NOTICEABLE = 0.1
 ROLE = Role(inflates_launches=True)
 
 
-def _operator_count(trace: Trace) -> int:
-    is_operator = np.array([label in trace.operators for label in labels(trace.ranges)], np.bool_)
-    return int(is_operator[column(trace.ranges, "name")].sum())
+def _launches_cost_much(clues: Clues) -> bool:
+    others = [fix for fix in clues.fixes if fix != Fix("graph")]
+    study = clues.study
+    return len(others) < len(clues.fixes) and study.estimate(others) - clues.possible_ns > _NOTICEABLE * study.wall_ns
 
 
 def find(clues: Clues) -> Note | None:
     study = clues.study
     processes = max(len(set(study.recording.process[:-1])), 1)
-    calls, operators = study.trace.calls.num_rows, _operator_count(study.trace)
-    if (calls * _PER_CALL_NS + operators * _PER_OPERATOR_NS) / processes < _NOTICEABLE * study.wall_ns:
-        return None
-    if study.host_share < 0.5:
+    calls, operators = study.trace.calls.num_rows, len(operator_rows(study.trace))
+    overhead_ns = (calls * _PER_CALL_NS + operators * _PER_OPERATOR_NS) / processes
+    sets_the_pace = overhead_ns >= _NOTICEABLE * study.wall_ns and study.host_share >= 0.5
+    if not (sets_the_pace or (operators and _launches_cost_much(clues))):
         return None
     recorded = f"{calls:,} calls" + f" and {operators:,} operators" * bool(operators)
     text = (

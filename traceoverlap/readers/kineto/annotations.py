@@ -15,13 +15,12 @@ UNSORTED_OPERATOR = "Operator"  # the category that early traces give both opera
 
 
 def timed_rows(events: Events, table: str) -> Columns:
-    """The usable rows of `ranges` or `overheads`. An overhead is on no thread."""
+    """The usable rows of `ranges` or `overheads`."""
     rows = events.tables.pop(table)
     length = rows["end_ns"] - rows["start_ns"]
     usable = (rows["start_ns"] != NULL) & (length >= 0) & (length <= LONGEST_CAPTURE_NS) & (rows["name"] >= 0)
     events.tally.add("unusable_ranges", ~usable)
     keep(rows, usable)
-    rows.setdefault("thread", np.full(size(rows), -1, np.int32))
     return rows
 
 

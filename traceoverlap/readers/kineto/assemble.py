@@ -108,13 +108,16 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     count_unnamed(syncs, calls, tally)
 
     pids = sorted({threads[one][0] for one in callers})
-    streams = resolve_streams(ops, syncs, calls, pids[0] if pids else 0, tally)
+    pid = min(pids, default=0)
+    streams = resolve_streams(ops, syncs, calls, pid, tally)
+    overheads["thread"] = np.full(size(overheads), len(threads), np.int32)  # Kineto does not say whose they are
+    threads.append((pid, 0))
     texts = {}
     for table, rows in (("ranges", ranges), ("overheads", overheads)):
         keep(rows, overlapping(rows, window))
         texts[table] = renumber(events.texts.values, rows["name"])
         sort_rows(rows, "start_ns", "-end_ns", "thread", "name")
-    used = renumber(list(range(len(threads))), calls["thread"], ranges["thread"], samples["thread"])
+    used = renumber(threads, calls["thread"], ranges["thread"], overheads["thread"], samples["thread"])
     frames = renumber(lines.values, samples["line"])
     op_names, call_names = renumber(op_names, ops["name"]), renumber([f.name for f in known.functions], calls["name"])
     warnings = [
@@ -130,9 +133,7 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
         syncs=make_table(schema.SYNCS, syncs),
         ranges=make_table(schema.RANGES, {**ranges, "name": (ranges["name"], texts["ranges"])}),
         overheads=make_table(schema.OVERHEADS, {**overheads, "name": (overheads["name"], texts["overheads"])}),
-        threads=make_table(
-            schema.THREADS, {"pid": [threads[n][0] for n in used], "tid": [threads[n][1] for n in used]}
-        ),
+        threads=make_table(schema.THREADS, {"pid": [one[0] for one in used], "tid": [one[1] for one in used]}),
         streams=streams,
         devices=device_table({device: gpus.get(device, Gpu()) for device in np.unique(ops["device"]).tolist()}),
         stacks=make_table(schema.STACKS),
