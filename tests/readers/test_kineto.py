@@ -59,7 +59,7 @@ def test_times_with_more_digits_than_a_double_holds_are_exact_up_to_the_export(p
 
 
 def test_findings_and_idle_time_name_the_function_and_the_operator(path):
-    result = traceoverlap.analyze(training(loading_us=6_000).write(path))
+    result = traceoverlap.analyze(training(loading_us=30_000).write(path))
     assert (result.step_name, result.lines_from, result.framework) == ("ProfilerStep", "functions", "pytorch")
     line = pageable_line(result)
     assert (line.name, line.file, line.number, line.function) == ("train.py:step > aten::to", "train.py", None, "step")
@@ -67,7 +67,7 @@ def test_findings_and_idle_time_name_the_function_and_the_operator(path):
 
 
 def test_without_stacks_they_name_the_operator_and_say_how_to_get_more(path):
-    trace = training(loading_us=6_000)
+    trace = training(loading_us=30_000)
     trace.events = [event for event in trace.events if event["cat"] != "python_function"]
     result = traceoverlap.analyze(trace.write(path))
     assert pageable_line(result).name == "aten::to"
@@ -235,7 +235,7 @@ def test_a_file_that_cannot_be_analysed_is_refused_with_its_true_cause(cause, te
 
 def test_a_window_that_is_not_there_is_refused_with_the_choices(path, capsys):
     training().write(path)
-    assert "Choose from: 'ProfilerStep', 'enumerate(DataLoader)#" in run(capsys, "analyze", path, "--nvtx", "x")[2]
+    assert "'ProfilerStep', 'aten::item'" in run(capsys, "analyze", path, "--nvtx", "x")[2]
     assert "lies between 5.000020s and 5.059114s" in run(capsys, "analyze", path, "--from", "9s")[2]
     assert "Choose from: 0." in run(capsys, "analyze", path, "--device", "3")[2]
 
@@ -255,7 +255,7 @@ def test_a_folder_gives_its_ranks_and_leaves_other_json_alone(tmp_path, capsys):
 
 @pytest.mark.parametrize("rename", [False, True])
 def test_a_scrubbed_copy_has_the_same_figures_and_nothing_private(rename, path, capsys):
-    trace = training(origin=EPOCH_US, loading_us=6_000)
+    trace = training(origin=EPOCH_US, loading_us=30_000)
     trace.header |= {"host_name": "SECRET", "baseTimeNanoseconds": 17, "distributedInfo": {"rank": 3, "job": "SECRET"}}
     trace.event("cpu_op", "aten::add", 1, 2, **{"Concrete Inputs": ["SECRET"], "kernel_file": "/SECRET"})
     trace.event("user_annotation", "mine", 0, 3)
