@@ -19,3 +19,12 @@ def shared_trace(tmp_path_factory):
         return path
 
     return unpack
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """No test reads or fills the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRACEOVERLAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TRACEOVERLAP_CACHE_GB", raising=False)
+        yield

@@ -1,9 +1,5 @@
 """What only long traces use: excerpts, and numba with its cache."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 from exports import Export
 
@@ -39,31 +35,3 @@ def test_excerpts_find_a_single_long_step_and_many_short_ones_alike(tmp_path, mo
         assert (estimate.cause, estimate.lost_ns) == (exact.cause, pytest.approx(exact.lost_ns, rel=0.05))
     assert any("a stretch of each" in warning for warning in sampled.warnings)
     assert not any("a stretch of each" in warning for warning in whole.warnings)
-
-
-SCAN = "from traceoverlap.graph.neighbours import np, previous; print(previous(np.zeros(10**6, int))[-1])"
-
-
-def scan(cache, **more):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)} | more
-    return subprocess.Popen([sys.executable, "-c", SCAN], stdout=subprocess.PIPE, env=environment, text=True)
-
-
-def answers(*runs):
-    return [run.communicate()[0].strip() for run in runs]
-
-
-def test_two_first_runs_at_once_share_a_cache_and_a_damaged_one_is_mended(tmp_path):
-    assert answers(scan(tmp_path), scan(tmp_path)) == ["999998"] * 2
-    entries = list(tmp_path.rglob("*.nb?"))
-    assert entries
-    for entry in entries:
-        entry.write_bytes(b"damaged")
-    assert answers(scan(tmp_path)) == ["999998"]
-    assert all(entry.read_bytes() != b"damaged" for entry in entries)
-
-
-def test_a_loop_runs_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    only_that_folder = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
-    assert answers(scan(tmp_path / "file" / "cache", **only_that_folder)) == ["999998"]

@@ -171,7 +171,7 @@ def test_work_is_conserved(writer, options):
 
 @seeded
 @given(writers(), hardware)
-def test_python_and_numba_give_the_same_answer_every_time(writer, options):
+def test_python_and_machine_code_give_the_same_answer_every_time(writer, options):
     scenario, answers = writer.scenario(duplex=1.3, crowding=1.1, **options), []
     for in_python in (True, False, True, False):
         with pytest.MonkeyPatch.context() as patch:

@@ -3,8 +3,6 @@
 Threads and marks compete for nothing, so they run ahead until they meet an action that has not ended. Only the
 engines advance in time order. An engine takes operations as they become ready while its load is under 1, and
 divides its time among those that it has taken; a copy is a whole load.
-
-This is one file because numba's cache would not notice a change to a function in another.
 """
 
 from typing import Final
