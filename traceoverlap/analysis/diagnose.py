@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.comparison.totals import busiest
 from traceoverlap.analysis.findings import public_fix, write_finding
 from traceoverlap.analysis.glance import Glance, Run, binned
-from traceoverlap.analysis.idle.books import Books, Remaining, keep_books, remaining_idle
+from traceoverlap.analysis.idle.books import Books, OpenBooks, Remaining, close_books, open_books, remaining_idle
 from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.lines.by_line import line_totals
 from traceoverlap.analysis.notes import NOTES
@@ -24,6 +25,7 @@ from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import confidence, forecast
 from traceoverlap.analysis.verdict import with_verdict
 from traceoverlap.core.memory import release_freed
+from traceoverlap.core.threads import meanwhile
 from traceoverlap.core.trace import Array, column
 from traceoverlap.replay.fixes.by_name import Fix
 
@@ -70,6 +72,12 @@ def _digest(study: Study, fixes: Iterable[Fix]) -> _Possible:
         busy = activity(spans, device)
         devices[device] = summarise(busy), binned(busy, study.trace.start_ns, max(study.wall_ns, length))
     return _Possible(length, limit, repeated, devices, idle)
+
+
+def _digest_recording(study: Study) -> dict[int, OpenBooks]:
+    """All that needs no fix. The study keeps what it works out, and each device's idle time is returned."""
+    study.prepare()
+    return {device: open_books(study, device) for device in column(study.trace.devices, "id").tolist()}
 
 
 def _measure(study: Study, possible: _Possible) -> tuple[tuple[Device, ...], tuple[Repeats, ...], Glance]:
@@ -127,12 +135,12 @@ def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:
 
 def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None) -> Diagnosis:
     progress("Trying fixes")
-    suspicion, shares = find_causes(study.excerpts)
-    if shares:
-        progress("Replaying the run")
-        study.replayer.length()
-    progress("Replaying the possible run")
+    excerpts = study.excerpts
+    recorded = meanwhile(study.seen.program.size, partial(_digest_recording, study))
+    suspicion, shares = find_causes(excerpts)
+    progress("Replaying the run with every fix")
     possible = _digest(study, suspicion.fixes.values())
+    opened = recorded()
     if shares and possible.length >= study.replay_ns:  # the excerpts promised what the whole run does not keep
         suspicion, shares, possible = suspicion.without(*shares), {}, _digest(study, ())
 
@@ -142,8 +150,7 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     lost = [finding.lost_ns / study.wall_ns for finding in findings]
     worth_fixing = max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
     level, doubts = confidence(study)
-    spans = recorded_spans(study.trace)
-    books = {one.id: keep_books(study, spans, one.id, possible.idle[one.id], findings) for one in devices}
+    books = {one.id: close_books(study, opened.pop(one.id), possible.idle[one.id], findings) for one in devices}
     devices = tuple(replace(one, idle_ns=int(books[one.id].pieces.length.sum())) for one in devices)
     clues = Clues(study, books[busiest(devices).id], tuple(suspicion.fixes.values()), possible.length)
     notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))

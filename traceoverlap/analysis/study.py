@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypedDict
 
 from traceoverlap.analysis.result import Window
@@ -12,6 +12,7 @@ from traceoverlap.analysis.trust.alternatives import other_readings
 from traceoverlap.analysis.trust.fit import Fit, measure_fit
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.frameworks import FRAMEWORKS, recognise
+from traceoverlap.core.threads import meanwhile
 from traceoverlap.core.trace import Trace
 from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.critical import walk_back
@@ -108,6 +109,10 @@ class Study:
         found = other_readings(self.replayer.base, self.recording)
         return [(doubt, self.excerpts.of(scenario, self.seen.timing)) for doubt, scenario in found]
 
+    def prepare(self) -> None:
+        """Work out now what every prediction needs. Meanwhile another thread may apply fixes."""
+        _ = self.replay_ns, self.fit, self.readings
+
     def estimate(self, fixes: Iterable[Fix]) -> int:
         """The window with these fixes: replayed whole, or scaled from the excerpts of a long run."""
         return round(self.excerpts.length(fixes) / max(self.excerpts.length(), 1) * self.replay_ns)
@@ -151,11 +156,12 @@ def study_trace(
 ) -> Study:
     """With `steady`, only the steady part of the trace's window is studied."""
     framework, overrides = framework or recognise(trace), overrides or Overrides()
-    layout = find_layout(trace) if steady or not trace.selection.is_chosen else None
     by_time = trace.selection.start_ns is not None or trace.selection.end_ns is not None
+    whole = replace(trace, selection=replace(trace.selection, steady=steady))
+    model = meanwhile(0 if steady else trace.ops.num_rows, partial(_model, whole, framework, overrides))
+    layout = find_layout(trace) if steady or not trace.selection.is_chosen else None
     if steady and layout and not layout.steady_is_all:
         part = _study_part(trace, layout.main, framework, overrides)
         return replace(part, rest=describe_rest(layout) or None, by_time=by_time)
     steps = layout.main if layout and layout.steady_is_all and layout.main.step_count else None
-    trace = replace(trace, selection=replace(trace.selection, steady=steady))
-    return replace(_model(trace, framework, overrides), layout=layout, by_time=by_time, steps=steps)
+    return replace(model(), layout=layout, by_time=by_time, steps=steps)

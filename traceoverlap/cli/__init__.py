@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from traceoverlap._version import __version__
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.memory import reuse_freed
 from traceoverlap.core.text import printable
 
 COMMANDS = (
@@ -79,6 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def start() -> NoReturn:
     """The program's entry point. Its garbage is arrays, freed at once, so the collector would only slow the imports."""
     gc.set_threshold(100_000)
+    reuse_freed()
     status = main()
     gc.freeze()
     sys.exit(status)

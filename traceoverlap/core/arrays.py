@@ -24,5 +24,9 @@ def number_groups(*keys: Array) -> tuple[Rows, Rows]:
     for key in keys:
         lowest, highest = int(key.min(initial=0)), int(key.max(initial=0))
         combined = combined * (highest - lowest + 1) + (key.astype(np.int64) - lowest)
-    _, first, number = np.unique(combined, return_index=True, return_inverse=True)
+    # Sorting the values alone is many times faster than sorting the rows by them.
+    ordered = np.sort(combined)
+    distinct = ordered[np.diff(ordered, prepend=-1) != 0]
+    number, first = np.searchsorted(distinct, combined), np.empty(len(distinct), np.int64)
+    first[number[::-1]] = np.arange(len(number))[::-1]
     return number, first

@@ -1,16 +1,28 @@
-"""Handing freed memory back to the system between the stages of a large analysis."""
+"""The allocator's habits, which decide both the peak memory and much of the time of a large analysis."""
 
 import ctypes
 import sys
 
-import pyarrow as pa
-
 _WORTH_IT = 500_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
+_KEPT_BYTES = 2**31 - 1
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (call := getattr(ctypes.CDLL(None), function, None)):
+        call(*arguments)
+
+
+def reuse_freed() -> None:
+    """Have glibc keep freed arrays, so that the next need no fresh pages. Only for a process of our own."""
+    _glibc("mallopt", _M_MMAP_THRESHOLD, _KEPT_BYTES)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def release_freed(items: int) -> None:
     """glibc and Arrow keep freed arrays for reuse, which would add a fifth to the next stage's peak."""
+    import pyarrow as pa
+
     if items >= _WORTH_IT:
         pa.default_memory_pool().release_unused()
-        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-            trim(0)
+        _glibc("malloc_trim", 0)

@@ -13,11 +13,12 @@ from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, 
 from traceoverlap.analysis.idle.reasons import Reason, reasons
 from traceoverlap.analysis.lines import line_index
 from traceoverlap.analysis.lines.stretches import Stretches, line_changes, lines_of_stretches
-from traceoverlap.analysis.overlap import Spans
+from traceoverlap.analysis.overlap import Spans, recorded_spans
 from traceoverlap.analysis.prediction.outcome import Outcome, Placed
 from traceoverlap.analysis.ranges import range_edges, range_places
 from traceoverlap.analysis.result import Finding, Idle, SourceLine
 from traceoverlap.analysis.study import Study
+from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, Rows, column, labels
@@ -62,6 +63,13 @@ class Books:
         """The time with this reason in some stretches of the window, whether a finding claims it or not."""
         mine = self.reason == reason
         return int(spans.within(self.pieces.start[mine], self.pieces.end[mine]).sum())
+
+
+class OpenBooks(NamedTuple):
+    """Books with a row for every reason and place, before any finding has claimed its part."""
+
+    books: Books
+    row_of_piece: Rows
 
 
 def _keys(action: Rows, stage: Array) -> Array:
@@ -163,7 +171,7 @@ def _group(study: Study, device: int, pieces: Pieces, reason: Array, line: Array
     names: list[str | None] = [*call_names, None]
     shape = len(Reason), STAGES, len(range_names) + 1, len(names), len(names), len(index.sources.names) + 1
     key = np.ravel_multi_index((reason, stage, nvtx, earlier, own, line), shape, mode="wrap")
-    _, first, row = np.unique(key, return_index=True, return_inverse=True)
+    row, first = number_groups(key)
     totals, counts = np.bincount(row, pieces.length).astype(np.int64), np.bincount(row)
     rows = []
     for one, idle_ns, count in zip(first, totals.tolist(), counts.tolist(), strict=True):
@@ -196,17 +204,21 @@ def _largest_places(rows: list[Idle]) -> tuple[Idle, ...]:
     return (*kept, *rest.values())
 
 
-def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, findings: Sequence[Finding]) -> Books:
-    """`spans` are the recorded operations."""
-    pieces = _recorded_pieces(study, spans, device)
+def open_books(study: Study, device: int) -> OpenBooks:
+    pieces = _recorded_pieces(study, recorded_spans(study.trace), device)
     pieces, reason, line = _cut_by_line(study, pieces, reasons(study, pieces))
-    if not len(reason):
-        return Books(device, (), pieces, reason, line)
-    rows, row_of_piece = _group(study, device, pieces, reason, line)
-    if findings:
-        claimable = reason != Reason.UNEXPLAINED
+    rows, row_of_piece = _group(study, device, pieces, reason, line) if len(reason) else ([], reason)
+    return OpenBooks(Books(device, tuple(rows), pieces, reason, line), row_of_piece)
+
+
+def close_books(study: Study, opened: OpenBooks, remaining: Remaining, findings: Sequence[Finding]) -> Books:
+    """Book the idle time that the possible run does not have to the findings."""
+    books, row_of_piece = opened
+    rows, pieces = list(books.rows), books.pieces
+    if findings and rows:
+        claimable = books.reason != Reason.UNEXPLAINED
         if CAUSES[findings[0].cause].last_resort:  # it may hide a slow loader too, which is much simpler to mend
-            claimable &= reason != Reason.INPUT
+            claimable &= books.reason != Reason.INPUT
         removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * claimable))
         gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
         claimed_ns = min(gone_ns, sum(finding.lost_ns for finding in findings), int(removable.sum()))
@@ -214,5 +226,5 @@ def keep_books(study: Study, spans: Spans, device: int, remaining: Remaining, fi
             taken = np.floor(removable * (claimed_ns / removable.sum())).astype(np.int64).tolist()
             rows = [replace(row, idle_ns=row.idle_ns - ns) for row, ns in zip(rows, taken, strict=True)]
             shares = apportion({finding.cause: finding.lost_ns for finding in findings}, sum(taken))
-            rows += [_finding_row(device, finding, shares[finding.cause]) for finding in findings]
-    return Books(device, _largest_places(rows), pieces, reason, line)
+            rows += [_finding_row(books.device, finding, shares[finding.cause]) for finding in findings]
+    return replace(books, rows=_largest_places(rows))

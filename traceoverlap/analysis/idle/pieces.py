@@ -4,10 +4,9 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.arrays import expand
 from traceoverlap.core.compiled import frozen, inlined, light_loop
 from traceoverlap.core.trace import Array, Rows, Times
-from traceoverlap.graph.neighbours import previous
+from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import FINISH, Program, Timing
 
 # Pieces.stage: how far the piece's action had got.
@@ -30,16 +29,16 @@ class Pieces(NamedTuple):
         return np.asarray(self.end - self.start)
 
     def split(self, instants: Times) -> "Pieces":
-        """The same, cut at each of some sorted instants."""
-        first = np.searchsorted(instants, self.start, "right")
-        cuts = np.searchsorted(instants, self.end, "left") - first
-        if not cuts.any():
+        """The same, cut at each of some sorted, distinct instants."""
+        around = np.searchsorted(self.start, instants) - 1
+        inside = (around >= 0) & (instants < pick(self.end, around, 0))
+        if not inside.any():
             return self
-        piece, number = expand(cuts + 1)
-        at = np.append(instants, 0)[first[piece] + number]
-        end = np.where(number < cuts[piece], at, self.end[piece])
+        cuts, piece = instants[inside], around[inside]
         return Pieces(
-            np.where(number > 0, np.roll(at, 1), self.start[piece]), end, self.action[piece], self.stage[piece]
+            np.insert(self.start, piece + 1, cuts),
+            np.insert(self.end, piece, cuts),
+            *(np.insert(values, piece, values[piece]) for values in (self.action, self.stage)),
         )
 
 

@@ -8,6 +8,7 @@ from traceoverlap.analysis.result import Prediction, Sweep, SweepPoint
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import assumptions, forecast
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.threads import meanwhile
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 
 _SWEEP_ACTIONS = 200_000  # the most that a count above the present one may give the program
@@ -16,7 +17,9 @@ _PAST_THE_DIP = 2  # the sweep ends once more chunks are this much slower than o
 
 
 def predict(study: Study, fixes: Sequence[Fix]) -> Prediction:
+    prepared = meanwhile(study.seen.program.size, study.prepare)
     outcome = replay_with(study, fixes)
+    prepared()
     names = {fix.name for fix in outcome.applied}
     applied = [fix for fix in fixes if fix.name in names]
     unchanged = {str(fix): CATALOGUE[fix.name].nothing for fix in fixes if fix.name not in names}

@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING, Unpack
 
 from traceoverlap.analysis.comparison import ranks
 from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_path
-from traceoverlap.api.batch.cluster import run_on_cluster
 from traceoverlap.api.batch.files import find_traces, short_names
-from traceoverlap.api.batch.local import run_locally
 from traceoverlap.api.functions import Options, check_before_work, check_keywords
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.report.cell import html_above, html_below
 from traceoverlap.report.document import for_python, in_keywords
 from traceoverlap.report.wording.many_traces import ranks_report
 
@@ -44,6 +41,8 @@ class Ranks(ranks.Ranks):
         return report_text(for_python(ranks_report(self)))
 
     def _repr_html_(self) -> str:
+        from traceoverlap.report.cell import html_above, html_below
+
         report = for_python(ranks_report(self))
         return html_above(report) + html_below(report)
 
@@ -63,6 +62,9 @@ def analyze_many(
     Raises:
         TraceOverlapError: an argument is unusable, a folder or pattern holds no trace, or the scheduler is unreachable.
     """
+    from traceoverlap.api.batch.cluster import run_on_cluster
+    from traceoverlap.api.batch.local import run_locally
+
     check_keywords("analyze_many", options)
     check_kinds({"jobs": jobs})
     check_before_work(options)  # a wrong option is one error, not one for each trace
