@@ -16,7 +16,7 @@ def loops_in_use():
         found[file_name(function, arguments)] = function, arguments
         return lambda items, *rest: function(items, *map(compiled._viewed, rest))
 
-    with patch.object(machine_code, "Native", noted), patch.object(compiled, "python_is_faster", lambda items: False):
+    with patch.object(machine_code, "Native", noted), patch.object(compiled, "python_is_faster", lambda *_: False):
         analysis = traceoverlap.analyze(traceoverlap.samples.path("bulk_first-faulty"))
         analysis.tables.operations, analysis.why("last"), analysis.critical_path(), analysis.timeline()
     return found

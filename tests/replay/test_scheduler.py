@@ -175,6 +175,6 @@ def test_python_and_machine_code_give_the_same_answer_every_time(writer, options
     scenario, answers = writer.scenario(duplex=1.3, crowding=1.1, **options), []
     for in_python in (True, False, True, False):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(compiled, "python_is_faster", lambda items, answer=in_python: answer)
+            patch.setattr(compiled, "python_is_faster", lambda *_, answer=in_python: answer)
             answers.append([times.tolist() for times in scenario.replay().timing])
     assert all(answer == answers[0] for answer in answers)

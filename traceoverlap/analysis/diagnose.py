@@ -43,6 +43,12 @@ class Diagnosis:
     glance: Glance
     idle: Mapping[int, Books]  # by device id
     steady: "Diagnosis | None" = None
+    stretch: "Diagnosis | None" = None  # of a long run, whose `study` is then that of its first stretch alone
+
+    @property
+    def in_detail(self) -> "Diagnosis":
+        """The diagnosis whose study has every row of its window, for pictures and for single operations."""
+        return self.stretch or self
 
     @property
     def leading(self) -> "Diagnosis":
@@ -133,6 +139,11 @@ def _warnings(study: Study, findings: list[Finding]) -> tuple[str, ...]:
     return (*study.trace.warnings, *[sampled] * (len(findings) > 1 and not study.excerpts.whole))
 
 
+def is_worth_fixing(findings: list[Finding], wall_ns: int) -> bool:
+    lost = [finding.lost_ns / wall_ns for finding in findings]
+    return max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
+
+
 def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None) -> Diagnosis:
     progress("Trying fixes")
     excerpts = study.excerpts
@@ -147,8 +158,7 @@ def diagnose(study: Study, progress: Callable[[str], None] = lambda stage: None)
     progress("Collecting the evidence")
     devices, repeats, glance = _measure(study, possible)
     findings = _findings(study, suspicion, shares, possible.length)
-    lost = [finding.lost_ns / study.wall_ns for finding in findings]
-    worth_fixing = max(lost, default=0) > _MATTERS or sum(lost) > _MATTER_TOGETHER
+    worth_fixing = is_worth_fixing(findings, study.wall_ns)
     level, doubts = confidence(study)
     books = {one.id: close_books(study, opened.pop(one.id), possible.idle[one.id], findings) for one in devices}
     devices = tuple(replace(one, idle_ns=int(books[one.id].pieces.length.sum())) for one in devices)

@@ -11,7 +11,7 @@ from traceoverlap.analysis.steady.rest import describe_rest
 from traceoverlap.analysis.trust.alternatives import other_readings
 from traceoverlap.analysis.trust.fit import Fit, measure_fit
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.frameworks import FRAMEWORKS, recognise
+from traceoverlap.core.frameworks import framework_named, recognise
 from traceoverlap.core.threads import meanwhile
 from traceoverlap.core.trace import Trace
 from traceoverlap.graph.build import rebuild
@@ -119,8 +119,8 @@ class Study:
 
 
 def check_options(framework: str | None, overrides: Overrides) -> None:
-    if framework is not None and framework not in FRAMEWORKS:
-        raise TraceOverlapError(f"There is no advice for '{framework}'. Choose from: {', '.join(FRAMEWORKS)}.")
+    if framework is not None:
+        framework_named(framework)
     if overrides.pinned_rate is not None and not 0.01 <= overrides.pinned_rate <= 10_000:
         raise TraceOverlapError("The pinned rate is in GB/s, from 0.01 to 10,000. PCIe 4.0 x16 gives about 25.")
     if overrides.duplex is not None and not 1 <= overrides.duplex <= 10:

@@ -41,14 +41,18 @@ class Comparison(plain.Comparison):
         from traceoverlap.api.figures import stacked_timelines_figure
 
         runs = {"Before": self.before, "After": self.after}
-        return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
+        return stacked_timelines_figure(
+            [(name, recorded_timeline(run._diagnosis.in_detail.study)) for name, run in runs.items()]
+        )
 
     def _scenes(self) -> dict[str, Any]:
         from traceoverlap.report.viewer.scenes import comparison_scenes
 
         leading = self.steady or self
         runs = {"Before": (self.before, leading.before), "After": (self.after, leading.after)}
-        diagnoses = {name: (whole._diagnosis, part._diagnosis) for name, (whole, part) in runs.items()}
+        diagnoses = {
+            name: (whole._diagnosis.in_detail, part._diagnosis.in_detail) for name, (whole, part) in runs.items()
+        }
         return comparison_scenes(diagnoses, leading.per_step)
 
     @keywords_in_errors()
@@ -89,9 +93,8 @@ def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **optio
     """
     check_keywords("compare", options)
     fixes = read_fixes(fix, required=False)
-    chosen = [
-        name for name, value in options.items() if value is not None and value is not False and name != "progress"
-    ]
+    given = (name for name, value in options.items() if value is not None and value is not False)
+    chosen = [name for name in given if name not in ("progress", "cache")]
     if chosen and isinstance(before, Analysis) and isinstance(after, Analysis):
         raise TraceOverlapError(f"Both runs are analysed already, so {chosen[0]} has no effect. Pass it to analyze.")
     first, second = (run if isinstance(run, Analysis) else analyze(run, **options) for run in (before, after))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict, cast
 
-from traceoverlap.analysis.prediction.predict import predict, sweep_chunks
+from traceoverlap.analysis.long_runs.diagnose import diagnose_long_run
+from traceoverlap.analysis.long_runs.study import LongStudy
+from traceoverlap.analysis.prediction.predict import sweep_chunks
 from traceoverlap.analysis.steady.phases import diagnose_run
-from traceoverlap.analysis.study import Study, check_options, steady_part, study_trace
+from traceoverlap.analysis.study import Study, check_options, steady_part
 from traceoverlap.analysis.why import explain_op
 from traceoverlap.api.arguments import (
     check_kinds,
@@ -25,13 +28,15 @@ from traceoverlap.api.objects import (
     Explanation,
     Prediction,
     Sweep,
+    answer_whatif,
     as_analysis,
-    as_prediction,
     as_sweep,
 )
+from traceoverlap.api.studies import Model, export_once, studied
+from traceoverlap.core.cache import switched_off
+from traceoverlap.core.frameworks import framework_named
 from traceoverlap.core.trace import Selection, Trace
 from traceoverlap.readers.read import read_trace
-from traceoverlap.record.convert import export_report
 from traceoverlap.replay.calibrate import Overrides
 from traceoverlap.report.wording.fix_list import lists_the_fixes
 
@@ -51,6 +56,8 @@ class Options(TypedDict, total=False):
     framework: str | None
     pinned_rate: float | None
     duplex: float | None
+    in_full: bool
+    cache: bool
     progress: Callable[[str], None] | None
 
 
@@ -89,34 +96,35 @@ def read(
     end: str | int | None = None,
     device: int | None = None,
     steady: bool = False,
+    cache: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Trace:
     """Read a window of a trace into Arrow tables, without analysing it. The arguments are those of `analyze`."""
-    selection = _selection(
-        path, Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
-    )
-    trace = read_trace(read_path(path), selection, progress=progress, convert=export_report)
+    with switched_off(not cache):
+        selection = _selection(
+            path, Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
+        )
+        trace = read_trace(read_path(path), selection, progress=progress, convert=export_once)
     return steady_part(trace) if steady else trace
 
 
-def _study(
-    path: _Path,
-    nvtx: str | None = None,
-    start: str | int | None = None,
-    end: str | int | None = None,
-    device: int | None = None,
-    steady: bool = False,
-    framework: str | None = None,
-    pinned_rate: float | None = None,
-    duplex: float | None = None,
-    progress: Callable[[str], None] | None = None,
-) -> Study:
-    window = Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
-    selection = _selection(path, {**window, "framework": framework, "pinned_rate": pinned_rate, "duplex": duplex})
-    trace = read_trace(read_path(path), selection, progress=progress, convert=export_report)
-    if progress:
-        progress("Building the dependency graph")
-    return study_trace(trace, framework, Overrides(pinned_rate, duplex), steady)
+@contextmanager
+def _study(path: _Path, options: Options) -> Iterator[Study | LongStudy]:
+    with switched_off(not options["cache"]):
+        selection = _selection(path, options)
+        framework = options["framework"] and framework_named(options["framework"])
+        model = Model(framework, Overrides(options["pinned_rate"], options["duplex"]), options["steady"])
+        with studied(read_path(path), selection, model, options["in_full"], options["progress"]) as study:
+            yield study
+
+
+def _in_detail(study: Study | LongStudy) -> Study:
+    return (study.steady or study.parts[0].study) if isinstance(study, LongStudy) else study
+
+
+def _given(arguments: Mapping[str, Any]) -> Options:
+    """The options among a function's `locals()`."""
+    return cast(Options, {name: arguments[name] for name in Options.__optional_keys__})
 
 
 @keywords_in_errors()
@@ -131,6 +139,8 @@ def analyze(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    in_full: bool = False,
+    cache: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Analysis:
     """Diagnose a trace: how much copies and kernels overlap, how much they could, and what to change.
@@ -149,14 +159,17 @@ def analyze(
             one recognised.
         pinned_rate: the link's pinned rate in GB/s, instead of the measured or assumed one.
         duplex: how many times slower a pinned copy is while the other direction is active.
+        in_full: analyse every row of a window of over ten million, and not only a stretch of each of its phases.
+        cache: whether to use the cache of converted reports and read traces.
         progress: called with a few words at each stage of the work.
 
     Raises:
         TraceOverlapError: the file or an argument is unusable; the message says why and what to do.
     """
-    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
-    diagnosis = diagnose_run(study, progress or (lambda stage: None))
-    return as_analysis(diagnosis, Path(read_path(path)).absolute())
+    with _study(path, _given(locals())) as study:
+        tell = progress or (lambda stage: None)
+        diagnosis = diagnose_long_run(study, tell) if isinstance(study, LongStudy) else diagnose_run(study, tell)
+    return as_analysis(diagnosis, Path(read_path(path)).absolute(), study)
 
 
 @keywords_in_errors()
@@ -173,12 +186,14 @@ def whatif(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    in_full: bool = False,
+    cache: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Prediction:
     """Predict a trace's window under fixes such as ``"pin,streams=2"``. The options are those of `analyze`."""
     parsed = read_fixes(fixes)
-    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
-    return as_prediction(predict(study, parsed))
+    with _study(path, _given(locals())) as study:
+        return answer_whatif(study, parsed)
 
 
 @keywords_in_errors()
@@ -194,12 +209,14 @@ def sweep(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    in_full: bool = False,
+    cache: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Sweep:
     """Predict a trace's window for each number of chunks. The options are those of `analyze`."""
     parsed = read_fixes(fixes, required=False)
-    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
-    return as_sweep(sweep_chunks(study, parsed))
+    with _study(path, _given(locals())) as study:
+        return as_sweep(sweep_chunks(_in_detail(study), parsed))
 
 
 @keywords_in_errors()
@@ -215,9 +232,11 @@ def why(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    in_full: bool = False,
+    cache: bool = True,
     progress: Callable[[str], None] | None = None,
 ) -> Explanation:
     """Give the chain of rules and operations that held an operation back. The options are those of `analyze`."""
     wanted = read_op(op)
-    study = _study(path, nvtx, start, end, device, steady, framework, pinned_rate, duplex, progress)
-    return Explanation(**vars(explain_op(study, wanted)))
+    with _study(path, _given(locals())) as study:
+        return Explanation(**vars(explain_op(_in_detail(study), wanted)))

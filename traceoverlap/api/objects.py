@@ -6,20 +6,24 @@ The command line loads this module too, so rich, plotly, pandas and IPython are 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from traceoverlap.analysis import result
 from traceoverlap.analysis.diagnose import Diagnosis
+from traceoverlap.analysis.long_runs.predict import predict_long_run
+from traceoverlap.analysis.long_runs.study import LongStudy
 from traceoverlap.analysis.prediction.predict import predict, sweep_chunks
+from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.why import critical_path, explain_op
 from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_fixes, read_instant, read_op, read_path
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.core.trace import Trace
 from traceoverlap.core.units import format_instant, format_time
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.answers import answer_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
@@ -72,7 +76,7 @@ class Tables(Generic[_Table]):
     """The tables of an analysis. Each is built anew when it is asked for. Times are nanoseconds."""
 
     def __init__(self, diagnosis: Diagnosis, convert: Callable[[pa.Table], _Table]) -> None:
-        self._result, self._study, self._convert = diagnosis.result, diagnosis.study, convert
+        self._result, self._study, self._convert = diagnosis.result, diagnosis.in_detail.study, convert
 
     @property
     def findings(self) -> _Table:
@@ -135,6 +139,7 @@ class Analysis(result.Result):
 
     _diagnosis: Diagnosis = field(compare=False)
     _path: Path = field(compare=False)
+    _long_run: LongStudy | None = field(default=None, compare=False, kw_only=True)
     steady: Analysis | None = field(default=None, kw_only=True)
 
     @property
@@ -150,22 +155,22 @@ class Analysis(result.Result):
     @property
     def trace(self) -> Trace:
         """The window's rows as they were read, API calls and NVTX ranges included."""
-        return self._diagnosis.study.trace
+        return self._diagnosis.in_detail.study.trace
 
     @keywords_in_errors()
     @lists_the_fixes
     def whatif(self, fixes: str | Iterable[str]) -> Prediction:
         """Predict the window under fixes such as ``"pin,streams=2"``, or on other hardware, such as ``"link=25"``."""
-        return as_prediction(predict(self._diagnosis.study, read_fixes(fixes)))
+        return answer_whatif(self._long_run or self._diagnosis.study, read_fixes(fixes))
 
     @keywords_in_errors()
     def sweep(self, fixes: str | Iterable[str] = ()) -> Sweep:
         """Predict the window for each number of chunks, on top of any other fixes."""
-        return as_sweep(sweep_chunks(self._diagnosis.study, read_fixes(fixes, required=False)))
+        return as_sweep(sweep_chunks(self._diagnosis.in_detail.study, read_fixes(fixes, required=False)))
 
     def why(self, op: str | int) -> Explanation:
         """Explain when an operation started. Name it by its id, by a part of its name, or as ``"last"``."""
-        return Explanation(**vars(explain_op(self._diagnosis.study, read_op(op))))
+        return Explanation(**vars(explain_op(self._diagnosis.in_detail.study, read_op(op))))
 
     def critical_path(self) -> pa.Table:
         """Return ``tables.critical_path``."""
@@ -192,7 +197,9 @@ class Analysis(result.Result):
 
         check_view(view)
         start_ns, end_ns = self._part(start, end)
-        return timeline_figure(self._diagnosis, view=view, start_ns=start_ns, end_ns=end_ns, labelled=labelled)
+        return timeline_figure(
+            self._diagnosis.in_detail, view=view, start_ns=start_ns, end_ns=end_ns, labelled=labelled
+        )
 
     def waterfall(self) -> Figure:
         """Draw the way from the recorded time down to the possible one, cause by cause, as a plotly figure."""
@@ -204,25 +211,28 @@ class Analysis(result.Result):
         """Draw the copies' achieved rate against their size, as a plotly figure."""
         from traceoverlap.api.figures import bandwidth_figure
 
-        return bandwidth_figure(self._diagnosis)
+        return bandwidth_figure(self._diagnosis.in_detail)
 
     @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the report as one page that works offline. An existing file is replaced only with `force`."""
         from traceoverlap.api.pages import render_page
 
-        save_text(Path(read_path(path)), lambda: render_page(self._diagnosis), force=force, inputs=[self._path])
+        save_text(
+            Path(read_path(path)), lambda: render_page(self._diagnosis.in_detail), force=force, inputs=[self._path]
+        )
 
     def _part(self, start: str | int | None, end: str | int | None) -> tuple[int | None, int | None]:
         """The two times on the trace's clock, if some of the window lies between them."""
-        first, last = self.window.start_ns, self.window.end_ns
+        window = self._diagnosis.in_detail.result.window
+        first, last = window.start_ns, window.end_ns
         check_kinds({"start": start, "end": end})
         start_ns, end_ns = read_instant(start, first), read_instant(end, first)
         if max(first, first if start_ns is None else start_ns) >= min(last, last if end_ns is None else end_ns):
             raise TraceOverlapError(
                 f"Nothing lies between start={start!r} and end={end!r}. The window runs from '{format_instant(first)}' "
                 f"to '{format_instant(last)}' on the trace's clock, which is '+0' to "
-                f"'+{format_time(self.wall_ns).replace(' ', '')}' from its own start."
+                f"'+{format_time(last - first).replace(' ', '')}' from its own start."
             )
         return start_ns, end_ns
 
@@ -238,12 +248,19 @@ class Analysis(result.Result):
         from traceoverlap.api.scenes import diagnosis_scenes
         from traceoverlap.report.notebook import show_report
 
-        show_report(for_python(diagnosis_report(self)), str(self), lambda: diagnosis_scenes(self._diagnosis))
+        show_report(for_python(diagnosis_report(self)), str(self), lambda: diagnosis_scenes(self._diagnosis.in_detail))
 
 
-def as_analysis(diagnosis: Diagnosis, path: Path) -> Analysis:
+def as_analysis(diagnosis: Diagnosis, path: Path, study: Study | LongStudy | None = None) -> Analysis:
     steady = as_analysis(diagnosis.steady, path) if diagnosis.steady else None
-    return Analysis(**vars(replace(diagnosis.result, steady=steady)), _diagnosis=diagnosis, _path=path)
+    long_run = study if isinstance(study, LongStudy) else None
+    return Analysis(
+        **vars(replace(diagnosis.result, steady=steady)), _diagnosis=diagnosis, _path=path, _long_run=long_run
+    )
+
+
+def answer_whatif(study: Study | LongStudy, fixes: Sequence[Fix]) -> Prediction:
+    return as_prediction(predict_long_run(study, fixes) if isinstance(study, LongStudy) else predict(study, fixes))
 
 
 def as_prediction(found: result.Prediction) -> Prediction:

@@ -23,6 +23,7 @@ COMMANDS = (
     "export",
     "record",
     "scrub",
+    "cache",
     "doctor",
     "demo",
     "workloads",

@@ -32,12 +32,13 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     window.add_argument("--device", type=int, metavar="ID", help="only this GPU")
     model = parser.add_argument_group("model (default: from the trace)")
     model.add_argument(
-        "--framework",
-        choices=("cuda", "numba", "cupy", "pytorch", "jax", "tensorrt", "other"),
-        help="what made the calls",
+        "--framework", metavar="NAME", help="what made the calls: cuda, numba, cupy, pytorch, jax, tensorrt or other"
     )
     model.add_argument("--pinned-rate", type=float, metavar="GB/s", help="the link's rate for pinned memory")
     model.add_argument("--duplex", type=float, metavar="X", help="a copy's slowdown while both directions are active")
+    effort = parser.add_argument_group("large traces")
+    effort.add_argument("--in-full", action="store_true", help="analyse every row, even of over ten million")
+    effort.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor fill the cache")
 
 
 def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,6 +108,8 @@ def trace_options(args: argparse.Namespace) -> Options:
         "framework": args.framework,
         "pinned_rate": args.pinned_rate,
         "duplex": args.duplex,
+        "in_full": args.in_full,
+        "cache": args.cache,
     }
 
 

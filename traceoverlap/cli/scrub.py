@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from traceoverlap.api.studies import export_once
     from traceoverlap.readers.scrub import scrub
-    from traceoverlap.record.convert import export_report
 
-    scrub(args.source, args.target, rename=args.rename, force=args.force, convert=export_report)
+    scrub(args.source, args.target, rename=args.rename, force=args.force, convert=export_once)
     print(f"Wrote {printable(str(args.target))} ({format_bytes(args.target.stat().st_size)}).")
     if args.rename:
         print("Kernels, NVTX ranges and stack frames are numbered in the order in which they first appear.")

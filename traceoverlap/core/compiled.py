@@ -30,8 +30,8 @@ def inlined(function: _F) -> _F:
     return function
 
 
-def python_is_faster(items: int) -> bool:
-    return items <= _MOST_ITEMS and _interpreted_s < _MOST_S
+def python_is_faster(items: int, is_loaded: bool) -> bool:
+    return not is_loaded and items <= _MOST_ITEMS and _interpreted_s < _MOST_S
 
 
 def _viewed(value: Any) -> Any:
@@ -50,7 +50,7 @@ def loop(function: Callable[Concatenate[int, _P], _R], lightness: int = 1) -> Ca
     @functools.wraps(function)
     def run(items: int, /, *arguments: _P.args, **_: _P.kwargs) -> _R:
         global _interpreted_s
-        if python_is_faster(items // lightness):
+        if python_is_faster(items // lightness, bool(natives)):
             began = time.perf_counter()
             result: _R = function(items, *map(_viewed, arguments))  # type: ignore[call-arg]
             _interpreted_s += time.perf_counter() - began

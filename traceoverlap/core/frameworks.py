@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Mask, Trace, column, labels
 
 FRAMEWORKS = {
@@ -14,6 +16,14 @@ FRAMEWORKS = {
     "jax": "JAX",
     "tensorrt": "TensorRT",
     "other": "another language or library",
+}
+_OTHER_NAMES = {
+    "torch": "pytorch",
+    "c++": "cuda",
+    "cudac++": "cuda",
+    "cpp": "cuda",
+    "numbacuda": "numba",
+    "trt": "tensorrt",
 }
 # Those whose calls are made by the interpreter's own thread. JAX is not one: XLA makes its calls, from C++ threads.
 PYTHON_FRAMEWORKS = ("numba", "cupy", "pytorch")
@@ -37,6 +47,16 @@ _LIBRARY_RANGES = re.compile(
     | Backward\d+$ | ^record_param_comms$ | ^range_\d+\ \[library\]""",
     re.VERBOSE,
 )
+
+
+def framework_named(text: str) -> str:
+    """The id of the framework that a user means, in any letter case."""
+    meant = re.sub(r"[\s_-]", "", text).casefold()
+    if (found := _OTHER_NAMES.get(meant, meant)) not in FRAMEWORKS:
+        raise TraceOverlapError(
+            f"There is no advice for '{printable(text, 40)}'. Choose from: {', '.join(FRAMEWORKS)}."
+        )
+    return found
 
 
 def framework_of(names: str) -> str | None:

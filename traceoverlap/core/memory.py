@@ -4,8 +4,10 @@ import ctypes
 import sys
 
 _WORTH_IT = 500_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's mallopt
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # of glibc's mallopt
 _KEPT_BYTES = 2**31 - 1
+
+_reuses_freed = False
 
 
 def _glibc(function: str, *arguments: int) -> None:
@@ -15,6 +17,9 @@ def _glibc(function: str, *arguments: int) -> None:
 
 def reuse_freed() -> None:
     """Have glibc keep freed arrays, so that the next need no fresh pages. Only for a process of our own."""
+    global _reuses_freed
+    _reuses_freed = True
+    _glibc("mallopt", _M_ARENA_MAX, 1)  # or one thread could not use what another has freed
     _glibc("mallopt", _M_MMAP_THRESHOLD, _KEPT_BYTES)
     _glibc("mallopt", _M_TRIM_THRESHOLD, _KEPT_BYTES)
 
@@ -23,6 +28,6 @@ def release_freed(items: int) -> None:
     """glibc and Arrow keep freed arrays for reuse, which would add a fifth to the next stage's peak."""
     import pyarrow as pa
 
-    if items >= _WORTH_IT:
+    if items >= _WORTH_IT and not _reuses_freed:
         pa.default_memory_pool().release_unused()
         _glibc("malloc_trim", 0)

@@ -5,7 +5,8 @@ from pathlib import Path
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 
-BYTES_PER_ROW = 180  # what the whole analysis needs at its peak
+BYTES_PER_ROW = 250  # what the whole analysis needs at its peak
+MOST_ROWS = 10_000_000  # a window of more is diagnosed from stretches, whatever memory there is
 ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than it is worth
 LARGEST_UNPACKED = 64 * 10**9  # bytes
 DISK_RESERVE = 200 * 10**6  # bytes that unpacking leaves free
@@ -28,6 +29,15 @@ def available_memory() -> int:
         except (OSError, ValueError):
             continue
     return available
+
+
+def most_rows() -> int:
+    """The longest window to hold whole. It goes in coarse steps, so that it stays the same from run to run."""
+    fitting = available_memory() // BYTES_PER_ROW
+    return next(
+        (rows for rows in (MOST_ROWS, MOST_ROWS // 2, MOST_ROWS // 5) if rows <= fitting),
+        min(MOST_ROWS, 2 * ALWAYS_FITS),
+    )
 
 
 class RowBudget:

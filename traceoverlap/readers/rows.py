@@ -30,9 +30,10 @@ def keep(rows: Columns, which: Array) -> None:
 class Growing:
     """A table that grows in place. Were its parts kept and joined at the end, the allocator would hold their memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int = 0) -> None:
+        """Room for `expected` rows takes no memory until it is used."""
         self._whole: Columns = {}
-        self._count = 0
+        self._count, self._expected = 0, expected
 
     def append(self, part: Columns) -> None:
         """Take a part's rows, and leave it empty."""
@@ -40,8 +41,7 @@ class Growing:
         for name in list(part):
             values = part.pop(name)
             if name not in whole:
-                whole[name] = values.copy()  # nothing else may refer to an array that is resized
-                continue
+                whole[name] = np.empty(max(self._expected, added), values.dtype)
             if len(whole[name]) < count + added:
                 whole[name].resize(max(count + added, count + count // 8), refcheck=False)
             whole[name][count : count + added] = values
@@ -53,9 +53,9 @@ class Growing:
         return self._whole
 
 
-def concat(parts: Iterable[Columns]) -> Columns:
+def concat(parts: Iterable[Columns], expected: int = 0) -> Columns:
     """Append tables to each other, emptying them on the way."""
-    whole = Growing()
+    whole = Growing(expected)
     for part in parts:
         whole.append(part)
     return whole.finish()

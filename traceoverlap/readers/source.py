@@ -156,7 +156,7 @@ def _fingerprint(path: Path) -> tuple[int, int] | None:
 
 
 @contextmanager
-def _unchanged(path: Path) -> Iterator[None]:
+def unchanged(path: Path) -> Iterator[None]:
     """A file that changes under the reader gives wrong rows or a misleading error, so that takes precedence."""
     before = _fingerprint(path)
     changed = TraceOverlapError(
@@ -176,7 +176,7 @@ def _unchanged(path: Path) -> Iterator[None]:
 def opened_trace(path: Path, progress: Progress | None = None, convert: Convert | None = None) -> Iterator[Plain]:
     """Yield a plain file for any trace, compressed or not. No temporary file outlives the block."""
     head = _head(path, path)
-    with _unchanged(path), ExitStack() as stack:
+    with unchanged(path), ExitStack() as stack:
         plain = path
         compression = _compression(head)
         try:

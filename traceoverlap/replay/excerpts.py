@@ -90,7 +90,7 @@ def _profiles(program: Program, recorded: Timing, starts: Array, took: Array) ->
     return np.asarray(np.minimum(sums / np.maximum(took, 1)[:, None], 1.5))
 
 
-def _phases(profiles: Array, took: Array) -> tuple[list[int], Array]:
+def find_phases(profiles: Array, took: Array) -> tuple[list[int], Array]:
     """The spans that stand for the others, and for each span the number of the one that it is most like. Each new one
     is the span that takes the most difference out of the run."""
     candidates = np.unique(np.searchsorted(np.cumsum(took), np.linspace(0, took.sum(), 4 * _SPANS, endpoint=False)))
@@ -107,14 +107,17 @@ def _phases(profiles: Array, took: Array) -> tuple[list[int], Array]:
     return candidates[chosen].tolist(), distance[chosen].argmin(axis=0)
 
 
-def _widened(span: int, phase: Array, edges: Array) -> tuple[int, int]:
-    """A span's actions, and those of its neighbours in the same phase until they make a stretch."""
+def widened(span: int, phase: Array, before: Array, enough: int) -> tuple[int, int]:
+    """A span and its neighbours in the same phase, until they hold enough: the first, and the one after the last.
+
+    `before` has, for each span and for the end, how much the earlier spans hold.
+    """
     first, stop = span, span + 1
-    while stop < len(phase) and phase[stop] == phase[span] and edges[stop] - edges[first] < _STRETCH_ACTIONS:
+    while stop < len(phase) and phase[stop] == phase[span] and before[stop] - before[first] < enough:
         stop += 1
-    while first > 0 and phase[first - 1] == phase[span] and edges[stop] - edges[first] < _STRETCH_ACTIONS:
+    while first > 0 and phase[first - 1] == phase[span] and before[stop] - before[first] < enough:
         first -= 1
-    return int(edges[first]), int(edges[stop])
+    return first, stop
 
 
 def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
@@ -125,8 +128,9 @@ def choose_excerpts(replayer: Replayer, recorded: Timing) -> Excerpts:
     starts = _span_starts(progress)
     edges = np.append(starts, size)
     took = np.diff(progress[edges[1:] - 1], prepend=0)
-    spans, phase = _phases(_profiles(scenario.program, recorded, starts, took), took)
-    places = tuple(_widened(span, phase, edges) for span in spans)
+    spans, phase = find_phases(_profiles(scenario.program, recorded, starts, took), took)
+    widths = (widened(span, phase, edges, _STRETCH_ACTIONS) for span in spans)
+    places = tuple((int(edges[first]), int(edges[stop])) for first, stop in widths)
     totals = np.bincount(phase, took, len(spans)).astype(np.int64).tolist()
     stretches = (Replayer(_stretch(scenario, recorded, *place)) for place in places)
     return Excerpts(tuple(zip(stretches, totals, strict=True)), places)

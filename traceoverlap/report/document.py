@@ -84,6 +84,7 @@ _IN_PYTHON: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"(?<![\w-])--from(?![\w-])", "start="),
     (r"(?<![\w-])--to(?![\w-])", "end="),
     (r"(?<![\w-])--(steady|force)(?![\w-])", r"\1=True"),
+    (r"(?<![\w-])--in-full(?![\w-])", "in_full=True"),
     (
         r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|pinned-rate)(?![\w-])",
         lambda flag: flag[1].replace("-", "_") + "=",

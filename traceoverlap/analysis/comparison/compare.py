@@ -71,6 +71,11 @@ class _Run(NamedTuple):
     def time(self, time_ns: float) -> int:
         return round(time_ns * self.share)
 
+    @property
+    def studied_share(self) -> float:
+        """The same share, of the study. That of a long run is only a stretch of it."""
+        return self.share * (self.result.wall_ns / self.diagnosis.study.wall_ns)
+
 
 def _one_step(diagnosis: Diagnosis) -> _Run:
     return _Run(diagnosis, (diagnosis.result.step_ns or 0) / diagnosis.result.wall_ns)
@@ -80,7 +85,7 @@ def _calls_left(cause: str, run: _Run) -> float:
     """How many of a cause's calls a run makes, whether or not they lose any time there."""
     study = run.diagnosis.study
     fixes = [fix for fix in CAUSES[cause].propose(study.replayer.base) if study.replayer.apply([fix])[1]]
-    return len(CAUSES[cause].suspects(study, fixes[0]).actions) * run.share if fixes else 0
+    return len(CAUSES[cause].suspects(study, fixes[0]).actions) * run.studied_share if fixes else 0
 
 
 def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:
@@ -144,11 +149,13 @@ def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
     outcome, seen = replay_with(before.diagnosis.study, fixes), busiest(after.result.devices)
     busy = activity(outcome.spans(outcome.placed()), busiest(before.result.devices).id)
 
-    def parts(run: _Run, wall_ns: int, kernel_ns: int, bare_copy_ns: int) -> list[int]:
-        return [run.time(ns) for ns in (kernel_ns, bare_copy_ns, wall_ns - kernel_ns - bare_copy_ns)]
+    def parts(share: float, wall_ns: int, kernel_ns: int, bare_copy_ns: int) -> list[int]:
+        return [round(ns * share) for ns in (kernel_ns, bare_copy_ns, wall_ns - kernel_ns - bare_copy_ns)]
 
-    predicted = parts(before, outcome.replay.length, busy.kernels.length, busy.copies.length - busy.overlap.length)
-    measured = parts(after, after.result.wall_ns, seen.kernel_busy_ns, seen.copy_busy_ns - seen.overlap_ns)
+    predicted = parts(
+        before.studied_share, outcome.replay.length, busy.kernels.length, busy.copies.length - busy.overlap.length
+    )
+    measured = parts(after.share, after.result.wall_ns, seen.kernel_busy_ns, seen.copy_busy_ns - seen.overlap_ns)
     names = "the kernels", "the copies that no kernel hides", "the time in which the GPU idles"
     name, was, now = max(zip(names, predicted, measured, strict=True), key=lambda part: abs(part[2] - part[1]))
     return f"Most of the difference is in {name}: {format_time(now)}, against a predicted {format_time(was)}."
@@ -156,13 +163,14 @@ def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
 
 def _with_prediction(found: Comparison, before: _Run, after: _Run, fixes: Sequence[Fix]) -> Comparison:
     study = before.diagnosis.study
-    predicted_ns = study.replayer.length(fixes)
-    low, high = map(before.time, forecast(study, fixes, predicted_ns).range_ns)
+    length_ns = study.replayer.length(fixes)
+    times = length_ns, *forecast(study, fixes, length_ns).range_ns
+    predicted_ns, low, high = (round(time_ns * before.studied_share) for time_ns in times)
     held = low <= after.time(after.result.wall_ns) <= high
     return replace(
         found,
         fixes=tuple(map(str, fixes)),
-        predicted_ns=before.time(predicted_ns),
+        predicted_ns=predicted_ns,
         predicted_range_ns=(low, high),
         miss=None if held else _miss(before, after, fixes),
     )
@@ -172,7 +180,7 @@ def _compare(before: _Run, after: _Run, fixes: Sequence[Fix], per_step: bool) ->
     was_ns, is_ns = (max(run.time(run.result.wall_ns), 1) for run in (before, after))
     outcome = "same" if abs(is_ns - was_ns) <= RUN_TO_RUN * was_ns else "faster" if is_ns < was_ns else "slower"
     studies = before.diagnosis.study, after.diagnosis.study
-    different = differences(studies[0].trace, studies[1].trace, (before.share, after.share))
+    different = differences(studies[0].trace, studies[1].trace, (before.studied_share, after.studied_share))
     warnings = [*speed_warnings(*studies), *_doubts(before.result, "Before"), *_doubts(after.result, "After")]
     warnings[:0] = _other_profiler(*(study.trace.profiler.name for study in studies))
     if different:

@@ -44,7 +44,8 @@ def unnamed_stream_waits(program: Program) -> Mask:
     """The calls that make a stream wait, if the trace does not say for which record. Where it does say so for most,
     the others wait for an event from before the window, or for one that was never recorded."""
     waits = program.has(ON_EVENT) & ~program.has(SYNC)
-    unnamed: Mask = waits & (pick(program.enqueues, program.needs) != MARK) if waits.any() else waits
+    unnamed: Mask = waits.copy()
+    unnamed[waits] = pick(program.enqueues, program.needs[waits]) != MARK
     return unnamed if 2 * unnamed.sum() > waits.sum() else np.zeros_like(waits)
 
 

@@ -21,6 +21,7 @@ from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
+_MOST_RESERVED_ROWS = 1 << 23
 _LARGEST_CHECKED = 16 * 10**6  # bytes
 _EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
 
@@ -112,6 +113,16 @@ class Database:
             found.update(self.query(f"SELECT {key}, {as_text('value')} FROM StringIds WHERE {key} IN ({listed})"))
         return found
 
+    def sample(self, table: str, value: str, every: int) -> list[Any]:
+        """An SQL value for about one row in `every`, without reading the others where the rows have ids."""
+        count, pieces = self._split(table)
+        if pieces and pieces[0].startswith(table):
+            ((low,),) = self.query(f"SELECT min(_rowid_) FROM {table}")
+            ids = ", ".join(map(str, range(low, low + count, every)))
+            return [one for (one,) in self.query(f"SELECT {value} FROM {table} WHERE _rowid_ IN ({ids})")]
+        numbered = f"SELECT {value} AS value, row_number() OVER () AS number FROM {table}"
+        return [one for (one,) in self.query(f"SELECT value FROM ({numbered}) WHERE number % {every} = 0")]
+
     def count(self, table: str) -> int:
         """The number of rows, at once; it is too high if rows were deleted."""
         return self._split(table)[0] if self.has(table) else 0
@@ -179,7 +190,7 @@ class Database:
         if not pieces:
             return convert({name: np.zeros(0, np.int64) for name in names})
         with closing(in_parallel(read, pieces)) as results:
-            return concat(parts())
+            return concat(parts(), min(count, _MOST_RESERVED_ROWS))
 
 
 @contextmanager

@@ -43,7 +43,7 @@ _MEMORY_KINDS = {0: Memory.PAGEABLE, 1: Memory.PINNED, 4: Memory.MANAGED, 6: Mem
 _ASKED_FOR = 1  # the migrationCause of a prefetch by the program
 
 
-def _columns(reading: Reading, table: str) -> dict[str, str]:
+def op_columns(reading: Reading, table: str) -> dict[str, str]:
     number = partial(reading.db.number, table)
     columns = {"start_ns": number("start"), "end_ns": number("end"), **reading.place_columns(table)}
     if table == KERNELS:
@@ -76,7 +76,7 @@ def _fill(reading: Reading, gpus: Gpus, raw: Columns, places: Array) -> Array:
     return fill
 
 
-def _copy_details(reading: Reading, raw: Columns) -> Columns:
+def copy_details(reading: Reading, raw: Columns) -> Columns:
     copy = within(raw["copy"], 0, len(_COPY_KINDS) - 1, 0)
     kind = translate(copy, _COPY_KINDS, np.int8)
     hosted = (kind == OpKind.UPLOAD) | (kind == OpKind.DOWNLOAD)
@@ -108,7 +108,7 @@ def _convert(reading: Reading, gpus: Gpus, table: str, raw: Columns) -> Columns:
     if table == KERNELS:
         ops["fill"] = _fill(reading, gpus, raw, ops["place"])
     if table == COPIES:
-        ops |= _copy_details(reading, raw)
+        ops |= copy_details(reading, raw)
     missing = (raw["process"] == NULL) | (raw["stream"] < 0) | (raw["stream"] >= NO_ID)
     missing &= ops["kind"] != OpKind.MIGRATION
     if "bytes" in raw:
@@ -125,8 +125,8 @@ def scan_ops(reading: Reading, gpus: Gpus, device: int | None, where: Callable[[
         db.require(table, "start", "end", "deviceId", "streamId", *["copyKind"] * (table == COPIES))
         condition = where(table) if device is None else f"{db.number(table, 'deviceId')} = {device} AND {where(table)}"
         convert = partial(_convert, reading, gpus, table)
-        parts.append(db.scan(table, _columns(reading, table), condition, convert, stage=f"Reading {what}"))
-    return concat(parts)
+        parts.append(db.scan(table, op_columns(reading, table), condition, convert, stage=f"Reading {what}"))
+    return concat(parts, sum(map(size, parts)))
 
 
 def tidy_ops(reading: Reading, ops: Columns) -> tuple[list[str], list[tuple[int, ...]]]:
