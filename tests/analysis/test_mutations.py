@@ -10,20 +10,26 @@ import random
 from collections import defaultdict
 from functools import cache
 
+import json_mutations
+import kineto
 import mutations
 import pytest
-from exports import CUPTI, check_sane, content
+import sampled
+from exports import CUPTI, check_sane, content, edit
 from places import ROOT
 
 import traceoverlap
+from traceoverlap.api import studies
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Selection
 from traceoverlap.readers.read import read_trace
+from traceoverlap.readers.scrub import scrub
 
 SAMPLES = sorted((ROOT / "sample_traces").glob("*.sqlite.xz"))
 COUNT = int(os.environ.get("TRACEOVERLAP_MUTATIONS", "80"))
-HARMLESS, OF_BYTES = COUNT // 5, COUNT // 5
+HARMLESS = OF_BYTES = OF_FRAMES = OF_THE_CACHE = COUNT // 5
 FIGURES = ("window", "wall_ns", "replay_ns", "possible_ns", "unexplained_ns", "limit", "devices", "findings", "notes")
+FIGURES += ("steady", "phases", "lines")
 
 
 def start(seed, tmp_path):
@@ -42,12 +48,25 @@ def mutate(path, rng, choices):
 
 def report(path):
     """The JSON of an analysis, after checking that its books balance."""
-    result = json.loads(json.dumps(traceoverlap.analyze(path).to_dict(), allow_nan=False))
-    lost = sum(finding["lost_ns"] for finding in result["findings"])
-    assert result["possible_ns"] + lost + result["unexplained_ns"] == result["wall_ns"]
-    assert result["wall_ns"] == result["window"]["end_ns"] - result["window"]["start_ns"]
-    assert result["confidence"] == "low" or abs(result["replay_ns"] - result["wall_ns"]) <= 0.1 * result["wall_ns"]
+    analysis = traceoverlap.analyze(path)
+    assert "\x1b" not in str(analysis)
+    result = json.loads(json.dumps(analysis.to_dict(), allow_nan=False))
+    for part in filter(None, (result, result["steady"])):
+        lost = sum(finding["lost_ns"] for finding in part["findings"])
+        assert part["possible_ns"] + lost + part["unexplained_ns"] == part["wall_ns"]
+        assert part["wall_ns"] == part["window"]["end_ns"] - part["window"]["start_ns"]
+        assert part["confidence"] == "low" or abs(part["replay_ns"] - part["wall_ns"]) <= 0.1 * part["wall_ns"]
+        for device in part["devices"]:
+            assert sum(row["idle_ns"] for row in part["idle"] if row["device"] == device["id"]) == device["idle_ns"]
+    if steady := result["steady"]:
+        assert result["window"]["start_ns"] <= steady["window"]["start_ns"]
+        assert steady["window"]["end_ns"] <= result["window"]["end_ns"]
+        assert sum(phase["wall_ns"] for phase in result["phases"]) == result["wall_ns"]
     return result
+
+
+def figures(result):
+    return result and {key: figures(result[key]) if key == "steady" else result[key] for key in FIGURES}
 
 
 @cache
@@ -101,7 +120,7 @@ def test_a_harmless_change_gives_the_same_answer(tmp_path, seed):
     trace, expected = original(sample)
     assert content(read_trace(path)) == content(trace)
     found = report(path)
-    assert [found[key] for key in FIGURES] == [expected[key] for key in FIGURES]
+    assert figures(found) == figures(expected)
 
 
 @pytest.mark.parametrize("seed", range(COUNT - HARMLESS - OF_BYTES))
@@ -124,3 +143,75 @@ def test_damaged_bytes_give_balanced_books_or_a_refusal(tmp_path, seed):
     mutate(path, rng, mutations.OF_BYTES)
     report_or_refusal(path, sample, rng)
     assert list(tmp_path.iterdir()) == [path]
+
+
+ODD_FRAMES = (
+    "NULL",
+    "''",
+    "'{'",
+    "'[]'",
+    "'{\"a\": 1}'",
+    '\'{"a": {"Frames": [1]}}\'',
+    "substr(jsonText, 1, 60)",
+    "x'ff'",
+)
+ODD_FRAMES += tuple(
+    f'replace(jsonText, \'"{key}"\', \'"{key}": {odd}, "x"\')'
+    for key in ("Line", "File")
+    for odd in ("-1", "1e99", "[]")
+)
+
+
+@pytest.mark.parametrize("seed", range(OF_FRAMES))
+def test_damaged_python_frames_change_no_time(tmp_path, seed):
+    rng, path = random.Random(f"frames {seed}"), sampled.training().sampled().write(tmp_path / "mutated.sqlite")
+    expected = report(path)
+    assert expected["lines"]
+    for _ in range(3):
+        column, odd = rng.choice(
+            [("jsonText", ODD_FRAMES)] * 3
+            + [(name, mutations.ODD_VALUES) for name in ("start", "globalTid", "domainId")]
+        )
+        change = f'"{column}" = {rng.choice(odd).replace("{0}", column)}'
+        edit(path, f"UPDATE OR IGNORE NVTX_EVENTS SET {change} WHERE eventType = 34 AND {mutations.some_rows(rng)}")
+    found = report(path)
+    assert [found[key] for key in ("possible_ns", "devices")] == [expected[key] for key in ("possible_ns", "devices")]
+    assert sum(row["lost_ns"] for row in found["lines"]) <= found["replay_ns"] - found["possible_ns"]
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_damaged_pytorch_trace_gives_balanced_books_or_a_refusal(tmp_path, seed):
+    rng, trace = random.Random(f"events {seed}"), kineto.training(loading_us=2_000)
+    if rng.random() < 0.3:
+        sample = traceoverlap.read(traceoverlap.samples.path("video_large-faulty"), nvtx="run")
+        trace = kineto.from_trace(sample, sync_events=rng.random() < 0.5)
+    for mutation in rng.choices(json_mutations.OF_EVENTS, k=rng.choice([0, 1, 2, 3])):
+        print(mutation.__name__)
+        mutation(trace, rng)
+    path, copy = trace.write(tmp_path / "mutated.json", indent=rng.choice([None, 1])), tmp_path / "copy.json"
+    if rng.random() < 0.3:
+        mutate(path, rng, mutations.OF_BYTES)
+    try:
+        check_sane(read_trace(path))
+        result = report(path)
+    except TraceOverlapError as error:
+        assert str(error).endswith(".")
+        return
+    scrub(path, copy)
+    assert [report(copy)[key] for key in ("wall_ns", "possible_ns")] == [
+        result[key] for key in ("wall_ns", "possible_ns")
+    ]
+
+
+@pytest.mark.parametrize("seed", range(OF_THE_CACHE))
+def test_a_damaged_cache_changes_no_answer(tmp_path, seed, monkeypatch):
+    rng, sample, path = start(f"cache {seed}", tmp_path)
+    expected = original(sample)[1]
+    monkeypatch.setenv("TRACEOVERLAP_CACHE", str(tmp_path))
+    monkeypatch.setattr(studies, "WORTH_KEEPING_ROWS", 0)
+    assert report(path) == expected
+    entries = list(tmp_path.rglob("*.entry"))
+    assert entries
+    for entry in entries:
+        mutate(entry, rng, mutations.OF_BYTES)
+    assert [report(path), report(path)] == [expected] * 2

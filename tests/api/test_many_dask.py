@@ -125,3 +125,32 @@ def test_an_unreachable_scheduler_is_one_message(job, capsys, monkeypatch):
 def test_without_dask_the_message_names_the_extra(job, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "traceoverlap[dask]" in refusal(capsys, "analyze", job, "--scheduler", "unused")
+
+
+def test_a_scheduler_that_says_nothing_is_no_hang(job, capsys, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert "it does not answer" in refusal(capsys, "analyze", job, "--scheduler", address)
+
+
+@pytest.mark.parametrize("fate", [end, psutil.Process.suspend])
+def test_a_scheduler_that_dies_or_freezes_prints_no_traceback(tmp_path_factory, job, fate):
+    chunked().write(job / "stuck.sqlite")
+    script = (
+        "from traceoverlap import cli; from traceoverlap.api.batch import cluster;"
+        "cluster.CONNECT_S = 2; cluster.WITHOUT_WORKERS_S = 5; cli.start()"
+    )
+    with dask_cluster(tmp_path_factory, workers=1) as (address, scheduler):
+        command = [sys.executable, "-c", script, "analyze", job, "--scheduler", address]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            while not (job / "stuck.sqlite.seen").exists():
+                assert process.poll() is None
+                time.sleep(0.1)
+            fate(scheduler)
+            try:
+                errors = process.communicate(timeout=120)[1]
+            finally:
+                process.kill()
+    assert (process.returncode, errors.count("\n")) == (2, 1), errors

@@ -2,10 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from exports import CALLS, KERNELS, PID, content, edit, global_id, pipeline, rows
+from loops import Program
+from runs import run
 
+import traceoverlap
 from traceoverlap.cli import main
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Selection
@@ -125,3 +129,23 @@ def test_the_command(source, capsys):
     assert main(["scrub", str(source), str(target), "--rename"]) == 2
     assert main(["scrub", str(source), str(target), "--rename", "--force"]) == 0
     assert b"MINE" not in target.read_bytes()
+
+
+def test_renaming_keeps_the_steps_and_their_figures(tmp_path):
+    program = Program(tmp_path)
+    program.set_up()
+    for name in ("load", "tune", "plan", "cuDNN:init", "cuDNN:init", "cuDNN:init"):
+        program.export.range(name, program.host * 1_000, (program.host + 50_000) * 1_000)
+        program.launch("fill"), program.work(50_000)
+    expected = program.train(8, label="step {}").analyze()
+    scrub(program.path, tmp_path / "copy.sqlite", rename=True)
+    found = traceoverlap.analyze(tmp_path / "copy.sqlite")
+    assert (expected.steady.step_name, found.steady.step_name) == ("step", "range_5")
+    assert [replace(one, name="step") for one in found.repeats] == list(expected.repeats)
+    assert found.steady.step_ns == expected.steady.step_ns
+
+
+def test_the_report_shows_the_exporters_version_also_for_a_scrubbed_copy(capsys):
+    path = traceoverlap.samples.path("pageable-faulty")
+    assert traceoverlap.analyze(path).recorded_with.version.startswith("2025.3.")
+    assert "with Nsight Systems; exported by version 2025.3." in run(capsys, "analyze", path, "-v")[1]

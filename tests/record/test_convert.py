@@ -4,7 +4,9 @@ import sys
 
 import pytest
 from nsys_tools import REPORT, STREAM, TOO_NEW, calls_of, fake_nsys, script
+from runs import run
 
+from traceoverlap import samples
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.record import locate
 from traceoverlap.record.convert import export_report
@@ -123,3 +125,28 @@ def test_an_nsys_for_another_machine_says_so(tmp_path, convert):
     nsys.write_bytes(b"\0not a program")
     with pytest.raises(TraceOverlapError, match=r"Cannot start .*built for this machine"):
         convert("a.nsys-rep", REPORT, nsys)
+
+
+def test_a_report_with_values_that_nsys_does_not_know_is_too_new_and_no_dump_is_shown(tmp_path, convert):
+    dump = '[libprotobuf ERROR message_lite.cc:133] Can\'t parse message of type "SessionState" because it is '
+    with pytest.raises(TraceOverlapError, match="recorded by a newer Nsight Systems") as refused:
+        convert("run.nsys-rep", REPORT, fake_nsys(tmp_path / "a", export_error=f"{dump}missing required fields: Type"))
+    with pytest.raises(TraceOverlapError, match="cannot export") as damaged:
+        convert("run.nsys-rep", REPORT, fake_nsys(tmp_path / "b", export_error=f"Bad stream\n{dump}cut"))
+    assert "protobuf" not in f"{refused.value}{damaged.value}"
+
+
+def test_a_report_is_converted_once_for_all_commands_and_again_when_it_changes(tmp_path, monkeypatch, capsys):
+    nsys, report = fake_nsys(tmp_path / "tool", export=samples.path("pageable-faulty")), tmp_path / "run.nsys-rep"
+    monkeypatch.setenv("TRACEOVERLAP_NSYS", str(nsys))
+
+    def conversions_after(*words):
+        assert run(capsys, words[0], report, *words[1:])[0] == 0
+        return [call[0] for call in calls_of(nsys)].count("export")
+
+    report.write_bytes(REPORT)
+    commands = [["analyze"], ["whatif", "--fix", "pin", "--nvtx", "run"], ["scrub", tmp_path / "copy.sqlite"]]
+    assert [conversions_after(*words) for words in commands] == [1, 1, 1]
+    assert conversions_after("analyze", "--no-cache") == 2
+    report.write_bytes(REPORT + b"more")
+    assert conversions_after("analyze") == 3

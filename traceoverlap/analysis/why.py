@@ -42,7 +42,7 @@ _LATENCY_NS = 20_000
 
 def _matching_ops(study: Study, wanted: str) -> Array:
     ops = study.trace.ops
-    if match := re.fullmatch(r"(?:(\d{1,18}):)?(\d{1,18})", wanted, re.ASCII):
+    if match := re.fullmatch(r"(?:op |#)?(?:(\d{1,18}):)?(\d{1,18})", wanted.lower().replace(",", ""), re.ASCII):
         pid = pick(column(study.trace.streams, "pid"), column(ops, "stream"))
         found = (column(ops, "correlation") == int(match[2])) & (pid == int(match[1]) if match[1] else pid >= 0)
         if len(pids := np.unique(pid[found])) > 1:
@@ -59,7 +59,8 @@ def _matching_ops(study: Study, wanted: str) -> Array:
 def find_op(study: Study, wanted: str) -> int:
     """The action of an operation given by its id, by its name (the one that waited longest), or as ``last``."""
     program, timing = study.seen.program, study.seen.timing
-    if wanted == "last":
+    wanted = wanted.strip()
+    if wanted.lower() == "last":
         return int(np.where(program.enqueues == OP, timing.end, -1).argmax())
     actions = study.recording.action_of_op[_matching_ops(study, wanted)]
     actions = actions[actions >= 0]

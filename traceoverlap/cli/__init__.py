@@ -1,15 +1,19 @@
 """The command line. Each command is a module with `add_arguments` and `run`, and imports the heavy code late."""
 
 import argparse
+import errno
 import gc
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from traceoverlap._version import __version__
-from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.cli.typed import with_units_joined
+from traceoverlap.core.errors import Terminated, TraceOverlapError
 from traceoverlap.core.memory import reuse_freed
 from traceoverlap.core.text import printable
 
@@ -29,11 +33,16 @@ COMMANDS = (
     "workloads",
     "completion",
 )
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise TraceOverlapError(f"{message}. See '{self.prog} --help'.")
+
+    def _print_message(self, message: str, file: Any = None) -> None:
+        """argparse would pass over a failure to write the help."""
+        print(message, end="", file=file or sys.stderr, flush=True)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -57,24 +66,56 @@ def build_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, own_parser=command)
     return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    """Options may stand between the other arguments, which argparse allows only for a parser without commands."""
+    parser = build_parser()
+    args, left_over = parser.parse_known_args(words)
+    if not left_over:
+        return args
+    try:
+        mixed: argparse.Namespace = args.own_parser.parse_intermixed_args(words[1:])
+    except TypeError:  # this command takes another program's command line, or has commands of its own
+        return parser.parse_args(words)
+    return mixed
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError):
+        print("traceoverlap:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def _silence(stream: Any) -> None:
+    """Or the interpreter fails again as it exits."""
+    with suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if hasattr(sys.stdout, "reconfigure"):  # a name that the terminal's encoding lacks is spelt out
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = build_parser().parse_args(argv)
+        args = _parse(with_units_joined(sys.argv[1:] if argv is None else argv))
         status: int = args.run(args)
         sys.stdout.flush()
     except TraceOverlapError as error:
-        print("traceoverlap:", "\n".join(map(printable, error.with_flags.split("\n"))), file=sys.stderr)
+        _complain(error.with_flags)
         return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the interpreter fails again as it exits
+        _silence(sys.stdout)
         return 141
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE or error.filename:
+            raise
+        _silence(sys.stdout)
+        _complain(f"Cannot write the output: {error.strerror}. Send it to another place, or make room there.")
+        return 2
     return status
 
 
@@ -82,6 +123,20 @@ def start() -> NoReturn:
     """The program's entry point. Its garbage is arrays, freed at once, so the collector would only slow the imports."""
     gc.set_threshold(100_000)
     reuse_freed()
+    received: list[int] = []
+
+    def end(number: int, frame: object) -> None:
+        received.append(number)
+        raise Terminated
+
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # nohup ignores one
+            signal.signal(getattr(signal, name), end)
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     status = main()
     gc.freeze()
-    sys.exit(status)
+    try:
+        sys.stderr.flush()
+    except OSError:
+        _silence(sys.stderr)
+    sys.exit(128 + received[0] if received else status)

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_json, reading
+from traceoverlap.cli.typed import number_of
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.text import as_id
 
 if TYPE_CHECKING:
     from traceoverlap.analysis.comparison.baseline import Baseline
@@ -22,9 +24,10 @@ if TYPE_CHECKING:
 
 def _share(text: str) -> float:
     """A bare number is refused: 1 could be 1% or all."""
-    if not re.fullmatch(r"0|(\d+\.?\d*|\.\d+)%", text, re.ASCII) or float(text.rstrip("%")) > 100:
+    plain = "".join(text.split())
+    if not re.fullmatch(r"0|(\d+[.,]?\d*|\.\d+)%", plain, re.ASCII) or number_of("%")(plain) > 100:
         raise argparse.ArgumentTypeError(f"'{text}' is not a share from 0% to 100%; write it as in 10%")
-    return float(text.rstrip("%") + "e-2")
+    return float(plain.rstrip("%") + "e-2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     from traceoverlap.api.functions import analyze
 
     baseline = read_baseline(args.baseline, args.steady) if args.baseline else None
-    forbid = tuple(name.strip() for names in args.forbid for name in names.split(","))
+    forbid = tuple(as_id(name) for names in args.forbid for name in names.split(","))
     tolerance = Limits.tolerance if args.tolerance is None else args.tolerance
     limits = Limits(args.max_lost, args.min_overlap, forbid, baseline, tolerance, args.max_idle)
     if baseline:

@@ -12,9 +12,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from traceoverlap.core.text import as_id
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "tcsh"), help="the shell to write the script for")
+    parser.add_argument("shell", type=as_id, choices=("bash", "zsh", "tcsh"), help="the shell to write the script for")
 
 
 def _offer_values(parser: argparse.ArgumentParser) -> None:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "name",
         metavar="NAME",
         nargs="?",
+        type=str.lower,
         default="pageable",
         help="a sample; a workload's name alone means its faulty variant (default: pageable)",
     )

@@ -6,9 +6,13 @@ example:
 
 import argparse
 
+from traceoverlap.core.text import as_id
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="CAUSE", help="a cause or a note, as the reports name it")
+    parser.add_argument(
+        "name", nargs="?", type=as_id, metavar="CAUSE", help="a cause or a note, as the reports name it"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from traceoverlap.cli.options import add_trace_arguments, reading
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import atomic_output, check_output
+from traceoverlap.core.text import as_id
 from traceoverlap.core.units import format_bytes
 
 if TYPE_CHECKING:
@@ -29,7 +30,9 @@ _FORMATS = {".json": "perfetto", ".parquet": "parquet", ".csv": "csv"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trace_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", required=True, help="the file to write")
-    parser.add_argument("--format", choices=list(_FORMATS.values()), help="default: by OUT's .json, .parquet or .csv")
+    parser.add_argument(
+        "--format", type=as_id, choices=list(_FORMATS.values()), help="default: by OUT's .json, .parquet or .csv"
+    )
     parser.add_argument("--force", action="store_true", help="replace OUT if it exists")
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from traceoverlap.cli.typed import device_id, number_of
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import parse_time
 
@@ -29,13 +30,17 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     window.add_argument("--from", dest="start", metavar="TIME", help="from this time in the trace, such as 1.5s")
     window.add_argument("--to", dest="end", metavar="TIME", help="up to this time in the trace, such as 1700ms")
     window.add_argument("--steady", action="store_true", help="only the steps that repeat, without set-up or warm-up")
-    window.add_argument("--device", type=int, metavar="ID", help="only this GPU")
+    window.add_argument("--device", type=device_id, metavar="ID", help="only this GPU")
     model = parser.add_argument_group("model (default: from the trace)")
     model.add_argument(
         "--framework", metavar="NAME", help="what made the calls: cuda, numba, cupy, pytorch, jax, tensorrt or other"
     )
-    model.add_argument("--pinned-rate", type=float, metavar="GB/s", help="the link's rate for pinned memory")
-    model.add_argument("--duplex", type=float, metavar="X", help="a copy's slowdown while both directions are active")
+    model.add_argument(
+        "--pinned-rate", type=number_of("GB/s"), metavar="GB/s", help="the link's rate for pinned memory"
+    )
+    model.add_argument(
+        "--duplex", type=number_of("x"), metavar="X", help="a copy's slowdown while both directions are active"
+    )
     effort = parser.add_argument_group("large traces")
     effort.add_argument("--in-full", action="store_true", help="analyse every row, even of over ten million")
     effort.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor fill the cache")

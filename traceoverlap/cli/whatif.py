@@ -9,6 +9,7 @@ import argparse
 from functools import partial
 
 from traceoverlap.cli.options import add_json_flag, add_trace_arguments, print_result, reading
+from traceoverlap.core.text import as_id
 
 
 def _help_with_fixes(parser: argparse.ArgumentParser) -> str:
@@ -23,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.format_help = partial(_help_with_fixes, parser)  # type: ignore[method-assign]
     add_trace_arguments(parser)
     parser.add_argument("--fix", action="append", default=[], metavar="A,B", help="the fixes to apply, listed below")
-    parser.add_argument("--sweep", choices=["chunk"], help="predict each number of chunks, on top of any --fix")
+    parser.add_argument(
+        "--sweep", type=as_id, choices=["chunk"], help="predict each number of chunks, on top of any --fix"
+    )
     add_json_flag(parser)
 
 

@@ -20,3 +20,7 @@ class TraceOverlapError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of the frames, which would tell the user nothing."""
         return [printable(line) for line in f"TraceOverlapError: {self}".split("\n")]
+
+
+class Terminated(KeyboardInterrupt):
+    """A signal other than Ctrl-C asks the command to end. It cleans up in the same way."""

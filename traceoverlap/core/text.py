@@ -1,5 +1,6 @@
-"""Text from a trace, made safe to show."""
+"""Text from a trace made safe to show, and ids as people type them."""
 
+import re
 import unicodedata
 
 
@@ -10,3 +11,8 @@ def printable(text: str, longest: int = 0) -> str:
             ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text
         )
     return text[: longest - 3] + "..." if longest and len(text) > longest else text
+
+
+def as_id(text: str) -> str:
+    """A fix, a cause or another id as it is spelt here: ``no-sync`` for ``No_Sync`` or ``no sync``."""
+    return re.sub(r"[\s_\u2010-\u2014]+", "-", text.strip().lower())

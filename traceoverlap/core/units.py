@@ -10,6 +10,24 @@ _NS_PER_UNIT = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "\u03bcs": 10**3, "ms": 
 _LONGEST_NS = 2**62
 
 
+def refuse_comma(text: str) -> None:
+    """1,024 is about one in half of the world, and about a thousand in the other half."""
+    if number := re.search(r"\d+,\d+", text):
+        as_decimal, as_whole = number[0].replace(",", "."), number[0].replace(",", "")
+        raise TraceOverlapError(
+            f"The comma in '{printable(text, 40)}' can mean two things. Write {as_decimal} or {as_whole}."
+        )
+
+
+def parse_number(text: str, unit: str) -> float:
+    """A number, which `unit` may follow in any letter case."""
+    refuse_comma(text)
+    try:
+        return float(text.strip().lower().removesuffix(unit.lower()))
+    except ValueError:
+        raise TraceOverlapError(f"'{printable(text, 40)}' is not a number, such as 2.5 or 2.5{unit}.") from None
+
+
 def parse_time(value: str | int) -> int:
     """Return nanoseconds for a text such as ``1.5s`` or ``200ms``. An integer is nanoseconds already."""
     if not isinstance(value, str):
@@ -19,7 +37,9 @@ def parse_time(value: str | int) -> int:
                 f"{value} is not a time in a trace: a number counts nanoseconds. Write a unit, as in '1.5s' or '200ms'."
             )
         return int(value)
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(\w*)\s*", value, re.ASCII if value.isascii() else 0)
+    refuse_comma(value)
+    plain = re.sub(r"(?<![a-z])(m?s)ec(?:ond)?s?", r"\1", value.lower())
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(\w*)\s*", plain, re.ASCII if plain.isascii() else 0)
     if match and Decimal(match[1]) == 0 and not match[2]:
         return 0
     if not match or match[2] not in _NS_PER_UNIT or Decimal(match[1]) * _NS_PER_UNIT[match[2]] > _LONGEST_NS:

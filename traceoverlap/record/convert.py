@@ -18,7 +18,8 @@ from traceoverlap.record.locate import (
 _REPORT = b"NVIDIA Tegra Profiler Report"
 _STREAM = re.compile(rb"NVIDIA Nsight Systems Stream (\d+\.\d+\.\d+)")
 _KEEP_FRAMES = "--include-json"  # Python frames are JSON, which an export leaves out unless asked
-_TOO_NEW = "newer than your current version"
+# What nsys says of a report with a newer version, and of one with values that it does not know yet.
+_TOO_NEW = ("newer than your current version", "because it is missing required fields")
 
 
 def export_report(report: Path, folder: Path, *, nsys: Path | None = None) -> Path:
@@ -74,7 +75,7 @@ def _export_error(report: Path, nsys: Path, log: str) -> TraceOverlapError:
     version = tool_version(nsys)
     elsewhere = f"run 'nsys export --type sqlite {report.name}' where it was recorded and use the .sqlite file"
     elsewhere += f" (add '{_KEEP_FRAMES} true' to keep Python's source lines)"
-    if _TOO_NEW in log:
+    if any(phrase in log for phrase in _TOO_NEW):
         return TraceOverlapError(
             f"{report} was recorded by a newer Nsight Systems than this nsys ({version}), which cannot read it. "
             f"Install a newer one and set {VARIABLE} to it, or {elsewhere}."

@@ -124,9 +124,10 @@ def cannot_start(program: str | Path, error: OSError) -> TraceOverlapError:
 
 
 def last_words(log: str) -> str:
-    """The end of a tool's output on one line, without its progress bars."""
-    lines = [line.strip() for line in log.splitlines() if line.strip() and not re.search(r"\[[= ]*\d+%[= ]*\]", line)]
-    return " ".join(lines[-4:])[-400:].rstrip(".") or "it printed nothing"
+    """The end of a tool's output on one line, without its progress bars and its libraries' logs."""
+    noise = re.compile(r"\[[= ]*\d+%[= ]*\]|\[libprotobuf ")
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not noise.search(line)]
+    return " ".join(lines[-4:])[-400:].rstrip(".:") or "it printed nothing"
 
 
 def tool_version(tool: Path) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from traceoverlap.core.errors import Terminated
 from traceoverlap.core.text import printable
 from traceoverlap.record.locate import cannot_start
 from traceoverlap.record.relay import Relay
@@ -48,8 +49,9 @@ def profile(
     try:
         status = watch.wait(process, for_leftovers=flags.get("--wait") == "all")
         hung = status is None
-    except KeyboardInterrupt:
-        status, hung = INTERRUPTED, not _stop(process, relay, watch)
+    except KeyboardInterrupt as interrupt:
+        by_the_terminal = _in_foreground() and not isinstance(interrupt, Terminated)
+        status, hung = INTERRUPTED, not _stop(process, relay, watch, by_the_terminal)
     if hung:
         _give_up(nsys, session, watch, environment)
         process.wait()
@@ -59,7 +61,7 @@ def profile(
     return Run(128 - status if status < 0 else status, "".join(relay.messages), hung, len(relay.streams), unfinished)
 
 
-def _stop(process: "subprocess.Popen[bytes]", relay: Relay, watch: Watch) -> bool:
+def _stop(process: "subprocess.Popen[bytes]", relay: Relay, watch: Watch, by_the_terminal: bool) -> bool:
     """Let nsys end the program and write its report, and return whether it did. A second Ctrl-C gives that up.
 
     nsys drops its report at a second interrupt, and has usually had the first along with us. So it is only told if
@@ -70,7 +72,7 @@ def _stop(process: "subprocess.Popen[bytes]", relay: Relay, watch: Watch) -> boo
         with suppress(subprocess.TimeoutExpired):
             process.wait(_GRACE_S)
         writing = relay.streams and (len(relay.messages) > said_before or not watch.leftovers())
-        if not writing and not _in_foreground():
+        if not writing and not by_the_terminal:
             process.send_signal(signal.SIGINT)
         return watch.wait(process) is not None
     except KeyboardInterrupt:

@@ -1,10 +1,12 @@
 """Running on a Dask cluster that exists already. Only paths and results travel; the workers read the files."""
 
+import asyncio
 import logging
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,32 @@ from traceoverlap.core.errors import TraceOverlapError
 CONNECT_S = 10.0
 WITHOUT_WORKERS_S = 120.0  # time for a nanny or an adaptive cluster to start one
 _POLL_S = 0.1
+_LOGS = ("distributed", "distributed.client", "distributed.batched", "tornado", "asyncio")
+
+
+def _greet(library: Any, address: str) -> None:
+    """Dask's client would wait forever for a scheduler that takes the connection and then says nothing."""
+
+    async def greet() -> None:
+        options = library.Security().get_connection_args("client")
+        connection = await asyncio.wait_for(library.comm.connect(address, CONNECT_S, **options), 1.1 * CONNECT_S)
+        await connection.close()
+
+    with ThreadPoolExecutor(1) as pool:  # a notebook's own thread runs an event loop already
+        pool.submit(asyncio.run, greet()).result()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask and the libraries under it log tracebacks for the failures that are reported here."""
+    levels = {log: log.level for log in map(logging.getLogger, _LOGS)}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
 
 
 @contextmanager
@@ -29,23 +57,20 @@ def _connected(address: str) -> Iterator[Any]:
     library: Any = distributed  # it is only partly annotated
     if not address.strip():
         raise TraceOverlapError("The scheduler's address is empty. Give one such as tcp://HOST:8786.")
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)  # it logs tracebacks for the failures that are reported here
-    try:
+    with _quiet():
         try:
+            _greet(library, address)
             client = library.Client(address, timeout=CONNECT_S, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise TraceOverlapError(
-                f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, which looks like "
-                "tcp://HOST:8786, or leave it out to use local processes."
+                f"Cannot reach a Dask scheduler at {address} ({str(error) or 'it does not answer'}). "
+                "Check the address, which looks like tcp://HOST:8786, or leave it out to use local processes."
             ) from error
         try:
             yield client
         finally:
-            client.close()
-    finally:
-        log.setLevel(level)
+            with suppress(OSError):
+                client.close(timeout=CONNECT_S)
 
 
 def _answer(future: Any, file: Path) -> Answer | None:
@@ -69,7 +94,7 @@ def _answer(future: Any, file: Path) -> Answer | None:
 
 def _has_workers(client: Any) -> bool:
     try:
-        return bool(client.status == "running" and client.nthreads())
+        return bool(client.status == "running" and client.sync(client.scheduler.ncores, callback_timeout=CONNECT_S))
     except (OSError, RuntimeError, AttributeError):  # the connection closes under the question
         return False
 

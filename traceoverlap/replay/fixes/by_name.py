@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.text import printable
+from traceoverlap.core.text import as_id, printable
+from traceoverlap.core.units import refuse_comma
 from traceoverlap.replay.fixes import (
     allocations,
     buffers,
@@ -245,6 +247,7 @@ CATALOGUE = {
         rough=0.2,
     ),
 }
+_UNITS = {"GB/s": "gb/s", "X": "x"}  # by what a usage calls the value, the unit that people write after it
 _RANK = {name: rank for rank, name in enumerate(CATALOGUE)}
 
 
@@ -253,19 +256,19 @@ def _refuse(problem: str) -> TraceOverlapError:
 
 
 def _parse_one(text: str) -> Fix:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if name not in CATALOGUE:
-        raise _refuse(f"There is no fix '{printable(name)}'.")
+    typed, equals, value = (part.strip() for part in text.partition("="))
+    if (name := as_id(typed)) not in CATALOGUE:
+        raise _refuse(f"There is no fix '{printable(typed)}'.")
     entry = CATALOGUE[name]
     if not equals and entry.optional:
         return Fix(name)
-    if value in entry.words:
-        return Fix(name, value)
+    if as_id(value) in entry.words:
+        return Fix(name, as_id(value))
     if entry.numbers is None:
         raise _refuse(f"'{printable(text)}' is not a form of {entry.usage}.")
     least, greatest = entry.numbers
     try:
-        number = type(least)(value)
+        number = type(least)(value.lower().removesuffix(_UNITS.get(entry.usage.rstrip("]").partition("=")[2], "")))
     except ValueError:
         number = math.nan
     if not least <= number <= greatest:
@@ -274,9 +277,18 @@ def _parse_one(text: str) -> Fix:
     return Fix(name, number)
 
 
+def _parts(text: str) -> Iterator[str]:
+    """Commas divide fixes. So do spaces and plus signs, where each word is the name of one."""
+    for setting in re.findall(r"[\w-]+\s*=\s*\d+,\d+", text):
+        refuse_comma(setting)
+    for part in filter(None, map(str.strip, re.split("[,;]", text))):
+        words = re.split(r"[\s+]+", part)
+        yield from words if all(as_id(word.partition("=")[0]) in CATALOGUE for word in words) else [part]
+
+
 def parse_fixes(texts: Iterable[str]) -> tuple[Fix, ...]:
     """Read fixes such as ``pin,streams=2``."""
-    fixes = in_order(_parse_one(part.strip()) for text in texts for part in text.split(",") if part.strip())
+    fixes = in_order(_parse_one(part) for text in texts for part in _parts(text))
     if not fixes:
         raise _refuse("No fix was named.")
     for one, other in itertools.pairwise(fixes):
