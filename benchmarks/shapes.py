@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from speed import analyze_command, measure
+from timing import in_turns, ours
 
 import traceoverlap
 
@@ -109,7 +109,7 @@ def main() -> None:
                 del run
                 if size == rows:
                     causes = len(traceoverlap.analyze(trace).findings)
-                seconds.append(measure(analyze_command(trace), 1)[0])
+                seconds.append(in_turns([ours("analyze", trace)], 1)[0].seconds)
         short, long = seconds
         print(f"| {shape.__name__} | {causes} | {short:.1f} s | {long:.1f} s | {long / short:.1f} |", flush=True)
 

@@ -1,21 +1,18 @@
 """Time `traceoverlap analyze` beside a bare read of the same columns and beside `nsys analyze`.
 
-    python benchmarks/speed.py --nvtx run --nsys /path/to/nsys long.sqlite longer.sqlite
+    python benchmarks/speed.py --nsys /path/to/nsys long.sqlite longer.sqlite
 
-Each figure is a fresh process: the median of the runs, and the largest resident size. The programs take turns, so that
-a machine whose speed drifts slows them alike. Needs Linux.
+Each analysis starts with an empty cache, and fills it.
 """
 
 import argparse
-import os
 import sqlite3
-import statistics
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+
+from timing import in_turns, ours
 
 _PLACE = "deviceId, contextId, streamId, correlationId, globalPid"
 _COLUMNS = {
@@ -57,30 +54,6 @@ def bare_read(trace: Path) -> None:
     print(sum(table.num_rows for table in tables))
 
 
-def measure(command: list[str], runs: int, **environment: str) -> tuple[float, float]:
-    """The median seconds, and the peak resident MB."""
-    seconds, peaks = [], []
-    for _ in range(runs):
-        began = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            sys.exit(f"{' '.join(command)} failed")
-        seconds.append(time.perf_counter() - began)
-        peaks.append(usage.ru_maxrss * 1024 / 1e6)
-    return statistics.median(seconds), max(peaks)
-
-
-def measure_in_turns(commands: list[list[str]], runs: int) -> list[tuple[float, float]]:
-    rounds = [[measure(command, 1) for command in commands] for _ in range(runs)]
-    return [(statistics.median(s for s, _ in own), max(mb for _, mb in own)) for own in zip(*rounds, strict=True)]
-
-
-def analyze_command(trace: Path, *flags: str) -> list[str]:
-    return [sys.executable, "-m", "traceoverlap", "analyze", str(trace), *flags]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("traces", nargs="+", type=Path)
@@ -93,18 +66,13 @@ def main() -> None:
         bare_read(args.traces[0])
         return
     window = ["--nvtx", args.nvtx] if args.nvtx else []
-    measure(analyze_command(args.traces[0], *window), 1)  # fills numba's cache
-    print("| Trace | Rows | traceoverlap analyze | Bare read | nsys analyze |\n|---|---|---|---|---|")
+    print("| Trace | Rows | traceoverlap analyze | Bare read | nsys analyze |\n|---|--:|--:|--:|--:|")
     for trace in args.traces:
-        commands = [[sys.executable, __file__, "--bare-read", str(trace)], analyze_command(trace, *window)]
+        commands = [ours("analyze", trace, *window), [sys.executable, __file__, "--bare-read", str(trace)]]
         commands += [[args.nsys, "analyze", str(trace)]] if args.nsys else []
-        (read_s, read_mb), (own_s, own_mb), *peers = measure_in_turns(commands, args.runs)
-        peer = "".join(f"{seconds:.1f} s, {mb:,.0f} MB ({seconds / own_s:.1f}x ours)" for seconds, mb in peers)
-        print(
-            f"| {trace.stem} | {sum(count_rows(trace).values()) / 1e6:.1f} M | {own_s:.1f} s, {own_mb:,.0f} MB "
-            f"| {read_s:.1f} s, {read_mb:,.0f} MB (ours is {own_s / read_s:.1f}x) | {peer} |",
-            flush=True,
-        )
+        own, *others = in_turns(commands, args.runs)
+        cells = " | ".join(f"{cost} ({cost.seconds / own.seconds:.2f} of ours)" for cost in others)
+        print(f"| {trace.stem} | {sum(count_rows(trace).values()) / 1e6:.1f} M | {own} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

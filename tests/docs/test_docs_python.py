@@ -1,6 +1,7 @@
 """docs/python.md: its examples run, and it leaves nothing out."""
 
 import re
+import runpy
 from dataclasses import fields
 
 import pytest
@@ -32,12 +33,9 @@ def test_every_keyword_is_described():
     assert Options.__optional_keys__ <= set(described)
 
 
-def test_every_column_is_described_in_the_words_of_its_schema(analysis):
-    for name in (name for name in dir(analysis.tables) if not name.startswith("_")):
-        section = PAGE.partition(f"### `{name}`\n")[2].partition("\n#")[0]
-        schema = getattr(analysis.tables, name).schema
-        described = re.findall(r"^\| `(\w+)` \| (.*) \|$", section, re.MULTILINE)
-        assert described == [(field.name, field.metadata[b"doc"].decode()) for field in schema]
+def test_the_tables_are_described_as_they_are():
+    script = runpy.run_path(str(ROOT / "docs" / "make_tables.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/make_tables.py"
 
 
 def test_every_option_of_the_magic_is_described():
