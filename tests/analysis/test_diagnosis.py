@@ -91,7 +91,7 @@ def test_a_loop_that_keeps_its_pace_is_said_to_gain_only_latency(tmp_path):
     assert "starts every 10.0 ms" in result.confidence_reasons[0]
 
 
-def test_stream_waits_without_event_records_leave_the_run_unexplained(tmp_path):
+def test_stream_waits_without_event_records_are_inferred_and_lower_the_confidence(tmp_path):
     run = Run(tmp_path)
     for number in range(6):
         at, start = number * 30, 7 + number * 1_010
@@ -101,7 +101,7 @@ def test_stream_waits_without_event_records_leave_the_run_unexplained(tmp_path):
         run.wait("cudaStreamWaitEvent", at + 8, at + 9, stream=15, event=1)
         run.kernel(at + 10, start + 505, start + 1_005, 15)
     result = run.analyze()
-    assert (causes(result), result.confidence) == ([], "low")
+    assert (causes(result), result.confidence) == (["shallow-buffering"], "medium")
     assert "--cuda-event-trace=true" in result.confidence_reasons[-1]
 
 

@@ -15,6 +15,7 @@ from traceoverlap.analysis.lines import lines_of_actions
 from traceoverlap.analysis.lines.sources import Sources
 from traceoverlap.analysis.study import study_trace
 from traceoverlap.core.trace import column
+from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.read import read_trace
 
 
@@ -224,7 +225,7 @@ def test_an_edit_after_the_recording_is_pointed_out(path, tmp_path, capsys):
 
 
 def text(file, number=3, function="train"):
-    return Sources([(str(file), number, function)])[0].text
+    return Sources([Frame(str(file), number, function)])[0].text
 
 
 def test_a_file_is_found_where_it_was_recorded_or_under_the_current_folder(tmp_path):
@@ -261,7 +262,7 @@ def test_a_quoted_line_is_short_and_printable(tmp_path):
 
 def test_files_of_one_name_keep_the_folders_that_tell_them_apart():
     rows = [("/p/data/utils.py", 1, "f"), ("/p/model/utils.py", 1, "f"), ("/p/train.py", 2, "f")]
-    assert Sources(rows).names == ["data/utils.py:1", "model/utils.py:1", "train.py:2"]
+    assert Sources([Frame(*row) for row in rows]).names == ["data/utils.py:1", "model/utils.py:1", "train.py:2"]
 
 
 def test_a_cpp_finding_names_the_first_function_of_the_users_binary(path):

@@ -1,7 +1,6 @@
 """The compiled loops: those that ship, and what happens after an edit."""
 
 import os
-import runpy
 import subprocess
 import sys
 
@@ -44,8 +43,10 @@ def answers(*runs):
     return [run.communicate()[0].strip() for run in runs]
 
 
-def test_every_loop_ships_compiled_from_its_present_source():
-    in_use = runpy.run_path(str(ROOT / "docs" / "compile_loops.py"))["loops_in_use"]()
+def test_every_loop_ships_compiled_from_its_present_source(tmp_path):
+    """In a process of its own, because a loop asks for its machine code only once."""
+    listing = "import runpy, sys; print(*runpy.run_path(sys.argv[1])['loops_in_use']())"
+    in_use = answers(start(["-c", listing, str(ROOT / "docs" / "compile_loops.py")], tmp_path))[0].split()
     sources = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "traceoverlap").rglob("*.py"))
     assert len(in_use) == sources.count("\n@loop\n") + sources.count("\n@light_loop\n")
     assert {file.name for file in SHIPPED.glob("*.bc")} == set(in_use), "run: python docs/compile_loops.py"

@@ -129,7 +129,7 @@ def test_a_report_is_exported_first(path, sound, name, data):
         (lambda data: data[:100] + b"\xff" * 3996 + data[4096:], "is damaged"),
         (lambda data: data[:4096] + bytes(len(data) - 4096), "is damaged"),
         (lambda data: b"hello", "neither a SQLite export nor a report"),
-        (lambda data: b'{"traceEvents": []}', "is JSON"),
+        (lambda data: b'{"traceEvents": []}', "without any events"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
     ],
 )
