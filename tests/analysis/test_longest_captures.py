@@ -4,7 +4,7 @@ import pytest
 from exports import CUPTI, edit
 from loops import Program
 from made_up import PAGEABLE, US, causes
-from runs import refusal, run
+from runs import run
 
 import traceoverlap
 from traceoverlap.analysis.long_runs import stretches
@@ -92,4 +92,26 @@ def test_every_command_answers(trace, window, tmp_path, capsys):
     ]
     assert [run(capsys, *words, *window)[0] for words in commands] == [0] * len(commands)
     assert run(capsys, "check", trace, "--max-lost", "5%", *window)[0] == 1
-    assert "too many rows to export" in refusal(capsys, "export", trace, "-o", tmp_path / "all.csv", *window)
+
+
+def test_an_export_has_every_operation(trace, tmp_path, capsys):
+    run(capsys, "export", trace, "-o", tmp_path / "long.csv")
+    run(capsys, "export", trace, "-o", tmp_path / "whole.csv", "--in-full")
+    assert (tmp_path / "long.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_why_finds_an_operation_inside_or_outside_the_stretches(trace):
+    ids = traceoverlap.read(trace).ops["correlation"].to_pylist()
+    for op in ("last", "faulty", *ids[:: len(ids) // 6]):
+        long, whole = traceoverlap.why(trace, op), traceoverlap.why(trace, op, in_full=True)
+        assert (long.op, long.start_ns) == (whole.op, whole.start_ns)
+
+
+def test_why_answers_for_an_id_of_the_report_without_reading_every_row(trace, monkeypatch):
+    op = traceoverlap.analyze(trace).why("last").op
+    monkeypatch.setattr(limits, "ALWAYS_FITS", 2_500)
+    monkeypatch.setattr(limits, "most_rows", lambda: 3_000)
+    monkeypatch.setattr(limits, "available_memory", lambda: 3_000 * limits.BYTES_PER_ROW)
+    assert traceoverlap.why(trace, op).op == op
+    with pytest.raises(traceoverlap.TraceOverlapError, match="Choose a shorter window"):
+        traceoverlap.why(trace, "last")

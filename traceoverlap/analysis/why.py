@@ -40,9 +40,14 @@ _MOST_ROWS = 200_000
 _LATENCY_NS = 20_000
 
 
+def _as_id(wanted: str) -> re.Match[str] | None:
+    """The process, if one is given, and the correlation id."""
+    return re.fullmatch(r"(?:op |#)?(?:(\d{1,18}):)?(\d{1,18})", wanted.strip().lower().replace(",", ""), re.ASCII)
+
+
 def _matching_ops(study: Study, wanted: str) -> Array:
     ops = study.trace.ops
-    if match := re.fullmatch(r"(?:op |#)?(?:(\d{1,18}):)?(\d{1,18})", wanted.lower().replace(",", ""), re.ASCII):
+    if match := _as_id(wanted):
         pid = pick(column(study.trace.streams, "pid"), column(ops, "stream"))
         found = (column(ops, "correlation") == int(match[2])) & (pid == int(match[1]) if match[1] else pid >= 0)
         if len(pids := np.unique(pid[found])) > 1:
@@ -54,6 +59,10 @@ def _matching_ops(study: Study, wanted: str) -> Array:
         [name == wanted for name in names] if wanted in names else [wanted.lower() in name.lower() for name in names]
     )
     return np.asarray(np.array(named)[column(ops, "name")])
+
+
+def is_an_id_in(study: Study, wanted: str) -> bool:
+    return _as_id(wanted) is not None and bool(_matching_ops(study, wanted).any())
 
 
 def find_op(study: Study, wanted: str) -> int:

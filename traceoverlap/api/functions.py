@@ -13,7 +13,7 @@ from traceoverlap.analysis.long_runs.study import LongStudy
 from traceoverlap.analysis.prediction.predict import sweep_chunks
 from traceoverlap.analysis.steady.phases import diagnose_run
 from traceoverlap.analysis.study import Study, check_options, steady_part
-from traceoverlap.analysis.why import explain_op
+from traceoverlap.analysis.why import explain_op, is_an_id_in
 from traceoverlap.api.arguments import (
     check_kinds,
     is_relative,
@@ -118,10 +118,6 @@ def _study(path: _Path, options: Options) -> Iterator[Study | LongStudy]:
             yield study
 
 
-def _in_detail(study: Study | LongStudy) -> Study:
-    return (study.steady or study.parts[0].study) if isinstance(study, LongStudy) else study
-
-
 def _given(arguments: Mapping[str, Any]) -> Options:
     """The options among a function's `locals()`."""
     return cast(Options, {name: arguments[name] for name in Options.__optional_keys__})
@@ -216,7 +212,8 @@ def sweep(
     """Predict a trace's window for each number of chunks. The options are those of `analyze`."""
     parsed = read_fixes(fixes, required=False)
     with _study(path, _given(locals())) as study:
-        return as_sweep(sweep_chunks(_in_detail(study), parsed))
+        in_detail = (study.steady or study.parts[0].study) if isinstance(study, LongStudy) else study
+        return as_sweep(sweep_chunks(in_detail, parsed))
 
 
 @keywords_in_errors()
@@ -237,6 +234,11 @@ def why(
     progress: Callable[[str], None] | None = None,
 ) -> Explanation:
     """Give the chain of rules and operations that held an operation back. The options are those of `analyze`."""
-    wanted = read_op(op)
-    with _study(path, _given(locals())) as study:
-        return Explanation(**vars(explain_op(_in_detail(study), wanted)))
+    wanted, options = read_op(op), _given(locals())
+    with _study(path, options) as study:
+        if isinstance(study, Study):
+            return Explanation(**vars(explain_op(study, wanted)))
+        for part in study.parts:
+            if is_an_id_in(part.study, wanted):
+                return Explanation(**vars(explain_op(part.study, wanted)))
+    return why(path, op, **(options | Options(in_full=True)))  # the operation may be anywhere in a long window

@@ -84,11 +84,9 @@ def run(args: argparse.Namespace) -> int:
     write = {"perfetto": write_perfetto, "parquet": write_parquet, "csv": write_csv}[form]
     with reading(args) as options:
         diagnosis = analyze(args.file, **options)._diagnosis
-        if diagnosis.stretch:
-            raise TraceOverlapError(
-                f"The window of {args.file} has too many rows to export at once. Choose a shorter one with --nvtx, "
-                "--from and --to or --steady, or add --in-full."
-            )
+        if diagnosis.stretch:  # an export has every operation
+            options["in_full"] = True
+            diagnosis = analyze(args.file, **options)._diagnosis
         if progress := options["progress"]:
             progress("Writing both timelines")
         with (

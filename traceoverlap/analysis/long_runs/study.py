@@ -60,7 +60,7 @@ def _statement(run: LongTrace) -> str:
     return (
         f"The window has about {run.rows / 1e6:.3g} million rows. Its busy, overlap and idle times are exact. The rest "
         f"is estimated from {counted(len(run.stretches), 'stretch', 'stretches')}, one for each phase, "
-        f"with {share:.1%} of its time; a rare fault can lie outside them. Pictures and single operations are those of "
+        f"with {share:.1%} of its time; a rare fault can lie outside them. Pictures, tables and sweeps are those of "
         f"--from {format_instant(first.start_ns)} --to {format_instant(first.end_ns)}. --in-full analyses every row."
     )
 
