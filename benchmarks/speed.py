@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py --nsys /path/to/nsys long.sqlite longer.sqlite
 
-Each analysis starts with an empty cache, and fills it.
+Each analysis finds nothing of its trace in the cache, and writes it there. A small sample is analysed before it, so
+that the machine code is there: questions.py times the very first run.
 """
 
 import argparse
@@ -65,12 +66,15 @@ def main() -> None:
     if args.bare_read:
         bare_read(args.traces[0])
         return
+    from traceoverlap import samples
+
     window = ["--nvtx", args.nvtx] if args.nvtx else []
     print("| Trace | Rows | traceoverlap analyze | Bare read | nsys analyze |\n|---|--:|--:|--:|--:|")
     for trace in args.traces:
-        commands = [ours("analyze", trace, *window), [sys.executable, __file__, "--bare-read", str(trace)]]
+        commands = [ours("analyze", samples.path("train")), ours("analyze", trace, *window)]
+        commands += [[sys.executable, __file__, "--bare-read", str(trace)]]
         commands += [[args.nsys, "analyze", str(trace)]] if args.nsys else []
-        own, *others = in_turns(commands, args.runs)
+        _, own, *others = in_turns(commands, args.runs)
         cells = " | ".join(f"{cost} ({cost.seconds / own.seconds:.2f} of ours)" for cost in others)
         print(f"| {trace.stem} | {sum(count_rows(trace).values()) / 1e6:.1f} M | {own} | {cells} |", flush=True)
 

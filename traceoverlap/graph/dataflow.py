@@ -90,6 +90,11 @@ class DataFlow:
             strand_of_thread[strand_of_thread == strand_of_thread[one]] = strand_of_thread[other]
         return strand_of_thread[program.thread]
 
+    @cached_property
+    def _kernel_ns(self) -> Array:
+        """Per strand, the time of its kernels."""
+        return np.bincount(self.strand, self.program.work * is_kernel(self.program))
+
     def _chains(self, group: Array) -> Rows:
         program = self.program
         group = np.where(program.enqueues == OP, group, -1)
@@ -141,9 +146,11 @@ class DataFlow:
         opens_a_burst = (last_read < 0) | (kernels_since_last > _KERNELS_PER_ENTRY)
         burst = runs(np.where(reads, strand, -1), opens_a_burst)
         in_long_burst = per_chain(burst, reads) >= _LOG_ENTRIES
+        if not in_long_burst.any():
+            return in_long_burst
         kernel_in_burst = kernel & pick(in_long_burst & ~opens_a_burst, following(strand, reads), False)
         burst_ns = np.bincount(strand, program.work * kernel_in_burst)
-        works_elsewhere = burst_ns < _LOGGING_SHARE * np.bincount(strand, program.work * kernel)
+        works_elsewhere = burst_ns < _LOGGING_SHARE * self._kernel_ns
         return np.asarray(in_long_burst & works_elsewhere[strand])
 
     @cached_property
@@ -158,7 +165,7 @@ class DataFlow:
         if not reads.any():
             return reads
         strand, bulk_upload = self.strand, bulk & (program.lane == UP)
-        kernel_ns_per_read = np.bincount(strand, program.work * kernel) / np.maximum(np.bincount(strand, reads), 1)
+        kernel_ns_per_read = self._kernel_ns / np.maximum(np.bincount(strand[reads], minlength=len(self._kernel_ns)), 1)
         slight = program.work < _SLIGHT_SHARE * kernel_ns_per_read[strand]
         new_data = bulk_upload & ((program.bytes > self.parameter_bytes) | ~slight)
         next_work = following(strand, kernel | new_data)

@@ -90,6 +90,6 @@ def pick(values: NDArray[_Value], rows: Rows, otherwise: int | float | Array = -
     """``values[rows]``, with `otherwise` where a row is -1."""
     if not len(values):
         return np.full(len(rows), otherwise, values.dtype)
-    picked = values[rows]
-    np.copyto(picked, otherwise, where=rows < 0, casting="unsafe")
+    picked = values.take(rows)
+    np.putmask(picked, rows < 0, np.asarray(otherwise).astype(values.dtype, copy=False))
     return picked

@@ -58,11 +58,11 @@ class Loop:
         """Per step, the number of the unbroken run of steps that it is in."""
         return np.cumsum(np.append(False, self.first[1:] != self.stop[:-1]))[: self.count]
 
-    @property
+    @cached_property
     def total_ns(self) -> int:
         return int(self.wall.sum())
 
-    @property
+    @cached_property
     def kernel_ns(self) -> int:
         before = self.sequence.kernel_ns_before
         return int((before[self.stop] - before[self.first]).sum())
@@ -76,7 +76,7 @@ class Loop:
     def spans(self) -> Intervals:
         return union(self.begin, self.end)
 
-    @property
+    @cached_property
     def ops_per_step(self) -> int:
         return int(np.median(self.stop - self.first))
 
