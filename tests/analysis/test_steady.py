@@ -133,6 +133,16 @@ def test_kernels_between_one_upload_and_one_download_keep_their_copies(tmp_path)
     assert (result.steady, causes(result)[0]) == (None, "pageable-memory")
 
 
+@pytest.mark.parametrize(("downloads", "is_the_program"), [(1, True), (12, False)])
+def test_a_loop_without_copies_is_not_the_program_if_much_is_copied_after_it(cold, downloads, is_the_program):
+    for _ in range(20):
+        cold.launch("step", 500)
+    cold.sync()
+    for number in range(downloads):
+        cold.send(5_000_000 * (1 + number), DOWN, PAGEABLE, 5_000)
+    assert (cold.analyze().steady.step_count is not None) == is_the_program
+
+
 @pytest.mark.parametrize("edges", [(1_006_000, 1_012_000), (3_000, 1_007_100), (1_009_500, 1_011_000)])
 def test_narrowing_gives_what_reading_that_window_does(cold, edges):
     start, end = (edge * US for edge in edges)

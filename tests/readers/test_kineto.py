@@ -75,6 +75,18 @@ def test_without_stacks_they_name_the_operator_and_say_how_to_get_more(path):
     assert "with_stack=True" in str(result)
 
 
+@pytest.mark.parametrize("operators", [True, False])
+def test_launch_overhead_is_doubted_where_the_profiler_recorded_operators(operators, path):
+    trace = Kineto()
+    for at in range(0, 40_000, 20):
+        if operators:
+            trace.event("cpu_op", "aten::add", at, at + 12)
+        trace.kernel(at + 2, at + 9, at + 12, "elementwise_kernel")
+    result = traceoverlap.analyze(trace.write(path))
+    assert causes(result) == ["launch-overhead"]
+    assert ("may be the profiler's own overhead" in result.verdict) == operators
+
+
 def test_a_real_recording_gets_the_diagnosis_that_nsys_gets_for_its_program():
     ours, of_nsys = traceoverlap.analyze(RECORDED), traceoverlap.analyze(traceoverlap.samples.path("train-faulty"))
     assert causes(ours)[:2] == causes(of_nsys.steady)[:2] == ["pageable-memory", "host-sync"]

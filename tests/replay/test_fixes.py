@@ -90,6 +90,14 @@ def test_removing_waits_keeps_the_order_of_kernels_whose_results_stay_on_the_gpu
     assert times(w, "no-sync") == [4 * 31, 1 + 4 * 30]
 
 
+@pytest.mark.parametrize(("waited_for", "after"), [(6, 30), (5, 60)])
+def test_removing_a_wait_orders_only_the_kernel_that_it_waited_for(waited_for, after):
+    w = Writer()
+    w.kernel(6, MB, fill=0.01), w.kernel(5, 30 * MB, fill=0.01), w.stream_sync(waited_for)
+    w.kernel(7, 30 * MB, fill=0.01), w.device_sync()
+    assert times(w, "no-sync")[1] == after
+
+
 def test_a_wait_for_a_tiny_read_back_goes_only_when_asked_for():
     w = Writer()
     for _ in range(4):
