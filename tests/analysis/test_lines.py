@@ -12,10 +12,9 @@ from sampled import IN_A_MODULE, IN_BACKWARD, SOURCE, US, Script, mark, training
 
 import traceoverlap
 from traceoverlap.analysis.lines import lines_of_actions
-from traceoverlap.analysis.lines.sources import Sources
+from traceoverlap.analysis.lines.sources import Place, Sources
 from traceoverlap.analysis.study import study_trace
 from traceoverlap.core.trace import column
-from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.read import read_trace
 
 
@@ -225,7 +224,7 @@ def test_an_edit_after_the_recording_is_pointed_out(path, tmp_path, capsys):
 
 
 def text(file, number=3, function="train"):
-    return Sources([Frame(str(file), number, function)])[0].text
+    return Sources([Place(str(file), number, function)])[0].text
 
 
 def test_a_file_is_found_where_it_was_recorded_or_under_the_current_folder(tmp_path):
@@ -262,7 +261,7 @@ def test_a_quoted_line_is_short_and_printable(tmp_path):
 
 def test_files_of_one_name_keep_the_folders_that_tell_them_apart():
     rows = [("/p/data/utils.py", 1, "f"), ("/p/model/utils.py", 1, "f"), ("/p/train.py", 2, "f")]
-    assert Sources([Frame(*row) for row in rows]).names == ["data/utils.py:1", "model/utils.py:1", "train.py:2"]
+    assert Sources([Place(*row) for row in rows]).names == ["data/utils.py:1", "model/utils.py:1", "train.py:2"]
 
 
 def test_a_cpp_finding_names_the_first_function_of_the_users_binary(path):
