@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import traceoverlap
 from traceoverlap.core import compiled, machine_code
-from traceoverlap.core.machine_code.sources import file_name
+from traceoverlap.core.machine_code.fingerprint import file_name
 
 
 def loops_in_use():
@@ -24,7 +24,7 @@ def loops_in_use():
 
 if __name__ == "__main__":
     os.environ["NUMBA_LOOP_VECTORIZE"] = "0"  # it would suit this processor alone
-    from traceoverlap.core.machine_code.with_numba import compile_loop
+    from traceoverlap.core.machine_code.to_llvm import compile_loop
 
     wanted = loops_in_use()
     for stale in (file for file in machine_code.SHIPPED.glob("*.bc") if file.name not in wanted):

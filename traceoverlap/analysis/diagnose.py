@@ -25,7 +25,7 @@ from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import confidence, forecast
 from traceoverlap.analysis.verdict import with_verdict
 from traceoverlap.core.memory import release_freed
-from traceoverlap.core.threads import meanwhile
+from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.core.trace import Array, column
 from traceoverlap.replay.fixes.by_name import Fix
 

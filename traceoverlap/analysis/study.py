@@ -12,7 +12,7 @@ from traceoverlap.analysis.trust.alternatives import other_readings
 from traceoverlap.analysis.trust.fit import Fit, measure_fit
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.frameworks import framework_named, recognise
-from traceoverlap.core.threads import meanwhile
+from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.core.trace import Trace
 from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.critical import walk_back

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from traceoverlap.analysis.describe import call_name, op_in_stream, op_label, range_name, source_line, stream_id
 from traceoverlap.analysis.lines import line_index
-from traceoverlap.analysis.lines.stretches import line_of_pauses, main_line
+from traceoverlap.analysis.lines.over_time import line_of_pauses, main_line
 from traceoverlap.analysis.result import Explanation, Link
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.errors import TraceOverlapError

@@ -21,7 +21,7 @@ from traceoverlap.analysis.long_runs.study import LongStudy, study_long_run
 from traceoverlap.analysis.study import Study, study_trace
 from traceoverlap.core import cache
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.threads import meanwhile
+from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.core.trace import Selection, Trace
 from traceoverlap.readers import limits
 from traceoverlap.readers.read import read_plain

@@ -56,7 +56,7 @@ def loop(function: Callable[Concatenate[int, _P], _R], lightness: int = 1) -> Ca
             _interpreted_s += time.perf_counter() - began
             return result
         from traceoverlap.core.machine_code import Native
-        from traceoverlap.core.machine_code.sources import layout
+        from traceoverlap.core.machine_code.fingerprint import layout
 
         with _lock:
             if (types := layout(arguments)) not in natives:

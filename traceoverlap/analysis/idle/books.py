@@ -12,7 +12,7 @@ from traceoverlap.analysis.causes import CAUSES
 from traceoverlap.analysis.idle.pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, STAGES, Pieces, idle_pieces
 from traceoverlap.analysis.idle.reasons import Reason, reasons
 from traceoverlap.analysis.lines import line_index
-from traceoverlap.analysis.lines.stretches import Stretches, line_changes, lines_of_stretches
+from traceoverlap.analysis.lines.over_time import Stretches, line_changes, lines_of_stretches
 from traceoverlap.analysis.overlap import Spans, recorded_spans
 from traceoverlap.analysis.prediction.outcome import Outcome, Placed
 from traceoverlap.analysis.ranges import range_edges, range_places

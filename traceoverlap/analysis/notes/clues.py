@@ -8,7 +8,7 @@ from traceoverlap.analysis.describe import call_name, instance
 from traceoverlap.analysis.idle.books import Books
 from traceoverlap.analysis.idle.reasons import Reason
 from traceoverlap.analysis.lines import line_index
-from traceoverlap.analysis.lines.stretches import main_line
+from traceoverlap.analysis.lines.over_time import main_line
 from traceoverlap.analysis.result import Instance
 from traceoverlap.analysis.study import Study
 from traceoverlap.core.units import format_time

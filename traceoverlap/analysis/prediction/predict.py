@@ -8,7 +8,7 @@ from traceoverlap.analysis.result import Prediction, Sweep, SweepPoint
 from traceoverlap.analysis.study import Study
 from traceoverlap.analysis.trust.certainty import assumptions, forecast
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.threads import meanwhile
+from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 
 _SWEEP_ACTIONS = 200_000  # the most that a count above the present one may give the program

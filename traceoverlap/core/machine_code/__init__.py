@@ -19,7 +19,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from traceoverlap.core import cache
-from traceoverlap.core.machine_code.sources import file_name
+from traceoverlap.core.machine_code.fingerprint import file_name
 
 SHIPPED = Path(__file__).parent
 
@@ -57,7 +57,7 @@ def _module(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
         return llvm.parse_bitcode((SHIPPED / file_name(function, arguments)).read_bytes())
     except (OSError, RuntimeError):  # there is none, or it is too new for this llvmlite
-        from traceoverlap.core.machine_code.with_numba import compile_loop
+        from traceoverlap.core.machine_code.to_llvm import compile_loop
 
         return compile_loop(function, arguments)
 

@@ -18,7 +18,7 @@ from traceoverlap.readers.kineto.events import read_events
 from traceoverlap.readers.kineto.json_file import JsonFile, open_json
 from traceoverlap.readers.kineto.python_frames import read_functions
 from traceoverlap.readers.kineto.refusals import check_events
-from traceoverlap.readers.kineto.streams import count_unnamed, join_syncs, resolve_streams
+from traceoverlap.readers.kineto.stream_table import count_unnamed, join_syncs, resolve_streams
 from traceoverlap.readers.limits import LATEST_NS
 from traceoverlap.readers.matching import count_unmatched, drop_strays, keep_relevant_calls
 from traceoverlap.readers.rows import Columns, Numbering, keep, occurring, renumber, size, sort_rows

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from traceoverlap.core.trace import Array, Mask
+from traceoverlap.readers.bulk_reading import in_parallel, integers, is_present
 from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.kineto import fields
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile
 from traceoverlap.readers.kineto.parsing import parse_events
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
-from traceoverlap.readers.pieces import in_parallel, integers, is_present
 from traceoverlap.readers.rows import NULL, Columns, Growing, Numbering, size, translate
 from traceoverlap.readers.values import is_time
 

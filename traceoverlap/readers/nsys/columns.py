@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core.trace import Array
-from traceoverlap.readers.pieces import integers
+from traceoverlap.readers.bulk_reading import integers
 from traceoverlap.readers.rows import Numbering
 
 

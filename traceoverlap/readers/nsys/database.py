@@ -13,10 +13,10 @@ import adbc_driver_manager as adbc
 import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.readers.bulk_reading import in_parallel
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
 from traceoverlap.readers.nsys.columns import ColumnReader
 from traceoverlap.readers.nsys.sqlite_file import file_uri
-from traceoverlap.readers.pieces import in_parallel
 from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
 

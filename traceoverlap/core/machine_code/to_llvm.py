@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, register_jitable
 
-from traceoverlap.core.machine_code.sources import inlined_into
+from traceoverlap.core.machine_code.fingerprint import inlined_into
 
 # Without numba's runtime there is no reference counting, and with numpy's error model no exception.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
