@@ -28,6 +28,7 @@ from traceoverlap.readers.scrub import scrub
 SAMPLES = sorted((ROOT / "sample_traces").glob("*.sqlite.xz"))
 COUNT = int(os.environ.get("TRACEOVERLAP_MUTATIONS", "80"))
 HARMLESS = OF_BYTES = OF_FRAMES = OF_THE_CACHE = COUNT // 5
+CALLS_AFTER_ALL_WORK, BROKEN_COPY_NAMES = (393, 407), (337, 577)  # seeds with rare damage, which always run
 FIGURES = ("window", "wall_ns", "replay_ns", "possible_ns", "unexplained_ns", "limit", "devices", "findings", "notes")
 FIGURES += ("steady", "phases", "lines")
 
@@ -123,7 +124,7 @@ def test_a_harmless_change_gives_the_same_answer(tmp_path, seed):
     assert figures(found) == figures(expected)
 
 
-@pytest.mark.parametrize("seed", range(COUNT - HARMLESS - OF_BYTES))
+@pytest.mark.parametrize("seed", sorted({*range(COUNT - HARMLESS - OF_BYTES), *CALLS_AFTER_ALL_WORK}))
 def test_damaged_rows_give_exact_overlap_or_a_warning_or_a_refusal(tmp_path, seed):
     rng, sample, path = start(f"rows {seed}", tmp_path)
     mutate(path, rng, mutations.OF_ROWS)
@@ -179,7 +180,7 @@ def test_damaged_python_frames_change_no_time(tmp_path, seed):
     assert sum(row["lost_ns"] for row in found["lines"]) <= found["replay_ns"] - found["possible_ns"]
 
 
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", sorted({*range(COUNT), *BROKEN_COPY_NAMES}))
 def test_a_damaged_pytorch_trace_gives_balanced_books_or_a_refusal(tmp_path, seed):
     rng, trace = random.Random(f"events {seed}"), kineto.training(loading_us=2_000)
     if rng.random() < 0.3:

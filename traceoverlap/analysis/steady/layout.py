@@ -143,7 +143,9 @@ def _after_set_up(trace: Trace, sequence: Sequence) -> Part:
     copied = np.append(0, copy_ns[:-1])
     keeps_its_input = (copied <= _SET_UP_PAUSE * busy_after) | (np.cumsum(np.maximum(pause, 0)) > copied)
     has_more = np.cumsum(sequence.is_kernel[::-1])[::-1] >= FEWEST_STEPS
-    ends_set_up = np.flatnonzero(early & has_more & keeps_its_input & (pause > _SET_UP_PAUSE * remaining))
+    in_the_window = remaining > 0  # if the host's clock is off, a call can seem to come after all the work
+    long_pause = pause > _SET_UP_PAUSE * remaining
+    ends_set_up = np.flatnonzero(early & has_more & keeps_its_input & in_the_window & long_pause)
     start_ns = int(sequence.issued[ends_set_up[-1]]) if len(ends_set_up) else trace.start_ns
     edges = np.array([start_ns, trace.end_ns])
     return Part(union(edges[:1], edges[1:]), 0, edges)

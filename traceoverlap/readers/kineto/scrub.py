@@ -17,13 +17,14 @@ from traceoverlap.readers.kineto.annotations import UNSORTED_OPERATOR
 from traceoverlap.readers.kineto.events import read_events
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile, open_json
-from traceoverlap.readers.kineto.names import short_kernel_name
+from traceoverlap.readers.kineto.names import copy_kind, short_kernel_name
 from traceoverlap.readers.kineto.parsing import parse_events
 from traceoverlap.readers.kineto.python_frames import AUTOGRAD, BACKWARD, innermost_own_frame, own_frame
 from traceoverlap.readers.kineto.refusals import check_events
 from traceoverlap.readers.rows import size
 
 _CUPTIS_WORDS = re.compile(r"[\w <>()-]{1,100}", re.ASCII)  # as in the names of calls, copies and overheads
+_ODD_CHARACTER = re.compile(r"[^\w <>()-]", re.ASCII)
 _A_DATE_US = 10**15  # a later time counts from 1970
 _BASE_US = 7_889_238 * 10**6  # newer traces count from the last multiple of this
 
@@ -47,6 +48,8 @@ class _Copy:
             return BACKWARD if name.startswith(BACKWARD) else self._frame(own_frame(name))
         if category in (Category.CPU_OP, Category.USER_ANNOTATION):
             return AUTOGRAD if self._aliases.rename and name.startswith(AUTOGRAD) else self._aliases.range(name)
+        if category == Category.GPU_MEMCPY and copy_kind(name)[0] is not None:
+            name = _ODD_CHARACTER.sub("_", name)  # a name with a broken byte still tells the direction
         return name if _CUPTIS_WORDS.fullmatch(name) else ""
 
     def _start(self, time_us: Decimal) -> Decimal:
