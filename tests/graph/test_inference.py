@@ -6,12 +6,15 @@ A case writes its run, or with `hit` false the near miss, and returns whether an
 import numpy as np
 import pytest
 from loops import BATCH, Program
-from made_up import DOWN, PAGEABLE, UP, US, causes, notes
+from made_up import DOWN, PAGEABLE, UP, US, Run, causes, notes
 from places import ROOT
 
 from traceoverlap.graph import infer
+from traceoverlap.graph import program as p
+from traceoverlap.graph.build import rebuild
 from traceoverlap.graph.infer.timing import nothing
 from traceoverlap.graph.program import COLD
+from traceoverlap.readers.read import read_trace
 
 
 def gain(result, fix):
@@ -256,3 +259,15 @@ def test_a_decoders_verdict_does_not_flip_with_the_size_of_its_upload(tmp_path, 
     promised = result.worth_fixing and result.possible_range_ns[1] < 0.95 * result.wall_ns
     assert not promised
     assert "if the host does not need" in said.lower() or "If it does not need them at once" in said
+
+
+@pytest.mark.parametrize(("first_free_returns_at", "would_wait"), [(1_105, True), (125, False)])
+def test_a_free_on_an_idle_gpu_would_wait_unless_another_was_seen_not_to(tmp_path, first_free_returns_at, would_wait):
+    run = Run(tmp_path)
+    run.kernel(100, 110, 1_100, 14)
+    run.call("cudaFree", 120, first_free_returns_at)
+    run.call("cudaFree", 2_000)
+    run.kernel(2_100, 2_110, 3_000, 14)
+    program = rebuild(read_trace(run.export.write(run.path)), "cuda").program
+    second_free = np.flatnonzero(program.has(p.FREE))[1]
+    assert (program.wait[second_free] == p.WAIT_DEVICE) == would_wait

@@ -274,3 +274,35 @@ def test_an_unknown_fix_or_an_absurd_value_lists_the_choices(text):
 def test_two_values_for_one_fix_are_refused():
     with pytest.raises(TraceOverlapError, match="contradict"):
         parse_fixes(["chunk=2,chunk=4"])
+
+
+@pytest.mark.parametrize(("buffers", "before", "after"), [(1, SERIAL, PIPELINED), (2, 4 * 30 + 20, 4 * 30 + 20)])
+def test_a_wait_for_one_of_several_buffers_stays(buffers, before, after):
+    w, freed = Writer(), []
+    for number in range(4):
+        if number >= buffers:
+            w.event_sync(freed[number - buffers])
+        w.chain(5 + number, *CHAIN)
+        freed.append(w.record(5 + number))
+    w.device_sync()
+    assert times(w, "no-sync=keep-needed") == [before, after]
+    kept, _ = Replayer(w.scenario()).apply(parse_fixes(["no-sync=keep-needed"]))
+    assert (kept.program.awaits >= 0).sum() == (2 if buffers == 2 else 0)
+
+
+def test_a_kernel_that_is_cut_too_small_to_fill_the_gpu_gets_no_shorter():
+    """A quarter of a kernel that just fills the GPU leaves three quarters of it idle, so it takes as long."""
+    w = Writer()
+    w.up(1, MB), w.kernel(1, 40 * MB, fill=0.25), w.down(1, MB), w.device_sync()
+    assert times(w, "chunk=4,streams=1") == pytest.approx([42, 162], rel=0.01)
+
+
+@pytest.mark.parametrize(("reads", "are_decisions"), [(20, False), (4, True)])
+def test_a_long_burst_of_read_backs_is_logging_and_a_short_one_decides(reads, are_decisions):
+    w = Writer()
+    for _ in range(3):
+        for _ in range(10):
+            w.kernel(1, 10 * MB)
+        for _ in range(reads):
+            w.kernel(1, 1_000), w.down(1, 0, bytes=4), w.stream_sync(1)
+    assert w.scenario().flow.decisions.any() == are_decisions
