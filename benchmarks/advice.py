@@ -15,7 +15,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from traceoverlap.analysis.advice.snippets import MARKED, PROGRAMS, snippets, source
+from traceoverlap.advice.snippets import MARKED, PROGRAMS, snippets, source
 
 RESULTS = Path(__file__).with_name("advice.json")
 EXAMPLES = Path(__file__).parents[1] / "traceoverlap" / "examples"

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.explain import explanation
-from traceoverlap.analysis.notes import NOTES
+from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.explain import explanation
+from traceoverlap.diagnose.notes import NOTES
 from traceoverlap.replay.fixes.by_name import CATALOGUE
 
 PAGE = Path(__file__).with_name("causes.md")

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from traceoverlap import _moved
 from traceoverlap._version import __version__
 from traceoverlap.core.errors import TraceOverlapError
 
@@ -27,8 +26,6 @@ __all__ = [
     "why",
 ]
 
-_moved.install()
-
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` does not wait for numpy."""
@@ -37,8 +34,6 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         module = {"analyze_many": "api.batch", "compare": "api.comparing"}.get(name, "api")
         return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
-    if name in _moved.NEW_PLACES:
-        return importlib.import_module(f"traceoverlap.{name}")
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
 
 

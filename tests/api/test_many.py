@@ -10,10 +10,10 @@ from runs import MS, START, chunked, refusal, run, run_json
 
 import traceoverlap
 from traceoverlap import TraceOverlapError
-from traceoverlap.analysis.comparison.ranks import Rank, summarise
 from traceoverlap.api.batch import task
 from traceoverlap.api.batch.files import find_traces, names_many, short_names
 from traceoverlap.api.batch.local import count_workers
+from traceoverlap.comparison.ranks import Rank, summarise
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from traceoverlap.core.machine_code import SHIPPED
 
 SCAN = """
 import sys
-from traceoverlap.graph.neighbours import np, previous
+from traceoverlap.core.neighbours import np, previous
 print(previous(np.zeros(10**6, int))[-1], "numba" in sys.modules)
 """
 SHIFT = """

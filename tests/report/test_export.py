@@ -167,7 +167,7 @@ def test_an_interrupted_export_leaves_the_old_file_and_nothing_else(serial, tmp_
     def interrupt(diagnosis):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("traceoverlap.analysis.prediction.variants.possible_timeline", interrupt)
+    monkeypatch.setattr("traceoverlap.whole_run.variants.possible_timeline", interrupt)
     (tmp_path / "out.csv").write_text("mine")
     assert run(capsys, "export", serial, "-o", tmp_path / "out.csv", "--force")[0] == 130
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "serial.sqlite"]

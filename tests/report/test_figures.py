@@ -6,9 +6,6 @@ import pytest
 from drawn import MS, US, diagnosed, lanes, pipelined, remarks, serial, shown
 
 import traceoverlap
-from traceoverlap.analysis.prediction.predict import sweep_chunks
-from traceoverlap.analysis.prediction.variants import length_without, possible_timeline, sketch_without
-from traceoverlap.analysis.timeline import recorded_timeline
 from traceoverlap.api.figures import (
     bandwidth_figure,
     stacked_timelines_figure,
@@ -17,6 +14,9 @@ from traceoverlap.api.figures import (
     waterfall_figure,
 )
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.whole_run.predict import sweep_chunks
+from traceoverlap.whole_run.timeline import recorded_timeline
+from traceoverlap.whole_run.variants import length_without, possible_timeline, sketch_without
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,13 @@ import io
 import pytest
 from drawn import diagnosed, tangled
 
-from traceoverlap.analysis.prediction.variants import both_timelines
 from traceoverlap.replay.scenario import Scenario
 from traceoverlap.report import tables
 from traceoverlap.report.drawing.timelines import recorded_and_possible
 from traceoverlap.report.export.perfetto import write_perfetto
 from traceoverlap.report.export.table import write_csv
 from traceoverlap.report.viewer.scenes import recorded_scenes, replay_scene, steps_to_show
+from traceoverlap.whole_run.variants import both_timelines
 
 
 def test_pictures_tables_and_exports_run_no_replay(tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 
 import traceoverlap
 from traceoverlap import samples
-from traceoverlap.analysis.prediction.variants import length_without
 from traceoverlap.api.figures import timeline_figure
 from traceoverlap.api.pages import render_page
 from traceoverlap.api.scenes import diagnosis_scenes
@@ -21,6 +20,7 @@ from traceoverlap.report.page.shell import figure_html, page_shell
 from traceoverlap.report.viewer import runs, scenes
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.times import each
+from traceoverlap.whole_run.variants import length_without
 
 HOSTILE = [
     "</script><img src=x onerror=alert(1)>",

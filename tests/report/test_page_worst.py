@@ -6,11 +6,11 @@ from drawn import MS, diagnosed, serial
 
 import traceoverlap
 from traceoverlap import samples
-from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.notes import NOTES
-from traceoverlap.analysis.worst import worst_instances
 from traceoverlap.api.pages import render_page
 from traceoverlap.core.units import format_time
+from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.notes import NOTES
+from traceoverlap.whole_run.worst import worst_instances
 
 SHOWN_BY = {  # a sample, or with a slash a reference trace
     "pageable-memory": "pageable-faulty",

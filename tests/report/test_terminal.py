@@ -9,7 +9,7 @@ import pytest
 from exports import Export
 
 import traceoverlap
-from traceoverlap.analysis.advice.snippets import snippets
+from traceoverlap.advice.snippets import snippets
 from traceoverlap.cli import main
 
 US = 1_000

@@ -12,13 +12,13 @@ import msgspec
 import pyarrow as pa
 from places import ROOT
 
-from traceoverlap.analysis import result
-from traceoverlap.analysis.comparison import compare, gate, ranks
-from traceoverlap.analysis.comparison.compare import Comparison
-from traceoverlap.analysis.comparison.gate import Gate
-from traceoverlap.analysis.comparison.ranks import Ranks
-from traceoverlap.analysis.result import SCHEMA_VERSION, Document, Explanation, Prediction, Result, Sweep
+from traceoverlap.comparison import compare, gate, ranks
+from traceoverlap.comparison.compare import Comparison
+from traceoverlap.comparison.gate import Gate
+from traceoverlap.comparison.ranks import Ranks
 from traceoverlap.core.schema import CRITICAL_PATH
+from traceoverlap.result import types as result
+from traceoverlap.result.types import SCHEMA_VERSION, Document, Explanation, Prediction, Result, Sweep
 
 PUBLISHED = ROOT / "traceoverlap" / "result.schema.json"
 DOCUMENTS = (Result, Prediction, Sweep, Explanation, Comparison, Gate, Ranks)

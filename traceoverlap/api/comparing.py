@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from traceoverlap.analysis.comparison import compare as plain
-from traceoverlap.analysis.timeline import recorded_timeline
 from traceoverlap.api.arguments import keywords_in_errors, read_fixes, read_path
 from traceoverlap.api.functions import Options, analyze, check_keywords
 from traceoverlap.api.objects import Analysis
+from traceoverlap.comparison import compare as plain
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.comparison import comparison_report
+from traceoverlap.whole_run.timeline import recorded_timeline
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from plotly.graph_objects import Figure
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.prediction.variants import possible_timeline
-from traceoverlap.analysis.result import Result, Sweep
-from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.report.drawing import charts, timelines
 from traceoverlap.report.drawing.lanes import View
 from traceoverlap.report.drawing.style import Spec
+from traceoverlap.result.types import Result, Sweep
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Timeline
+from traceoverlap.whole_run.variants import possible_timeline
 
 
 def _figure(spec: Spec) -> Figure:

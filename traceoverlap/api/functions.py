@@ -8,12 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from traceoverlap.analysis.long_runs.diagnose import diagnose_long_run
-from traceoverlap.analysis.long_runs.study import LongStudy
-from traceoverlap.analysis.prediction.predict import sweep_chunks
-from traceoverlap.analysis.steady.phases import diagnose_run
-from traceoverlap.analysis.study import Study, check_options, steady_part
-from traceoverlap.analysis.why import explain_op, is_an_id_in
 from traceoverlap.api.arguments import (
     check_kinds,
     is_relative,
@@ -36,9 +30,15 @@ from traceoverlap.api.studies import Model, export_once, studied
 from traceoverlap.core.cache import switched_off
 from traceoverlap.core.frameworks import framework_named
 from traceoverlap.core.trace import Selection, Trace
+from traceoverlap.measure.study import Study, check_options, steady_part
+from traceoverlap.measure.why import explain_op, is_an_id_in
 from traceoverlap.readers.read import read_trace
 from traceoverlap.replay.calibrate import Overrides
 from traceoverlap.report.wording.fix_list import lists_the_fixes
+from traceoverlap.whole_run.long_runs.diagnose import diagnose_long_run
+from traceoverlap.whole_run.long_runs.study import LongStudy
+from traceoverlap.whole_run.phases import diagnose_run
+from traceoverlap.whole_run.predict import sweep_chunks
 
 __all__ = ["Analysis", "Options", "analyze", "read", "sweep", "whatif", "why"]
 

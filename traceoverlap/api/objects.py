@@ -11,23 +11,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-from traceoverlap.analysis import result
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.long_runs.predict import predict_long_run
-from traceoverlap.analysis.long_runs.study import LongStudy
-from traceoverlap.analysis.prediction.predict import predict, sweep_chunks
-from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.why import critical_path, explain_op
 from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_fixes, read_instant, read_op, read_path
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.core.trace import Trace
 from traceoverlap.core.units import format_instant, format_time
+from traceoverlap.measure.study import Study
+from traceoverlap.measure.why import critical_path, explain_op
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.answers import answer_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
 from traceoverlap.report.wording.fix_list import lists_the_fixes
+from traceoverlap.result import types as result
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.long_runs.predict import predict_long_run
+from traceoverlap.whole_run.long_runs.study import LongStudy
+from traceoverlap.whole_run.predict import predict, sweep_chunks
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,9 +1,7 @@
 """The HTML reports: each is one page that works offline. This runs their replays, and `report.page` lays them out."""
 
-from traceoverlap.analysis.comparison.compare import Comparison
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.prediction.variants import relevant_sweep
 from traceoverlap.api.scenes import diagnosis_scenes
+from traceoverlap.comparison.compare import Comparison
 from traceoverlap.report.drawing import charts
 from traceoverlap.report.drawing.style import Spec, cause_colour
 from traceoverlap.report.page.shell import asset, figure_html, page_shell
@@ -11,6 +9,8 @@ from traceoverlap.report.templates import macros
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.comparison import comparison_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.variants import relevant_sweep
 
 
 def _charts(diagnosis: Diagnosis) -> str:

@@ -1,14 +1,14 @@
 """Running the replays that the viewer shows, in as much detail as time and room allow."""
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.prediction.variants import (
+from traceoverlap.report.drawing.style import Spec
+from traceoverlap.report.viewer.scenes import ALL_BYTES, recorded_scenes, replay_scene, steps_to_show
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.variants import (
     length_without,
     possible_timeline,
     sketch_without,
     timelines_are_cheap,
 )
-from traceoverlap.report.drawing.style import Spec
-from traceoverlap.report.viewer.scenes import ALL_BYTES, recorded_scenes, replay_scene, steps_to_show
 
 
 def _replays(diagnosis: Diagnosis, every_set: bool, bytes_left: int) -> dict[int, Spec]:

@@ -16,19 +16,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.long_runs.stretches import LongTrace, read_stretches
-from traceoverlap.analysis.long_runs.study import LongStudy, study_long_run
-from traceoverlap.analysis.study import Study, study_trace
 from traceoverlap.core import cache
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.core.trace import Selection, Trace
+from traceoverlap.measure.study import Study, study_trace
 from traceoverlap.readers import limits
 from traceoverlap.readers.read import read_plain
 from traceoverlap.readers.source import Progress, opened_trace, unchanged
 from traceoverlap.record.convert import export_report
 from traceoverlap.record.locate import find_nsys
 from traceoverlap.replay.calibrate import Overrides
+from traceoverlap.whole_run.long_runs.stretches import LongTrace, read_stretches
+from traceoverlap.whole_run.long_runs.study import LongStudy, study_long_run
 
 WORTH_KEEPING_ROWS = 200_000  # operations, calls and ranges; fewer are read again in a moment
 _ALIGNMENT = 64

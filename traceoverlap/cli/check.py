@@ -19,7 +19,7 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import as_id
 
 if TYPE_CHECKING:
-    from traceoverlap.analysis.comparison.baseline import Baseline
+    from traceoverlap.comparison.baseline import Baseline
 
 
 def _share(text: str) -> float:
@@ -72,9 +72,9 @@ def run(args: argparse.Namespace) -> int:
             "Give a limit: --max-lost 10%, --max-idle 20%, --min-overlap 80%, --forbid CAUSE or --baseline FILE."
         )
 
-    from traceoverlap.analysis.comparison.baseline import read_baseline
-    from traceoverlap.analysis.comparison.gate import Limits, apply_limits
     from traceoverlap.api.functions import analyze
+    from traceoverlap.comparison.baseline import read_baseline
+    from traceoverlap.comparison.gate import Limits, apply_limits
 
     baseline = read_baseline(args.baseline, args.steady) if args.baseline else None
     forbid = tuple(as_id(name) for names in args.forbid for name in names.split(","))

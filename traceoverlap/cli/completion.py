@@ -23,8 +23,8 @@ def _offer_values(parser: argparse.ArgumentParser) -> None:
     """The parser of a normal run lacks these, because the names of causes take numpy to load."""
     import shtab
 
-    from traceoverlap.analysis.causes import CAUSES
-    from traceoverlap.analysis.notes import NOTES
+    from traceoverlap.diagnose.causes import CAUSES
+    from traceoverlap.diagnose.notes import NOTES
     from traceoverlap.replay.fixes.by_name import CATALOGUE
     from traceoverlap.workloads.catalogue import WORKLOADS
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from rich.markdown import Markdown
 
-    from traceoverlap.analysis.explain import explanation, overview
+    from traceoverlap.diagnose.explain import explanation, overview
     from traceoverlap.report.terminal import show
 
     show(Markdown(overview() if args.name is None else f"**{args.name}.** {explanation(args.name)}"))

@@ -22,7 +22,7 @@ from traceoverlap.core.text import as_id
 from traceoverlap.core.units import format_bytes
 
 if TYPE_CHECKING:
-    from traceoverlap.analysis.diagnose import Diagnosis
+    from traceoverlap.whole_run.diagnosis import Diagnosis
 
 _FORMATS = {".json": "perfetto", ".parquet": "parquet", ".csv": "csv"}
 
@@ -76,10 +76,10 @@ def run(args: argparse.Namespace) -> int:
         raise TraceOverlapError("Parquet is compressed within the file. Choose a name that does not end in .gz.")
     check_output(args.output, force=args.force, inputs=[args.file])
 
-    from traceoverlap.analysis.prediction.variants import both_timelines
     from traceoverlap.api.functions import analyze
     from traceoverlap.report.export.perfetto import write_perfetto
     from traceoverlap.report.export.table import write_csv, write_parquet
+    from traceoverlap.whole_run.variants import both_timelines
 
     write = {"perfetto": write_perfetto, "parquet": write_parquet, "csv": write_csv}[form]
     with reading(args) as options:

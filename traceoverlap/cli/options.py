@@ -15,11 +15,11 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import parse_time
 
 if TYPE_CHECKING:
-    from traceoverlap.analysis.glance import Glance
-    from traceoverlap.analysis.result import Document
     from traceoverlap.api.functions import Analysis, Options
+    from traceoverlap.measure.glance import Glance
     from traceoverlap.record.capture import Capture
     from traceoverlap.report.document import Report
+    from traceoverlap.result.types import Document
 
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:

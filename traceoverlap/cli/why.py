@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if (args.op is None) != args.critical_path:
         raise TraceOverlapError("Name either an operation (an id, a name or 'last') or --critical-path.")
-    from traceoverlap.analysis.result import SCHEMA_VERSION
     from traceoverlap.api.functions import analyze, why
     from traceoverlap.report.terminal import print_report
     from traceoverlap.report.wording.answers import answer_report, critical_path_report
+    from traceoverlap.result.types import SCHEMA_VERSION
 
     if args.critical_path:
         with reading(args) as options:

@@ -6,12 +6,12 @@ import numpy as np
 
 from traceoverlap.core.compiled import frozen
 from traceoverlap.core.frameworks import communicating
+from traceoverlap.core.neighbours import following, pick, previous
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Array, Rows, Trace, column
 from traceoverlap.graph.blocks import Blocks, group_ops
 from traceoverlap.graph.call_effects import FLAGS, MARKS, WAITS, calls_without_ops
 from traceoverlap.graph.issue_times import calls_before_lost_ones, issue_times
-from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     FINISH,

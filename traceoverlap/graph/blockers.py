@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen, loop
+from traceoverlap.core.neighbours import earlier_peak, pick
 from traceoverlap.core.trace import Array, Rows
-from traceoverlap.graph.neighbours import earlier_peak, pick
 from traceoverlap.graph.program import MARK, NOTHING, OP, Program, Timing
 from traceoverlap.graph.rules import STREAM_ORDER, Graph
 

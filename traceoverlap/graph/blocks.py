@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import CallKind, Memory, OpKind
 from traceoverlap.core.trace import Array, Rows, Times, Trace, column
-from traceoverlap.graph.neighbours import pick
 
 
 class Blocks(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.schema import CallKind
 from traceoverlap.core.trace import Array, Mask, Rows, Times, Trace, column
-from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_COPY,

@@ -5,9 +5,9 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen, inlined, loop
+from traceoverlap.core.neighbours import previous
 from traceoverlap.core.trace import Array, Mask, Rows, Times
 from traceoverlap.graph.blockers import Blockers
-from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import FINISH, LANES, NO_HOLD, NO_LANE, OP, UNTIL_END, Program, Timing
 

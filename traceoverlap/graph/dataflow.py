@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from traceoverlap.core.neighbours import count_earlier, following, pick, previous, runs
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Array, Mask, Rows
-from traceoverlap.graph.neighbours import count_earlier, following, pick, previous, runs
 from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
 
 TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.core.trace import Rows, Times, Trace, column
 from traceoverlap.graph.blocks import Blocks
-from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
 
 _BACK_TO_BACK_NS = 20_000  # an operation that starts this soon after the one before it was queued behind that
 _MOST_LOST_CALLS = 64  # in a row; after more, the last recorded call says little about who made the next

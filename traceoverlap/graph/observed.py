@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.trace import Array, Rows, Times
 from traceoverlap.graph.blockers import Blockers, find_blockers
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import NO_HOLD, Program, Streams, Timing
 from traceoverlap.graph.rules import build_graph
 

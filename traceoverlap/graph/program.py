@@ -11,9 +11,9 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Array, Mask, Rows, Times
-from traceoverlap.graph.neighbours import pick
 
 # Program.enqueues: what an action puts into its stream.
 NOTHING: Final = 0  # it concerns only the host, as a synchronize or an allocation does

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.trace import Array, Rows, Trace, column
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import (
     Program,
     Streams,

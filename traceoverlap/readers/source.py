@@ -13,7 +13,7 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 from traceoverlap.readers import limits
 from traceoverlap.readers.kineto.json_file import is_json
-from traceoverlap.readers.nsys.sqlite_file import SQLITE, check_complete, declared_size
+from traceoverlap.readers.sqlite_file import SQLITE, check_complete, declared_size
 
 Progress: TypeAlias = Callable[[str], None]  # is told the current stage
 Convert: TypeAlias = Callable[[Path, Path], Path]  # exports a report into a folder, and returns the export

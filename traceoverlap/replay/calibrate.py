@@ -7,10 +7,10 @@ import numpy as np
 from traceoverlap.core.compiled import frozen
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.intervals import fair_shares, union
+from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Rows, Times, column
 from traceoverlap.graph.infer.blocking_calls import module_loads
-from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import (
     ENGINES,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.trace import Array, Times
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import (
     COLD,

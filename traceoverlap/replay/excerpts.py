@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.core.neighbours import previous
 from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import DataFlow, is_kernel
-from traceoverlap.graph.neighbours import previous
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, LOADING, PAGEABLE, REFERENCES, SYNC, Program, Timing
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.replayer import Replayer

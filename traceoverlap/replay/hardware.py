@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Array
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.graph.program import DOWN, ENGINES, GRAPH, LANES, NO_LANE, OP, PEER, SM, UP, Program, Streams
 from traceoverlap.replay.state import FULL
 

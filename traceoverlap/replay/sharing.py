@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.blockers import ahead_on
-from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import DOWN, ENGINES, OP, SM, UP, Streams
 from traceoverlap.replay.hardware import Device

@@ -5,8 +5,8 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen
+from traceoverlap.core.neighbours import following
 from traceoverlap.core.trace import Array
-from traceoverlap.graph.neighbours import following
 from traceoverlap.graph.program import ENGINES, Program
 
 FULL: Final = 1024  # a load of 1; loads are integers so that they add up exactly

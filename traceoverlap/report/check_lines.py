@@ -1,6 +1,6 @@
 """The report of check: a line for each limit, never wrapped, since it is read and searched in a log."""
 
-from traceoverlap.analysis.comparison.gate import Gate
+from traceoverlap.comparison.gate import Gate
 from traceoverlap.core.units import counted
 from traceoverlap.report.terminal import console, text
 

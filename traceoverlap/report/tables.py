@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from traceoverlap.analysis.comparison.ranks import Ranks
-from traceoverlap.analysis.comparison.totals import communication_ns, lost_ns, overlap_share
-from traceoverlap.analysis.describe import several_processes
-from traceoverlap.analysis.ranges import innermost_range
-from traceoverlap.analysis.result import Finding, PlanStep, Result
-from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.timeline import Timeline, recorded_timeline
+from traceoverlap.comparison.ranks import Ranks
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import NAME, Memory, OpKind
 from traceoverlap.core.trace import Array, column, labels
-from traceoverlap.graph.neighbours import pick
+from traceoverlap.measure.describe import several_processes
+from traceoverlap.measure.study import Study
+from traceoverlap.result.totals import communication_ns, lost_ns, overlap_share
+from traceoverlap.result.types import Finding, PlanStep, Result
+from traceoverlap.structure.ranges import innermost_range
+from traceoverlap.whole_run.timeline import Timeline, recorded_timeline
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,8 +11,8 @@ from rich.style import Style
 from rich.table import Table as Grid
 from rich.text import Text
 
-from traceoverlap.analysis.glance import Glance
 from traceoverlap.core.text import printable
+from traceoverlap.measure.glance import Glance
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, major
 from traceoverlap.report.text_timeline import bars
 

@@ -4,9 +4,9 @@ import numpy as np
 from rich.console import Group
 from rich.text import Text
 
-from traceoverlap.analysis.glance import Glance
 from traceoverlap.core.trace import Array
 from traceoverlap.core.units import format_time
+from traceoverlap.measure.glance import Glance
 
 _COLOURS = {"upload": "blue", "kernels": "green", "download": "yellow", "peer": "magenta"}
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Unpack
 
-from traceoverlap.analysis.comparison import ranks
 from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_path
 from traceoverlap.api.batch.files import find_traces, short_names
 from traceoverlap.api.functions import Options, check_before_work, check_keywords
+from traceoverlap.comparison import ranks
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.report.document import for_python, in_keywords
 from traceoverlap.report.wording.many_traces import ranks_report

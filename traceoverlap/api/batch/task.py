@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from traceoverlap._version import __version__
-from traceoverlap.analysis.result import Result
 from traceoverlap.api.functions import Options, analyze
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.result.types import Result
 
 
 class Answer(NamedTuple):

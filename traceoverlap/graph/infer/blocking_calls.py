@@ -3,11 +3,11 @@
 import numpy as np
 
 from traceoverlap.core.intervals import union
+from traceoverlap.core.neighbours import count_earlier, earlier_peak, pick, previous
 from traceoverlap.core.schema import OpKind, StreamKind
 from traceoverlap.core.trace import Array, Mask, Rows, column, labels
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, ended_during, nothing, outstanding
-from traceoverlap.graph.neighbours import count_earlier, earlier_peak, pick, previous
 from traceoverlap.graph.program import (
     ALLOC,
     BLOCKING_LAUNCH,

@@ -3,10 +3,10 @@
 import numpy as np
 
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
+from traceoverlap.core.neighbours import following, pick
 from traceoverlap.core.trace import Rows, Times
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing, spread
-from traceoverlap.graph.neighbours import following, pick
 from traceoverlap.graph.program import DOWN, OP, PAGEABLE, STAGED, UP, Program
 from traceoverlap.graph.recording import Recording
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.neighbours import following, pick
 from traceoverlap.core.trace import column
 from traceoverlap.graph.call_effects import HOLDS_ITS_STREAM
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
-from traceoverlap.graph.neighbours import following, pick
 from traceoverlap.graph.observed import observe
 from traceoverlap.graph.program import ENGINES, MARK, NOTHING, OP, SM, Timing
 from traceoverlap.graph.recording import Recording

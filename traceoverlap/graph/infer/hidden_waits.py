@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen
+from traceoverlap.core.neighbours import following, pick
 from traceoverlap.core.trace import Mask, Rows, Times
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, idle_since, nothing, outstanding, spread
-from traceoverlap.graph.neighbours import following, pick
 from traceoverlap.graph.program import DOWN, NO_HOLD, NOTHING, OP, POLL, SYNC, WAIT_DEVICE, Timing
 from traceoverlap.graph.recording import Recording
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, nothing
-from traceoverlap.graph.neighbours import earlier_peak, following, pick, previous
 from traceoverlap.graph.program import DOWN, FINISH, OP, POLL
 from traceoverlap.graph.recording import Recording
 

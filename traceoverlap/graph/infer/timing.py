@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import earlier_peak, pick, previous
 from traceoverlap.core.trace import Array, Rows, Times
-from traceoverlap.graph.neighbours import earlier_peak, pick, previous
 from traceoverlap.graph.program import OP, Program, Timing
 from traceoverlap.graph.recording import Recording
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, ended_during, nothing
-from traceoverlap.graph.neighbours import pick, previous
 from traceoverlap.graph.program import DOWN, MARK, ON_EVENT, OP, SM, SYNC, UP, WAIT_STREAM, Program
 from traceoverlap.graph.recording import Recording
 

@@ -16,9 +16,9 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.readers.bulk_reading import in_parallel
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
 from traceoverlap.readers.nsys.columns import ColumnReader
-from traceoverlap.readers.nsys.sqlite_file import file_uri
 from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
+from traceoverlap.readers.sqlite_file import file_uri
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
 _MOST_RESERVED_ROWS = 1 << 23

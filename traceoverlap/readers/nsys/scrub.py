@@ -27,8 +27,8 @@ from traceoverlap.readers.nsys.diagnostics import (
 )
 from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
 from traceoverlap.readers.nsys.scrub_frames import FrameCopy
-from traceoverlap.readers.nsys.sqlite_file import file_uri
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
+from traceoverlap.readers.sqlite_file import file_uri
 
 _PLACE = "deviceId contextId streamId correlationId globalPid"
 NUMBERS = {

@@ -3,11 +3,11 @@
 import numpy as np
 
 from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.neighbours import count_earlier, pick
 from traceoverlap.core.trace import Mask
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import number_of
 from traceoverlap.graph.infer.blocking_calls import driver_locks
-from traceoverlap.graph.neighbours import count_earlier, pick
 from traceoverlap.graph.program import ALLOC, FREE, OP
 from traceoverlap.replay.fixes.edits import drop
 from traceoverlap.replay.scenario import Scenario

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.neighbours import following, pick, previous, runs
 from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
-from traceoverlap.graph.neighbours import following, pick, previous, runs
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,

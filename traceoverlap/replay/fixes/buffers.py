@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.neighbours import count_earlier, following, pick, previous
 from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.dataflow import is_bulk, opens_chain, stage_of
-from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import MARK, NOTHING, ON_EVENT, OP, PEER
 from traceoverlap.replay.scenario import Scenario
 

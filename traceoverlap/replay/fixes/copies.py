@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick, previous, runs
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Array, Mask, Rows, Times
 from traceoverlap.graph.dataflow import is_copy, is_kernel
 from traceoverlap.graph.infer.thresholds import INLINE_BYTES
-from traceoverlap.graph.neighbours import pick, previous, runs
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,

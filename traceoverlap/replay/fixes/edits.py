@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import following, pick, previous
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
-from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import (
     DOWN,
     MARK,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import following, pick, previous, runs
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Rows
 from traceoverlap.graph.dataflow import is_kernel, per_chain
-from traceoverlap.graph.neighbours import following, pick, previous, runs
 from traceoverlap.graph.program import GRAPHED, LOADING, MARK, NO_HOLD, NO_WAIT, NOTHING, OP, QUEUE_FULL, RIGID, Program
 from traceoverlap.replay.scenario import Scenario
 

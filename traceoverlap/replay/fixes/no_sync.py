@@ -6,10 +6,10 @@ With `keep_needed`, it leaves the waits that the program is probably wrong witho
 
 import numpy as np
 
+from traceoverlap.core.neighbours import count_earlier, following, pick, previous
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.dataflow import TINY_BYTES, is_bulk, is_kernel, opens_chain
-from traceoverlap.graph.neighbours import count_earlier, following, pick, previous
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.core.trace import Array, Rows
 from traceoverlap.graph.dataflow import COMPUTING, DOWNLOADING, STAGES, UPLOADING, is_bulk, per_chain, stage_of
-from traceoverlap.graph.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, OP, RIGID, SM, UP, Program
 from traceoverlap.replay.scenario import Scenario
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from traceoverlap.core.neighbours import following, pick, previous
 from traceoverlap.core.trace import Rows
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
-from traceoverlap.graph.neighbours import following, pick, previous
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, SYNC, UP
 from traceoverlap.replay.fixes.edits import drop
 from traceoverlap.replay.scenario import Scenario

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.result import Result
-from traceoverlap.analysis.timeline import where_it_shows
-from traceoverlap.analysis.verdict import LIMITS
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.units import format_time
 from traceoverlap.report.drawing.bars import Stretch
 from traceoverlap.report.drawing.panels import Panel
 from traceoverlap.report.drawing.shapes import band, boxes
 from traceoverlap.report.drawing.style import GREY, LETTERS_ACROSS, MUTED, Scale, Spec, cause_colour, tint
+from traceoverlap.result.types import Result
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import where_it_shows
+from traceoverlap.whole_run.verdict import LIMITS
 
 _MOST_BOXES = 400
 

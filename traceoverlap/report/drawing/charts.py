@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from traceoverlap.analysis.result import Result, Sweep
 from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.core.units import counted, format_bytes, format_time
 from traceoverlap.report.drawing.lanes import op_styles
@@ -19,6 +18,7 @@ from traceoverlap.report.drawing.style import (
     cause_colour,
     tint,
 )
+from traceoverlap.result.types import Result, Sweep
 
 _SYMBOLS = {
     Style.UPLOAD: "triangle-up",

@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.describe import several_processes
-from traceoverlap.analysis.timeline import Timeline
-from traceoverlap.analysis.why import BECAUSE
 from traceoverlap.core.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
 from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.core.units import format_bytes, format_time
+from traceoverlap.measure.describe import several_processes
+from traceoverlap.measure.why import BECAUSE
 from traceoverlap.report.drawing.lanes import stream_names
 from traceoverlap.report.drawing.style import literal
+from traceoverlap.whole_run.timeline import Timeline
 
 MEMORY_WORDS: dict[Memory, str] = {
     one: f"{one.name.lower()} " for one in Memory if one not in (Memory.NONE, Memory.UNKNOWN)

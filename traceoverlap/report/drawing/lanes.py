@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.frameworks import communicating
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import CallKind, Memory, OpKind, StreamKind
 from traceoverlap.core.trace import Array, Trace, column
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.report.drawing.style import Style
+from traceoverlap.whole_run.timeline import Timeline
 
 View: TypeAlias = Literal["streams", "engines"]
 VIEWS: tuple[View, ...] = ("streams", "engines")

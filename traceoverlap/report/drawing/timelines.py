@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.timeline import Timeline, recorded_timeline
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_instant, format_time
 from traceoverlap.report.drawing import blame
@@ -11,6 +9,8 @@ from traceoverlap.report.drawing.bars import Painter, Stretch
 from traceoverlap.report.drawing.lanes import VIEWS, View, sort_into_lanes
 from traceoverlap.report.drawing.panels import Panel, run_panel, stack
 from traceoverlap.report.drawing.style import RULE, Scale, Spec, literal
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Timeline, recorded_timeline
 
 _SWITCH_PX = 8
 

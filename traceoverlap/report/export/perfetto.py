@@ -12,14 +12,14 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.describe import several_processes
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.timeline import Timeline
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Array, Trace, column, labels
-from traceoverlap.graph.neighbours import pick
+from traceoverlap.measure.describe import several_processes
 from traceoverlap.report.export.nesting import spread
 from traceoverlap.report.tables import KINDS, MEMORIES
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Timeline
 
 IN_FULL = 100_000  # operations; a larger window leaves the details out, so that the viewer can still load it
 _BATCH = 50_000

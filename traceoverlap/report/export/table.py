@@ -7,13 +7,13 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.timeline import Timeline
+from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import NAME
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, column, labels
-from traceoverlap.graph.neighbours import pick
 from traceoverlap.report.tables import documented_schema, named_column, op_columns, range_column
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Timeline
 
 # A stored format: columns may be added at the end, and nothing else may change.
 EXPORTED = documented_schema(

@@ -1,8 +1,8 @@
 """The colours and names of what the viewer draws, beside those that it shares with the figures."""
 
-from traceoverlap.analysis.idle.reasons import Reason
-from traceoverlap.analysis.result import Result
+from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.report.drawing.style import LOOKS, OVERLAP, Spec, Style, cause_colour
+from traceoverlap.result.types import Result
 
 OVERLAPPING = "copy and kernel overlap"
 _IDLE = {  # a name, a colour, and what the hover says

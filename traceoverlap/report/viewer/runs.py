@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.describe import several_processes
-from traceoverlap.analysis.timeline import Sketch, Timeline
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, Trace, column, labels
+from traceoverlap.measure.describe import several_processes
 from traceoverlap.report.drawing.hover import MEMORY_WORDS
 from traceoverlap.report.drawing.lanes import VIEWS, stream_names
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.packing import Columns, pack
 from traceoverlap.report.viewer.tracks import Drawn, Tracks
+from traceoverlap.whole_run.timeline import Sketch, Timeline
 
 MOST_OPS = 300_000  # of a run that is held whole
 _MOST_ROWS = 1_500_000  # calls and operations

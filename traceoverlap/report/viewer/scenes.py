@@ -5,18 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.holds import HELD_BECAUSE
-from traceoverlap.analysis.lines import lines_of_actions
-from traceoverlap.analysis.notes import role_of
-from traceoverlap.analysis.result import Result
-from traceoverlap.analysis.study import Study
-from traceoverlap.analysis.timeline import Sketch, Timeline, recorded_timeline
-from traceoverlap.analysis.why import BECAUSE
-from traceoverlap.analysis.worst import Row, Worst, worst_instances
 from traceoverlap.core.trace import Array, Trace, column
 from traceoverlap.core.units import format_instant, format_time
+from traceoverlap.diagnose.notes import role_of
 from traceoverlap.graph.critical import LINKS
+from traceoverlap.measure.holds import HELD_BECAUSE
+from traceoverlap.measure.lines import lines_of_actions
+from traceoverlap.measure.study import Study
+from traceoverlap.measure.why import BECAUSE
 from traceoverlap.report.drawing import blame
 from traceoverlap.report.drawing.lanes import View
 from traceoverlap.report.drawing.style import Spec
@@ -25,6 +21,10 @@ from traceoverlap.report.viewer.runs import Lines, pack_run, pack_sketch
 from traceoverlap.report.viewer.tracks import Tracks
 from traceoverlap.report.wording.diagnosis import locate
 from traceoverlap.report.wording.times import each
+from traceoverlap.result.types import Result
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Sketch, Timeline, recorded_timeline
+from traceoverlap.whole_run.worst import Row, Worst, worst_instances
 
 _RECORDED_BYTES, ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
 _MANY_STREAMS, _MANY_OPS = 9, 10_000

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.analysis.diagnose import Diagnosis
-from traceoverlap.analysis.idle.reasons import Reason
-from traceoverlap.analysis.overlap import activity, recorded_spans
-from traceoverlap.analysis.result import Device, Result
-from traceoverlap.analysis.timeline import Timeline
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.trace import Array, column
+from traceoverlap.measure.idle_reasons import Reason
+from traceoverlap.measure.overlap import activity, recorded_spans
 from traceoverlap.report.drawing.lanes import VIEWS, Lanes, View, sort_into_lanes
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
 from traceoverlap.report.viewer.looks import OVERLAPPING, idle_look
+from traceoverlap.result.types import Device, Result
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.timeline import Timeline
 
 
 class Drawn(NamedTuple):

@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.analysis.result import Explanation, Link, Prediction, Result, Sweep
-from traceoverlap.analysis.verdict import LIMITS, steps_of
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import column, labels
 from traceoverlap.core.units import counted, format_bytes, format_instant, format_range, format_time
 from traceoverlap.report.document import Block, Line, Report, Table
 from traceoverlap.report.wording.source_lines import quoted
 from traceoverlap.report.wording.times import each, per_step_range, replay_line
+from traceoverlap.result.types import Explanation, Link, Prediction, Result, Sweep
+from traceoverlap.whole_run.verdict import LIMITS, steps_of
 
 Answer = Prediction | Sweep | Explanation
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from traceoverlap.analysis.comparison.compare import Comparison
-from traceoverlap.analysis.comparison.totals import busiest, lost_ns
-from traceoverlap.analysis.notes import role_of
-from traceoverlap.analysis.result import Result
+from traceoverlap.comparison.compare import Comparison
 from traceoverlap.core.units import format_range, format_time
+from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Line, Report, Table, Tone
+from traceoverlap.result.totals import busiest, lost_ns
+from traceoverlap.result.types import Result
 
 _TONES: dict[str, Tone] = {"faster": "good", "slower": "unsure", "same": "plain"}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from traceoverlap.analysis.result import Device, Phase, Repeats, Result
 from traceoverlap.core.units import counted, format_bytes, format_instant, format_time
 from traceoverlap.report.document import Line, Section, Table
+from traceoverlap.result.types import Device, Phase, Repeats, Result
 
 _MOST_STEPS = 12
 

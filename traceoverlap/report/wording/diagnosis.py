@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from traceoverlap.analysis.causes import CAUSES
-from traceoverlap.analysis.comparison.totals import busiest
-from traceoverlap.analysis.notes import role_of
-from traceoverlap.analysis.result import Device, Finding, Idle, Instance, Note, Result
-from traceoverlap.analysis.verdict import is_sound, leading_note
 from traceoverlap.core.units import counted, format_instant, format_time
+from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.report.wording.times import amount, each, per_step_range, replay_line
+from traceoverlap.result.totals import busiest
+from traceoverlap.result.types import Device, Finding, Idle, Instance, Note, Result
+from traceoverlap.whole_run.verdict import is_sound, leading_note
 
 _IN_FULL = 2  # findings after these get their advice, but not their evidence
 _MOST_DEVICES = 4

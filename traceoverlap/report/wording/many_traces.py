@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from traceoverlap.analysis.comparison.ranks import Ranks, all_in_steps
-from traceoverlap.analysis.comparison.totals import busiest, communication_ns, lost_ns, overlap_share
-from traceoverlap.analysis.notes import role_of
-from traceoverlap.analysis.result import Result
-from traceoverlap.analysis.verdict import is_sound, leading_note
+from traceoverlap.comparison.ranks import Ranks, all_in_steps
 from traceoverlap.core.units import format_time
+from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Line, Report, Table
+from traceoverlap.result.totals import busiest, communication_ns, lost_ns, overlap_share
+from traceoverlap.result.types import Result
+from traceoverlap.whole_run.verdict import is_sound, leading_note
 
 _MOST_REMARKS = 6  # of one kind
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from traceoverlap.analysis.notes import role_of
-from traceoverlap.analysis.result import Finding, LineTotal, Result, SourceLine
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted
+from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Line, Section, Table
 from traceoverlap.report.wording.times import each
+from traceoverlap.result.types import Finding, LineTotal, Result, SourceLine
 
 _MAJOR_SHARES = 3
 _MOST_SHARES = 10

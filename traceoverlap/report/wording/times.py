@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from traceoverlap.analysis.result import Result, Stepwise
 from traceoverlap.core.units import format_range, format_time
 from traceoverlap.report.document import Line
+from traceoverlap.result.types import Result, Stepwise
 
 
 def each(result: Stepwise, time_ns: float) -> str:

@@ -1,0 +1,117 @@
+"""Windows with too many rows to hold. The limits are lowered here, so that a made-up run of three phases is one."""
+
+import pytest
+from exports import CUPTI, edit
+from loops import Program
+from made_up import PAGEABLE, US, causes
+from runs import run
+
+import traceoverlap
+from traceoverlap.readers import limits
+from traceoverlap.readers.nsys import long_export
+from traceoverlap.whole_run.long_runs import stretches
+
+MEASURED = (
+    "id",
+    "name",
+    "kernel_count",
+    "kernel_busy_ns",
+    "copy_busy_ns",
+    "overlap_ns",
+    "idle_ns",
+    "directions",
+    "bandwidth",
+)
+
+
+@pytest.fixture(autouse=True)
+def low_limits(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ROWS", 3_000)
+    monkeypatch.setattr(stretches, "STRETCH_ROWS", 600)
+    monkeypatch.setattr(long_export, "SLAB_OPS", 300)
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    """A pause, 1.5 s of sound steps, then 1.5 s of steps with pageable uploads. A second GPU has one long kernel."""
+    program = Program(tmp_path_factory.mktemp("long"))
+    program.set_up()
+    began = program.host
+    program.kernel(began - 50, began - 40, began + 1_400_000, 30, tid=2, deviceId=1)
+    for _ in range(1_500):
+        program.launch("sound", 1_000)
+        program.host = program.gpu - 900
+    program.export.range("early", began * US, program.host * US)
+    for _ in range(500):
+        program.send(host=PAGEABLE, rate=2_000), program.launch("faulty", 1_000), program.sync()
+    program.export.write(program.path)
+    for table in ("KERNEL", "RUNTIME"):  # rows need not stand in the order of time
+        edit(program.path, f"UPDATE {CUPTI}{table} SET rowid = -rowid * 7919 % 100003")
+    return program.path
+
+
+@pytest.mark.parametrize(
+    "window", [{}, {"device": 0}, {"nvtx": "early"}, {"start": "1.2345s", "end": "3.9s"}, {"start": 0, "end": "6s"}]
+)
+def test_the_measured_figures_are_exact_and_the_rest_is_close(trace, window):
+    long, whole = traceoverlap.analyze(trace, **window), traceoverlap.analyze(trace, in_full=True, **window)
+    assert "stretch" in long.warnings[0]
+    assert not any("stretch" in warning for warning in whole.warnings)
+    assert long.window == whole.window
+    for ours, expected in zip(long.devices, whole.devices, strict=True):
+        assert [getattr(ours, name) for name in MEASURED] == [getattr(expected, name) for name in MEASURED]
+        assert sum(row.idle_ns for row in long.idle if row.device == ours.id) == ours.idle_ns
+    assert long.wall_ns == long.possible_ns + sum(finding.lost_ns for finding in long.findings) + long.unexplained_ns
+    assert causes(long)[:1] == causes(whole)[:1]
+    assert long.possible_ns == pytest.approx(whole.possible_ns, rel=0.06)
+    assert long.whatif("pin").predicted_ns == pytest.approx(whole.whatif("pin").predicted_ns, rel=0.06)
+
+
+def test_the_report_says_what_it_rests_on_and_names_the_phase_that_does_not_lead(trace, capsys):
+    said = " ".join(run(capsys, "analyze", trace, "--device", "0")[1].split())
+    assert "Nothing worth fixing" in said
+    assert "This stretch stands for" in said
+    assert "busy, overlap and idle times are exact" in said
+    assert "Pin the" in said.partition("Phase")[2]
+
+
+def test_a_short_window_of_a_long_export_is_analysed_whole(trace):
+    assert traceoverlap.analyze(trace, start="3s", end="3.1s").warnings == ()
+
+
+@pytest.mark.parametrize("window", [[], ["--from", "1s"]])
+def test_every_command_answers(trace, window, tmp_path, capsys):
+    commands = [
+        ["analyze", trace, "-v", "--html", tmp_path / "page.html"],
+        ["analyze", trace, "--steady", "--markdown"],
+        ["whatif", trace, "--fix", "pin,graph"],
+        ["why", trace, "last"],
+        ["why", trace, "--critical-path"],
+        ["compare", trace, trace, "--fix", "pin", "--html", tmp_path / "both.html"],
+        ["export", trace, "--steady", "-o", tmp_path / "steps.csv"],
+    ]
+    assert [run(capsys, *words, *window)[0] for words in commands] == [0] * len(commands)
+    assert run(capsys, "check", trace, "--max-lost", "5%", *window)[0] == 1
+
+
+def test_an_export_has_every_operation(trace, tmp_path, capsys):
+    run(capsys, "export", trace, "-o", tmp_path / "long.csv")
+    run(capsys, "export", trace, "-o", tmp_path / "whole.csv", "--in-full")
+    assert (tmp_path / "long.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_why_finds_an_operation_inside_or_outside_the_stretches(trace):
+    ids = traceoverlap.read(trace).ops["correlation"].to_pylist()
+    for op in ("last", "faulty", *ids[:: len(ids) // 6]):
+        long, whole = traceoverlap.why(trace, op), traceoverlap.why(trace, op, in_full=True)
+        assert (long.op, long.start_ns) == (whole.op, whole.start_ns)
+
+
+def test_why_answers_for_an_id_of_the_report_without_reading_every_row(trace, monkeypatch):
+    op = traceoverlap.analyze(trace).why("last").op
+    monkeypatch.setattr(limits, "ALWAYS_FITS", 2_500)
+    monkeypatch.setattr(limits, "most_rows", lambda: 3_000)
+    monkeypatch.setattr(limits, "available_memory", lambda: 3_000 * limits.BYTES_PER_ROW)
+    assert traceoverlap.why(trace, op).op == op
+    with pytest.raises(traceoverlap.TraceOverlapError, match="Choose a shorter window"):
+        traceoverlap.why(trace, "last")

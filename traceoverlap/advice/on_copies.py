@@ -1,0 +1,117 @@
+"""Advice on the copies themselves: pin them, make them async, or batch them."""
+
+from traceoverlap.advice.situation import COPIES, Advice, Situation, advice
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import column
+from traceoverlap.core.units import format_bytes, format_time
+from traceoverlap.diagnose.cause import typical
+from traceoverlap.graph.dataflow import TINY_BYTES
+from traceoverlap.graph.program import DOWN, PAGEABLE, STAGED, UP
+
+_PINNING_NS_PER_BYTE = 0.7  # the slower of two machines; see docs/advice.md
+_FEW = 3  # copies, whose buffers are then hardly reused
+_POOLED = ("pytorch", "cupy")  # they hand a dropped pinned buffer out again
+_BUFFERS = {"upload": "the uploads' buffers", "download": "the downloads' buffers"}
+
+
+def _pinning(size: float) -> str:
+    return f"{format_bytes(size)} takes up to {format_time(size * _PINNING_NS_PER_BYTE)}"
+
+
+def _cost_of_pinning(case: Situation) -> str:
+    sizes, lanes = case.program.bytes[case.actions], case.program.lane[case.actions]
+    if sizes.max() <= TINY_BYTES:
+        return "Copies this small gain only the staging; the wait for each value stays."
+    cost = f"Cost: pinning a buffer of {_pinning(sizes.max())}"
+    if max((lanes == UP).sum(), (lanes == DOWN).sum()) < _FEW:
+        return f"{cost}, which pays only if the buffers are used again."
+    if case.direction != "upload" and (lanes == DOWN).sum() >= _FEW:
+        return f"{cost}; if you keep every result pinned, {_pinning(sizes[lanes == DOWN].sum())}."
+    if case.framework == "pytorch":
+        return f"{cost}, and locks that memory; a DataLoader pins one for each batch that it prefetches."
+    return f"{cost}, and locks that memory."
+
+
+def _pin_snippet(case: Situation) -> str:
+    uploads = ("pin-loader", "pin-upload") if case.direction != "download" else ()
+    downloads = ("pin-download",) if case.direction != "upload" else ()
+    return (case.snippet("pin-both") if uploads and downloads else "") or case.snippet(*uploads, *downloads)
+
+
+def pin(case: Situation) -> Advice:
+    if case.framework == "jax":
+        return advice(
+            "XLA stages these copies itself. Keep the arrays on the GPU, or between steps in a sharding with "
+            "memory_kind='pinned_host'.",
+            _cost_of_pinning(case),
+        )
+    uploads = ""
+    if case.program.has(STAGED)[case.actions].any():
+        uploads = "CuPy copies each input into a pinned buffer, so make the data there in the first place."
+    elif case.direction != "download":
+        uploads = case.in_framework(
+            pytorch="A pin_memory() before each upload gains nothing.",
+            rest="Make the input in that memory: copying it in at each step gains little.",
+        )
+    unknown = case.framework in ("tensorrt", "other")
+    shares_memory = column(case.study.trace.devices, "integrated").any()
+    return advice(
+        f"Pin {_BUFFERS.get(case.direction or '', 'the host buffers of both directions')}, once.",
+        uploads,
+        "An async copy then returns early, so wait for it before you read or refill its buffer." * unknown,
+        "This GPU shares the host's memory, so kernels can also use a mapped buffer without a copy."
+        * int(shares_memory),
+        _cost_of_pinning(case),
+        snippet=_pin_snippet(case),
+    )
+
+
+def async_snippet(case: Situation, direction: str | None) -> str:
+    """JAX's uploads never hold the host."""
+    only_downloads = case.framework == "jax" and direction == "both"
+    return case.snippet("async-download" if only_downloads else f"async-{direction}")
+
+
+def cost_of_async(case: Situation, direction: str | None) -> str:
+    if direction not in ("download", "both"):
+        return ""
+    if case.framework in (*_POOLED, "jax"):
+        return "Cost: each result comes a step late."
+    return "Cost: a pinned buffer for each result that is under way."
+
+
+def make_async(case: Situation) -> Advice:
+    kinds, direction = case.program.kind[case.actions], case.direction
+    if direction is None and (kinds == OpKind.OTHER_COPY).any():
+        return advice(
+            "These copies go from host to host, yet wait for the GPU, as their async form does too. Copy without "
+            "CUDA, and wait only for the async copies that use either buffer.",
+            snippet=case.snippet("host-copy"),
+        )
+    if direction is None:
+        return advice("Make these copies async, in the stream of the kernels that use their data.")
+    if case.data_direction == "both":  # the call may be all that guards the other direction's buffer
+        direction = "both"
+    return advice(
+        f"Make the {COPIES[direction]} async, in the stream of their kernels, and wait before the host touches "
+        "a buffer.",
+        "They block all the same until their memory is pinned." * bool(case.program.has(PAGEABLE)[case.actions].any()),
+        cost_of_async(case, direction),
+        snippet=async_snippet(case, direction),
+    )
+
+
+def batch(case: Situation) -> Advice:
+    direction = case.direction or case.data_direction
+    piece = format_bytes(typical(case.program.bytes[case.actions]))
+    scattered = "For rows with a pitch there is cudaMemcpy2DAsync"
+    scattered += ", and for scattered pieces cudaMemcpyBatchAsync (CUDA 12.8)." if case.driver_has(12, 8) else "."
+    shown = "upload" if direction == "both" else direction  # the two snippets use one name for different buffers
+    return advice(
+        f"Batch the {COPIES[direction]}{f' of {piece}' * bool(len(case.actions))}: keep the pieces in one buffer, and "
+        "copy it with one call.",
+        "Do so in both directions." * (direction == "both"),
+        case.in_framework(cuda=scattered),
+        "Cost: packing scattered pieces, which the prediction leaves out.",
+        snippet=case.snippet(f"batch-{shown}"),
+    )

@@ -1,1 +1,0 @@
-"""Where the time goes in which a GPU has nothing to do."""

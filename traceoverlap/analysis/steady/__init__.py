@@ -1,1 +1,0 @@
-"""Finding the part of a run that repeats, and what lies around it."""

@@ -1,1 +1,0 @@
-"""How far a diagnosis and its predictions can be trusted."""

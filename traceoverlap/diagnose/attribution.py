@@ -1,0 +1,156 @@
+"""Which causes a run has, how much each costs, and in which order to fix them. Every answer is a replay."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.chunking import NEAR_BEST
+from traceoverlap.replay.excerpts import Excerpts
+from traceoverlap.replay.fixes.by_name import Fix
+
+_NOISE = 0.003  # of the window: a fix that changes less does nothing
+_MOST_CAUSES = 6  # besides a last resort; each one more doubles the replays
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """Causes with their fixes, and the window's length with any of them removed."""
+
+    fixes: Mapping[str, Fix]
+    lengths: Excerpts
+
+    def length(self, causes: Collection[str]) -> int:
+        return self.lengths.length(self.fixes[cause] for cause in causes)
+
+    def without(self, *causes: str) -> "Suspicion":
+        return Suspicion({cause: fix for cause, fix in self.fixes.items() if cause not in causes}, self.lengths)
+
+    def last_gain(self, cause: str) -> int:
+        """What a cause's fix adds once all the others are made."""
+        return self.length(self.without(cause).fixes) - self.length(self.fixes)
+
+    def first_gain(self, cause: str) -> int:
+        return self.length(()) - self.length([cause])
+
+
+def _propose(lengths: Excerpts) -> Suspicion:
+    """Each cause that finds something to change names its fix: of several, the simplest that is about the best."""
+    chosen: dict[str, Fix] = {}
+    for cause in CAUSES.values():
+        taken = {fix.name for fix in chosen.values()} - {"reorder"}
+        options: dict[Fix, None] = {}
+        for part, _ in lengths.parts:
+            for fix in cause.propose(part.apply(chosen.values())[0]):
+                if fix.name not in taken and fix in part.apply([*chosen.values(), fix])[1]:
+                    options[fix] = None
+        if len(options) > 1:
+            times = {fix: lengths.length([*chosen.values(), fix]) for fix in options}
+            options = {fix: None for fix, time in times.items() if time <= NEAR_BEST * min(times.values())}
+        if options:
+            chosen[cause.id] = next(iter(options))
+    return Suspicion(chosen, lengths)
+
+
+def shapley(causes: Collection[str], length: Callable[[Collection[str]], int]) -> dict[str, float]:
+    """Each cause's gain, averaged over all the orders in which the causes could be removed."""
+    shares = dict.fromkeys(causes, 0.0)
+    for size in range(len(causes)):
+        weight = 1 / (len(causes) * math.comb(len(causes) - 1, size))
+        for others in itertools.combinations(causes, size):
+            for cause in shares.keys() - set(others):
+                shares[cause] += weight * (length(others) - length([*others, cause]))
+    return shares
+
+
+def _at_best(suspicion: Suspicion) -> Callable[[Collection[str]], int]:
+    """The length with those of some fixes that help. Nobody would cut pageable copies into chunks before pinning."""
+
+    @functools.cache
+    def best(causes: frozenset[str]) -> int:
+        return min([suspicion.length(causes), *(best(causes - {cause}) for cause in causes)])
+
+    return lambda causes: best(frozenset(causes))
+
+
+def _dispensable(suspicion: Suspicion) -> str | None:
+    """A cause whose fix harms the rest, gains nothing, or only stands in for a fix that is at least as good alone."""
+    base = suspicion.length(())
+    last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
+    if last and min(last.values()) < -_NOISE * base:
+        return min(last, key=lambda cause: last[cause])
+    # Of two that stand in for each other, the one that assumes more of the data goes, or else the later.
+    for cause in sorted(last, key=lambda cause: CAUSES[cause].assumes_most)[::-1]:
+        least = CAUSES[cause].least_share * base
+        if last[cause] < least:
+            others = (suspicion.first_gain(other) + least for other in last if other != cause)
+            if (alone := suspicion.first_gain(cause)) < least or any(alone <= gain for gain in others):
+                return cause
+    if len(last) > _MOST_CAUSES:
+        return min(last, key=lambda cause: max(last[cause], suspicion.first_gain(cause)))
+    return None
+
+
+def _prune(suspicion: Suspicion) -> Suspicion:
+    while cause := _dispensable(suspicion):
+        suspicion = suspicion.without(cause)
+    return suspicion
+
+
+def _first_choices(suspicion: Suspicion) -> Suspicion:
+    """Without a last resort that would only stand in for other fixes. Fewer chunks are a fix of their own."""
+    costly = [cause for cause, fix in suspicion.fixes.items() if CAUSES[cause].last_resort and fix.name != "chunk"]
+    return suspicion.without(*costly)
+
+
+def _shares(suspicion: Suspicion) -> tuple[Suspicion, dict[str, float]]:
+    suspicion = _prune(suspicion)
+    while True:
+        shares = shapley(suspicion.fixes, _at_best(suspicion))
+        base = suspicion.length(())
+        slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * base]
+        if not slight:
+            return suspicion, shares
+        suspicion = _prune(suspicion.without(min(slight, key=lambda cause: shares[cause])))
+
+
+def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
+    """The causes that cost time, and their Shapley values. A last resort gets what the others leave."""
+    proposed = _propose(lengths)
+    first = _first_choices(proposed)
+    suspicion, shares = _shares(first)
+    for cause in proposed.fixes.keys() - first.fixes.keys():
+        more = Suspicion({**suspicion.fixes, cause: proposed.fixes[cause]}, lengths)
+        if more.last_gain(cause) >= CAUSES[cause].least_share * lengths.length():
+            suspicion, shares = more, shares | {cause: more.last_gain(cause)}
+    return suspicion, shares
+
+
+def apportion(shares: Mapping[str, float], total: int) -> dict[str, int]:
+    """Whole nanoseconds in the same proportions that add up to exactly `total`."""
+    whole = sum(shares.values())
+    reached = [round(part / whole * total) for part in itertools.accumulate(shares.values())]
+    return {cause: end - begin for cause, (begin, end) in zip(shares, itertools.pairwise([0, *reached]), strict=True)}
+
+
+def plan_order(suspicion: Suspicion, shares: Mapping[str, float]) -> dict[str, tuple[str, ...]]:
+    """The causes in the order in which to fix them, each with the others without which its fix gains nothing."""
+    noise, order = 3 * _NOISE * suspicion.length(()), list[str]()
+    while left := [cause for cause in suspicion.fixes if cause not in order]:
+        largest = max(left, key=lambda cause: shares[cause])
+        left = [cause for cause in left if cause == largest or cause in _first_choices(suspicion).fixes]
+        gains = {cause: suspicion.length(order) - suspicion.length([*order, cause]) for cause in left}
+        best = max(left, key=lambda cause: (gains[cause], shares[cause]))
+        order.append(best if gains[best] > noise else left[0])
+
+    def partners(cause: str) -> tuple[str, ...]:
+        others = [other for other in order if other != cause]
+        for size in range(len(others) + 1):
+            for group in itertools.combinations(others, size):
+                if suspicion.length(group) - suspicion.length([*group, cause]) > max(noise, shares[cause] / 10):
+                    return group
+        return ()
+
+    return {cause: partners(cause) for cause in order}

@@ -1,0 +1,39 @@
+"""The host reads a small result back and waits for it before it launches the next kernel, as a solver does to test for
+convergence. That is taken to be a decision which the host needs, so no fix in `possible` removes it. But the GPU stands
+idle from each read-back until the next launch.
+
+**What to do:** read the value less often, test the previous iteration's value while this one runs, or decide on the
+GPU. If the host does not need it at once, `whatif --fix no-sync` predicts the run without the waits.
+"""
+
+import numpy as np
+
+from traceoverlap.core.units import counted
+from traceoverlap.diagnose.notes.clues import NOTICEABLE, Clues
+from traceoverlap.diagnose.notes.role import Role
+from traceoverlap.graph.program import DOWN
+from traceoverlap.measure.idle_reasons import Reason
+from traceoverlap.replay.fixes.by_name import Fix
+from traceoverlap.result.types import Note
+
+_ADVICE = "Read the value less often or one iteration late, or decide on the GPU."
+ROLE = Role(idle_reason="read-back", needless_if="the host needs each value that it reads back")
+
+
+def find(clues: Clues) -> Note | None:
+    study = clues.study
+    program, idle_ns = study.seen.program, clues.idle.total_ns(Reason.READ_BACK)
+    count = int(np.count_nonzero(study.flow.decisions & (program.lane == DOWN)))
+    if count < 3 or not (study.flow.decisions & program.blocks).any():
+        return None
+    # What the waits cost beyond the findings' own fixes.
+    predicted_ns = study.estimate([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
+    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * study.wall_ns:
+        return None
+    text = (
+        f"Around {counted(count, 'small read-back')} the GPU stood idle for {clues.amount(idle_ns)}. They look like "
+        "decisions that the host needs, so no gain is counted. If it does not need them at once, "
+        f"{'the plan and ' * bool(clues.fixes)}no-sync would give {clues.length(predicted_ns)}."
+    )
+    figures = {"count": count, "idle_ns": idle_ns, "predicted_ns": predicted_ns}
+    return Note("read-backs", text, figures, clues.longest(Reason.READ_BACK), _ADVICE, "no-sync")

@@ -1,0 +1,1 @@
+"""What one stretch of a trace shows: overlap, idle time, source lines, and why an operation started when it did."""

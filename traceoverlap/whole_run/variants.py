@@ -1,0 +1,82 @@
+"""The runs between the recorded and the possible one: each set of fixes, cheaply enough to have them all."""
+
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from traceoverlap.core.intervals import union
+from traceoverlap.core.trace import Array, column
+from traceoverlap.diagnose.chunking import shape_of
+from traceoverlap.graph.program import OP, PAGEABLE, SM
+from traceoverlap.measure.outcome import replay_with
+from traceoverlap.result.types import Sweep
+from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.predict import sweep_chunks
+from traceoverlap.whole_run.timeline import ENGINE_NAMES, Sketch, Timeline, outcome_timeline, recorded_timeline
+
+_BINS = 160
+_MOST_ACTIONS = 1_000_000  # over the replays of all sets
+
+
+def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
+    """The replay with these causes fixed; by default, all of them."""
+    fixes = [fix for cause, fix in diagnosis.fixes.items() if causes is None or cause in causes]
+    return outcome_timeline(replay_with(diagnosis.study, fixes))
+
+
+def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
+    """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
+    if set(causes) == set(diagnosis.fixes):
+        return diagnosis.result.possible_ns
+    return diagnosis.study.excerpts.length(diagnosis.fixes[cause] for cause in causes)
+
+
+def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
+    """The recorded run, then the possible one. Each is made when it is asked for, to save memory."""
+    yield recorded_timeline(diagnosis.study)
+    yield possible_timeline(diagnosis)
+
+
+def timelines_are_cheap(diagnosis: Diagnosis) -> bool:
+    """Whether a full timeline for every set of fixes takes little time."""
+    study = diagnosis.study
+    return study.excerpts.whole and study.seen.program.size << len(diagnosis.fixes) <= _MOST_ACTIONS
+
+
+def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:
+    """The run with these causes fixed, from the replays that their shares of the lost time came from."""
+    trace, excerpts = diagnosis.study.trace, diagnosis.study.excerpts
+    ids, bins = np.sort(column(trace.devices, "id")).tolist(), _BINS if excerpts.whole else 1
+    busy: dict[tuple[int, str], Array] = {}
+    widths, pageable = [], set()
+    for number, (part, span_ns) in enumerate(excerpts.parts):
+        scenario = part.apply(fix for cause, fix in diagnosis.fixes.items() if cause in causes)[0]
+        replay, program = scenario.replay(), scenario.program
+        ops, edges = np.flatnonzero(program.enqueues == OP), np.linspace(0, replay.length, bins + 1).astype(np.int64)
+        place = scenario.streams.device[program.stream[ops]].astype(np.int64) * len(ENGINE_NAMES)
+        place += np.minimum(program.lane[ops], SM)
+        for one in np.unique(place).tolist():
+            (device, engine), mine = divmod(one, len(ENGINE_NAMES)), ops[place == one]
+            covered = union(replay.timing.start[mine], replay.timing.end[mine])
+            key, took = (ids[device], ENGINE_NAMES[engine]), replay.timing.end[mine] - replay.timing.start[mine]
+            if 2 * took[program.has(PAGEABLE)[mine]].sum() > took.sum():
+                pageable.add(key)
+            shares = busy.setdefault(key, np.zeros(bins * len(excerpts.parts)))
+            shares[number * bins : (number + 1) * bins] = covered.shares(edges)
+        widths += [
+            max(span_ns, 1) * max(end - begin, 1) / max(part.length(), 1) for begin, end in pairwise(edges.tolist())
+        ]
+    reached = np.cumsum([0.0, *widths])
+    offsets = np.rint(reached / reached[-1] * length_without(diagnosis, causes)).astype(np.int64)
+    return Sketch(trace.start_ns + offsets, busy, pageable, not excerpts.whole)
+
+
+def relevant_sweep(diagnosis: Diagnosis) -> Sweep | None:
+    """The chunk sweep on top of the other fixes, if the number of chunks is at issue and the run is not long."""
+    study, others = diagnosis.study, [fix for fix in diagnosis.fixes.values() if fix.name != "chunk"]
+    at_issue = len(others) < len(diagnosis.fixes) or any(one.id == "chunks-too-small" for one in diagnosis.result.notes)
+    others = [fix for fix in others if fix.name not in ("graph", "batch-copies")]  # these would hide a chunk's cost
+    if not (at_issue and study.excerpts.whole) or shape_of(study.replayer.apply(others)[0]) is None:
+        return None
+    return sweep_chunks(study, others)
