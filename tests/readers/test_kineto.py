@@ -14,7 +14,6 @@ from runs import run, run_json
 import traceoverlap
 from traceoverlap.core.schema import CallKind, Memory, OpKind, StreamKind
 from traceoverlap.readers.kineto import json_file
-from traceoverlap.readers.kineto.names import short_kernel_name
 
 EPOCH_US = Decimal("1712195495505582.989")
 
@@ -155,26 +154,6 @@ def test_odd_events_are_read_dropped_or_ignored(path):
         (OpKind.OTHER_COPY, 0),
     ]
     assert (counts(read)["unusable_ops"], counts(read)["unknown_copy_kinds"]) == (1, 1)
-
-
-@pytest.mark.parametrize(
-    ("signature", "short"),
-    [
-        (
-            "void at::native::(anonymous namespace)::fill<4, at::F<float>::operator()() const::{lambda()#1}>(int)",
-            "fill",
-        ),
-        (
-            "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*, unsigned long)",
-            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
-        ),
-        ("std::enable_if<true, void>::type internal::gemvx::kernel<int>(P<int>)", "kernel"),
-        ("void cut_off<float, std::array<char*, 2", "cut_off"),
-        ("triton_poi_fused_add_0", "triton_poi_fused_add_0"),
-    ],
-)
-def test_a_kernel_gets_the_short_name_that_nsys_gives_it(signature, short):
-    assert short_kernel_name(signature) == short
 
 
 SAVED_AGAIN = {

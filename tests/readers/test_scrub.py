@@ -22,7 +22,7 @@ def source(tmp_path):
     """An export with SECRET wherever private data can be, and MINE in the program's own names."""
     export = pipeline()
     export.string("TOKEN=SECRET")
-    export.launch(3860, 3900, 4000, name="MINE_kernel", demangledName=export.string("SECRET::kernel<int>()"))
+    export.launch(3860, 3900, 4000, name="MINE_kernel", demangledName=export.string("MINE::MINE_kernel()"))
     export.launch(3880, 4000, 4100, name="NcclKernel_MINE")
     export.call("cudaGetDevice", 3895, 3899, callchainId=1)
     symbol, module = export.string("MINE_main (/home/SECRET/a.cu:1)"), export.string("/home/SECRET/app")
@@ -87,7 +87,7 @@ def test_renaming_is_consistent_and_changes_only_names(source):
         ("NcclKernel_MINE", "nccl_kernel_3"),
     }
     assert rows(after.stacks, "frames") == [["function_1"]]
-    assert after.ops.drop_columns("name") == before.ops.drop_columns("name")
+    assert after.ops.drop_columns(["name", "full_name"]) == before.ops.drop_columns(["name", "full_name"])
     assert after.ranges.drop_columns("name") == before.ranges.drop_columns("name")
     assert rows(after.lines, "function") == ["function_1"]
     named = ("ops", "ranges", "stacks", "lines")

@@ -36,7 +36,7 @@ class Kineto:
         place = {"device": 0, "context": 1, "stream": stream, "correlation": correlation}
         self.event(category, name, start, end, stream, 0, **place | arguments)
 
-    def kernel(self, at, start, end, name="void at::native::work<4>(int, float*)", stream=7, tid=1):
+    def kernel(self, at, start, end, name="void at::native::work(int, float*)", stream=7, tid=1):
         issued = self.call("cudaLaunchKernel", at, at + 5, tid)
         self.on_gpu("kernel", name, start, end, issued, stream, grid=[4096, 1, 1], block=[256, 1, 1])
 

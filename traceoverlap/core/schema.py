@@ -113,6 +113,7 @@ OPS = _table(
     bytes=(pa.int64(), "bytes moved or set; 0 for kernels"),
     memory=(pa.int8(), "a Memory"),
     fill=(pa.float32(), "a kernel's blocks over the blocks that the GPU holds at once; above 1 it runs in waves"),
+    full_name=(NAME, "the kernel's whole name, with its template arguments and parameters; otherwise as `name`"),
 )
 CALLS = _table(
     start_ns=(pa.int64(), "when the call was entered; rows are sorted by it"),

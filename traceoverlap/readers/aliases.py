@@ -3,7 +3,8 @@
 import re
 from pathlib import PureWindowsPath
 
-from traceoverlap.core.frameworks import LIBRARY_TAG, framework_of, is_library_range, is_nccl, readable_kernel_name
+from traceoverlap.core.frameworks import LIBRARY_TAG, framework_of, is_library_range, is_nccl
+from traceoverlap.readers.kernel_names import short_kernel_name
 from traceoverlap.readers.range_names import family_name
 
 # PyTorch's own words for its operators, steps and loaders say nothing about a program. Their arguments might.
@@ -24,10 +25,12 @@ class Aliases:
         known = self._numbers.setdefault(kind, {})
         return known.setdefault(name, len(known) + 1)
 
-    def kernel(self, name: str) -> str:
-        if not self.rename or not name:
-            return name
-        number = self._number("kernel", readable_kernel_name(name))
+    def kernel(self, full_name: str) -> str:
+        """Kernels that have the same short name get the same alias."""
+        if not self.rename or not full_name:
+            return full_name
+        name = short_kernel_name(full_name)
+        number = self._number("kernel", name)
         return "nccl_" * is_nccl(name) + f"kernel_{number}{_framework_tag(name)}"
 
     def range(self, label: str) -> str:

@@ -11,6 +11,7 @@ ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than i
 LARGEST_UNPACKED = 64 * 10**9  # bytes
 DISK_RESERVE = 200 * 10**6  # bytes that unpacking leaves free
 LONGEST_TEXT = 2000  # characters of a name; the rest is cut off
+LONGEST_SIGNATURE = 20_000  # the same for a kernel's full name
 LATEST_NS = 2**61  # sums and differences of times within this cannot overflow
 LONGEST_CAPTURE_NS = 30 * 86_400 * 10**9  # a time this far from most others is a damaged value
 

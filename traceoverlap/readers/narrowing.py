@@ -23,11 +23,11 @@ def _inside(table: pa.Table, first_ns: int, last_ns: int) -> Array:
 def _rows(table: pa.Table, kept: Array, **new_columns: Array) -> pa.Table:
     """The kept rows of a table of numbers and names. Names that no row has any more are left out."""
     columns: dict[str, Any] = {name: new_columns.get(name, column(table, name))[kept] for name in table.schema.names}
-    if "name" in columns:
-        names = labels(table)
-        used = np.bincount(columns["name"], minlength=len(names)) > 0
+    for key in columns.keys() & {"name", "full_name"}:
+        names = labels(table, key)
+        used = np.bincount(columns[key], minlength=len(names)) > 0
         codes = np.cumsum(used, dtype=np.int32) - 1
-        columns["name"] = codes[columns["name"]], [names[code] for code in np.flatnonzero(used)]
+        columns[key] = codes[columns[key]], [names[code] for code in np.flatnonzero(used)]
     return make_table(table.schema, columns)
 
 

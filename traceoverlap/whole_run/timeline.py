@@ -113,7 +113,7 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     }
     replayed = replace(
         trace,
-        ops=make_table(OPS, ops | {"name": (ops["name"], labels(trace.ops))}),
+        ops=make_table(OPS, ops | {key: (ops[key], labels(trace.ops, key)) for key in ("name", "full_name")}),
         calls=make_table(CALLS, calls | {"name": (calls["name"], labels(trace.calls))}),
         syncs=make_table(SYNCS),
         ranges=make_table(RANGES),

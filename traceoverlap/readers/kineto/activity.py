@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from traceoverlap.core.frameworks import readable_kernel_name
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.call_kinds import UNNAMED, function
@@ -13,7 +12,7 @@ from traceoverlap.readers.gpu_model import Gpu
 from traceoverlap.readers.kineto.events import Events
 from traceoverlap.readers.kineto.fields import Category
 from traceoverlap.readers.kineto.json_file import JsonFile
-from traceoverlap.readers.kineto.names import call_name, copy_kind, short_kernel_name
+from traceoverlap.readers.kineto.names import call_name, copy_kind
 from traceoverlap.readers.rows import NULL, Columns, distinct_rows, keep, renumber, size, sort_rows, translate
 from traceoverlap.readers.values import LARGEST_COPY, NO_ID, OP_WORDS, correlations, within
 
@@ -61,9 +60,9 @@ def _drop_unusable_ops(events: Events, raw: Columns) -> None:
 
 
 def _describe(category: int, name: str) -> tuple[OpKind | None, Memory, str]:
-    """The kind of an operation, or None for an unknown copy, its memory, and what it is called."""
+    """The kind of an operation, or None for an unknown copy, its memory, and its full name."""
     if category == Category.KERNEL:
-        return OpKind.KERNEL, Memory.NONE, readable_kernel_name(short_kernel_name(name)) or UNNAMED
+        return OpKind.KERNEL, Memory.NONE, name or UNNAMED
     kind, memory = copy_kind(name) if category == Category.GPU_MEMCPY else (OpKind.MEMSET, Memory.NONE)
     return kind, memory, OP_WORDS[OpKind.OTHER_COPY if kind is None else kind]
 

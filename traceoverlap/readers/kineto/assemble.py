@@ -12,6 +12,7 @@ from traceoverlap.core.trace import Profiler, Selection, Trace, make_table
 from traceoverlap.readers.counters import counter_warnings
 from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.gpu_model import Gpu, device_table
+from traceoverlap.readers.kernel_names import name_columns
 from traceoverlap.readers.kineto.activity import index_calls, read_gpus, read_ops, usable_calls
 from traceoverlap.readers.kineto.annotations import marked_span, operator_names, timed_rows
 from traceoverlap.readers.kineto.events import read_events
@@ -119,14 +120,14 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
         sort_rows(rows, "start_ns", "-end_ns", "thread", "name")
     used = renumber(threads, calls["thread"], ranges["thread"], overheads["thread"], samples["thread"])
     frames = renumber(lines.values, samples["line"])
-    op_names, call_names = renumber(op_names, ops["name"]), renumber([f.name for f in known.functions], calls["name"])
+    call_names = renumber([f.name for f in known.functions], calls["name"])
     warnings = [
         *counter_warnings(tally, size(ops), missing, "trace", "Record it again."),
         *[_MERGED] * (len(pids) > 1),
         *[_SLOWED] * bool(file.fact("with_stack")),
     ]
     return Trace(
-        ops=make_table(schema.OPS, {**ops, "name": (ops["name"], op_names)}),
+        ops=make_table(schema.OPS, {**ops, **name_columns(ops["name"], op_names)}),
         calls=make_table(
             schema.CALLS, {**calls, "name": (calls["name"], call_names), "stack": np.full(size(calls), -1)}
         ),

@@ -16,8 +16,8 @@ from traceoverlap.readers.kineto import fields
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile
 from traceoverlap.readers.kineto.parsing import parse_events
-from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
-from traceoverlap.readers.rows import NULL, Columns, Growing, Numbering, size, translate
+from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT, RowBudget
+from traceoverlap.readers.rows import NULL, Columns, Growing, Numbering, occurring, size, translate
 from traceoverlap.readers.values import is_time
 
 _TIMED = ("start_ns", "end_ns", "name")
@@ -69,9 +69,17 @@ def _encoded(array: pa.Array) -> tuple[Array, list[str]]:
     return np.maximum(integers(encoded.indices.cast(pa.int64())), -1), encoded.dictionary.to_pylist()
 
 
-def _text_codes(array: pa.Array, texts: Numbering[str], longest: int | None = None) -> Array:
+def _text_codes(array: pa.Array, texts: Numbering[str]) -> Array:
     codes, distinct = _encoded(array)
-    return translate(codes, texts.numbers([text[:longest] for text in distinct]))
+    return translate(codes, texts.numbers(distinct))
+
+
+def _name_codes(array: pa.Array, is_kernel: Mask, texts: Numbering[str]) -> Array:
+    """Names are cut off at their limit, which is higher for kernels."""
+    codes, distinct = _encoded(array)
+    of_kernels = set(occurring(codes[is_kernel], len(distinct)))
+    cut = [text[: LONGEST_SIGNATURE if code in of_kernels else LONGEST_TEXT] for code, text in enumerate(distinct)]
+    return translate(codes, texts.numbers(cut))
 
 
 def _products(shapes: pa.ListArray) -> Array:
@@ -96,7 +104,7 @@ def _columns(parsed: pa.StructArray, events: Events) -> Columns:
         "category": np.where(has_a_length, category, np.int8(Category.OTHER)),
         "start_ns": np.where(timed, start, NULL),
         "end_ns": np.where(timed, start + length, NULL),
-        "name": _text_codes(parsed.field("name"), events.texts, LONGEST_TEXT),
+        "name": _name_codes(parsed.field("name"), category == Category.KERNEL, events.texts),
         "stack": _text_codes(arguments.field(fields.CALL_STACK), events.texts),
         "thread": events.threads.encode(pid.astype(np.int64), tid.astype(np.int64)),
         **{name: integers(arguments.field(name)) for name in fields.WHOLE_NUMBERS},

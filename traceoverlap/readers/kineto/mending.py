@@ -10,7 +10,7 @@ from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.kineto import fields
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import BETWEEN_EVENTS
-from traceoverlap.readers.limits import LONGEST_TEXT
+from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT
 
 _NOT_NEEDED = (Category.OTHER, Category.CPU_OP, Category.PYTHON_FUNCTION)
 _DECODER = json.JSONDecoder(parse_float=str)  # keeps every digit
@@ -43,7 +43,7 @@ def _whole_number(value: object, greatest: int = 2**63) -> int | None:
     return None if number is None else int(number)
 
 
-def _text(value: object, longest: int = LONGEST_TEXT) -> str | None:
+def _text(value: object, longest: int = LONGEST_SIGNATURE) -> str | None:
     return value[:longest].encode(errors="replace").decode() if isinstance(value, str) else None
 
 

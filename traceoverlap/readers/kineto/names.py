@@ -18,7 +18,6 @@ _MEMORIES = {
     "Managed": Memory.MANAGED,
     "Managed Static": Memory.MANAGED,
 }
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 _UNKNOWN_CALL = "INVALID"
 # The calls that matter and that some release of Kineto has no name for, by their id in CUPTI's cupti_runtime_cbid.h.
 _NEWER_CALLS = {
@@ -32,15 +31,6 @@ _NEWER_CALLS = {
     482: "cudaMemcpyBatchAsync",
     484: "cudaMemcpy3DBatchAsync",
 }
-
-
-def short_kernel_name(signature: str) -> str:
-    """As Nsight Systems shortens it: ``fill`` for ``void at::native::fill<4, float>(int, float*)``."""
-    name, removed = signature, 1
-    while removed:
-        name, removed = _INNERMOST_BRACKETS.subn("", name)
-    name = re.split(r"[<(]", name)[0]  # of a signature that was cut off
-    return name.strip().rpartition("::")[2].removeprefix("void ").strip() or signature
 
 
 def copy_kind(name: str) -> tuple[OpKind | None, Memory]:

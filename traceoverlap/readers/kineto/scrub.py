@@ -17,7 +17,7 @@ from traceoverlap.readers.kineto.annotations import UNSORTED_OPERATOR
 from traceoverlap.readers.kineto.events import read_events
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile, open_json
-from traceoverlap.readers.kineto.names import copy_kind, short_kernel_name
+from traceoverlap.readers.kineto.names import copy_kind
 from traceoverlap.readers.kineto.parsing import parse_events
 from traceoverlap.readers.kineto.python_frames import AUTOGRAD, BACKWARD, innermost_own_frame, own_frame
 from traceoverlap.readers.kineto.refusals import check_events
@@ -43,7 +43,7 @@ class _Copy:
     def _name(self, category: Category, name: str) -> str | None:
         """None if the event is not needed."""
         if category == Category.KERNEL:
-            return self._aliases.kernel(short_kernel_name(name))
+            return self._aliases.kernel(name)
         if category == Category.PYTHON_FUNCTION:
             return BACKWARD if name.startswith(BACKWARD) else self._frame(own_frame(name))
         if category in (Category.CPU_OP, Category.USER_ANNOTATION):

@@ -7,6 +7,7 @@ import pyarrow as pa
 from traceoverlap.core import schema
 from traceoverlap.core.trace import Profiler, Selection, Trace, make_table
 from traceoverlap.readers.frames import Frame
+from traceoverlap.readers.kernel_names import name_columns
 from traceoverlap.readers.matching import count_unmatched, keep_relevant_calls
 from traceoverlap.readers.nsys.activity import read_activity
 from traceoverlap.readers.nsys.annotations import read_overheads, read_ranges
@@ -74,7 +75,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
     pids, tids = [t >> ID_BITS & ID_MASK for (t,) in threads], [t & ID_MASK for (t,) in threads]
     used = {(place[0], place[1]) for place in places}
     return Trace(
-        ops=make_table(schema.OPS, {**ops, "name": (ops["name"], op_names)}),
+        ops=make_table(schema.OPS, {**ops, **name_columns(ops["name"], op_names)}),
         calls=make_table(schema.CALLS, {**calls, "name": (calls["name"], call_names)}),
         syncs=make_table(schema.SYNCS, syncs),
         ranges=make_table(schema.RANGES, {**ranges, "name": (ranges["name"], range_names)}),

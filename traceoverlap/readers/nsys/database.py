@@ -41,9 +41,9 @@ def as_integer(sql: str) -> str:
     return f"(CASE WHEN {sql} = CAST({sql} AS NUMERIC) THEN CAST({sql} AS INTEGER) END)"
 
 
-def as_text(sql: str) -> str:
+def as_text(sql: str, longest: int = LONGEST_TEXT) -> str:
     """SQL for a value as a text of bounded length; empty for NULL."""
-    return f"ifnull(substr(CAST({sql} AS TEXT), 1, {LONGEST_TEXT}), '')"
+    return f"ifnull(substr(CAST({sql} AS TEXT), 1, {longest}), '')"
 
 
 class Database:
@@ -101,16 +101,16 @@ class Database:
         order = ", ".join(str(number + 1) for number in range(len(fields)))
         return self.query(f"SELECT DISTINCT {', '.join(fields)} FROM {table} ORDER BY {order}")
 
-    def strings(self, ids: Iterable[int]) -> dict[int, str]:
+    def strings(self, ids: Iterable[int], longest: int = LONGEST_TEXT) -> dict[int, str]:
         """The texts that those ids stand for, where the export has them."""
         wanted = sorted(set(ids) - {NULL})
         if not self.has("StringIds", "id", "value"):
             return {}
-        key = self.number("StringIds", "id")
+        key, text = self.number("StringIds", "id"), as_text("value", longest)
         found: dict[int, str] = {}
         for first in range(0, len(wanted), 20_000):
             listed = ", ".join(map(str, wanted[first : first + 20_000]))
-            found.update(self.query(f"SELECT {key}, {as_text('value')} FROM StringIds WHERE {key} IN ({listed})"))
+            found.update(self.query(f"SELECT {key}, {text} FROM StringIds WHERE {key} IN ({listed})"))
         return found
 
     def sample(self, table: str, value: str, every: int) -> list[Any]:

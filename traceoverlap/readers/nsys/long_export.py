@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.frameworks import readable_kernel_name
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Array, Selection, Times
+from traceoverlap.readers.kernel_names import short_kernel_name
 from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS
 from traceoverlap.readers.nsys.annotations import NVTX
 from traceoverlap.readers.nsys.calls import CALLS, scan_calls
@@ -97,7 +97,7 @@ class LongExport:
         self.window = Span(start, self._last_ns if span.end == LATEST_NS else span.end)
         ids = [string for (string,) in self._reading.string_ids.values]
         strings = db.strings(ids)
-        self.names = [readable_kernel_name(strings.get(string, "")) for string in ids]
+        self.names = [short_kernel_name(strings.get(string, "")) for string in ids]
         return self.window if self.window.start < self.window.end else None
 
     @property

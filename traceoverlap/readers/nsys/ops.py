@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from traceoverlap.core.frameworks import readable_kernel_name
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_kinds import UNNAMED
+from traceoverlap.readers.limits import LONGEST_SIGNATURE
+from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
@@ -43,12 +44,17 @@ _MEMORY_KINDS = {0: Memory.PAGEABLE, 1: Memory.PINNED, 4: Memory.MANAGED, 6: Mem
 _ASKED_FOR = 1  # the migrationCause of a prefetch by the program
 
 
+def kernel_name_id(db: Database) -> str:
+    """SQL for the id of the fullest name that a kernel has."""
+    return f"ifnull({db.number(KERNELS, 'demangledName')}, {db.number(KERNELS, 'shortName')})"
+
+
 def op_columns(reading: Reading, table: str) -> dict[str, str]:
     number = partial(reading.db.number, table)
     columns = {"start_ns": number("start"), "end_ns": number("end"), **reading.place_columns(table)}
     if table == KERNELS:
         columns |= {
-            "name": number("shortName", number("demangledName")),
+            "name": kernel_name_id(reading.db),
             "blocks": " * ".join(number(f"grid{axis}") for axis in "XYZ"),
             "threads": " * ".join(number(f"block{axis}") for axis in "XYZ"),
             "registers": number("registersPerThread"),
@@ -130,10 +136,10 @@ def scan_ops(reading: Reading, gpus: Gpus, device: int | None, where: Callable[[
 
 
 def tidy_ops(reading: Reading, ops: Columns) -> tuple[list[str], list[tuple[int, ...]]]:
-    """Name and sort the operations in place. Return what the codes in `name` and `place` now stand for."""
+    """Give the operations full names and sort them. Return what the codes in `name` and `place` now stand for."""
     ids = [string for (string,) in reading.string_ids.values]
-    strings = reading.db.strings(ids)
-    texts = [readable_kernel_name(strings.get(string) or UNNAMED) for string in ids]
+    strings = reading.db.strings(ids, LONGEST_SIGNATURE)
+    texts = [strings.get(string) or UNNAMED for string in ids]
     reading.tally.add("missing_names", translate(ops["name"], [t == UNNAMED for t in texts], np.bool_, False))
     ops["name"] = np.where(ops["name"] < 0, ops["kind"].astype(np.int32) + len(texts), ops["name"])
     names = renumber(texts + [OP_WORDS[kind] for kind in OpKind], ops["name"])

@@ -6,11 +6,14 @@ Nothing is copied unless it is listed here. Listed columns pass as integers only
 import re
 import sqlite3
 from collections.abc import Callable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from traceoverlap.readers.aliases import Aliases
 from traceoverlap.readers.frames import without_folders
+from traceoverlap.readers.kernel_names import short_kernel_name
+from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT
 from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.readers.nsys.database import Database, as_integer, opened_database
@@ -25,7 +28,7 @@ from traceoverlap.readers.nsys.diagnostics import (
     platform,
     versions,
 )
-from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS
+from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS, kernel_name_id
 from traceoverlap.readers.nsys.scrub_frames import FrameCopy
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
 from traceoverlap.readers.sqlite_file import file_uri
@@ -78,6 +81,7 @@ class _Copy:
     def __init__(self, db: Database, aliases: Aliases) -> None:
         self.db, self.aliases = db, aliases
         self.strings: dict[str, int] = {}
+        self._lookups = count()
         self.frames = FrameCopy(db, self._string_id, aliases)
 
     def write(self, path: Path) -> None:
@@ -96,31 +100,45 @@ class _Copy:
                 raise OSError(str(error)) from error
             raise
 
-    def _looked_up(self, table: str, where: str, id_column: str, change: Callable[[str], str | int | None]) -> str:
-        """SQL for what `change` makes of a row's name, which is in its `text` column or else behind an id."""
+    def _looked_up(self, table: str, where: str, string_id: str, change: Callable[[str], str | int | None]) -> str:
+        """SQL for what `change` makes of a row's name, which is in its `text` column or else behind `string_id`."""
         db = self.db
-        text, string = db.text(table, "text"), f"ifnull({as_integer(db.number(table, id_column))}, -1)"
+        text, string = db.text(table, "text"), f"ifnull({as_integer(string_id)}, -1)"
         first = f"min({db.number(table, 'start')}), 2, 1"
         pairs = db.query(
             f"SELECT CAST({text} AS BLOB), {string}, {text} FROM {table} WHERE {where} GROUP BY 1, 2 ORDER BY {first}"
         )
-        strings = db.strings(pair[1] for pair in pairs)
-        lookup = f"temp.names_of_{table}"
+        strings = db.strings((pair[1] for pair in pairs), LONGEST_SIGNATURE if table == KERNELS else LONGEST_TEXT)
+        lookup = f"temp.names_{next(self._lookups)}"
         db.query(f"CREATE TABLE {lookup} (old_text, old_id, new, PRIMARY KEY (old_text, old_id)) WITHOUT ROWID")
         changed = [(raw, number, change(name or strings.get(number, ""))) for raw, number, name in pairs]
         db.connection.executemany(f"INSERT INTO {lookup} VALUES (?, ?, ?)", changed)
         return f"(SELECT new FROM {lookup} WHERE old_text = CAST({text} AS BLOB) AND old_id = {string})"
+
+    def _kernel_names(self) -> Mapping[str, str]:
+        def full(name: str) -> int | None:
+            return self._string_id(self.aliases.kernel(name))
+
+        def short(name: str) -> int | None:
+            return self._string_id(short_kernel_name(self.aliases.kernel(name)))
+
+        name_id = kernel_name_id(self.db)
+        return {
+            "shortName INTEGER": self._looked_up(KERNELS, "1", name_id, short),
+            "demangledName INTEGER": self._looked_up(KERNELS, "1", name_id, full),
+        }
 
     def _name_columns(self, table: str, where: str) -> Mapping[str, str]:
         """The declaration of a table's column of names, and SQL for its values."""
         if table in ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"):
             return {"name TEXT": self.db.text(table, "name")}
         if table == NVTX:
-            label = self._looked_up(table, where, "textId", lambda name: self.aliases.range(name) or None)
+            text_id = self.db.number(table, "textId")
+            label = self._looked_up(table, where, text_id, lambda name: self.aliases.range(name) or None)
             return {"text TEXT": label, "textId INTEGER": "NULL"}
-        kernel_name = "shortName" if self.db.has(KERNELS, "shortName") else "demangledName"
+        if table == KERNELS:
+            return self._kernel_names()
         rules: dict[str, tuple[str, Callable[[str], str]]] = {
-            KERNELS: (kernel_name, self.aliases.kernel),
             CALLS: ("nameId", lambda name: name if re.fullmatch(r"\w+", name) else ""),
             CALLCHAINS: ("symbol", lambda name: self.aliases.function(without_folders(name))),
             **dict.fromkeys(OVERHEAD_TABLES, ("nameId", overhead_name)),
@@ -128,7 +146,8 @@ class _Copy:
         if table not in rules or not self.db.has(table, rules[table][0]):
             return {}
         column, rule = rules[table]
-        return {f"{column} INTEGER": self._looked_up(table, where, column, lambda name: self._string_id(rule(name)))}
+        name_id = self.db.number(table, column)
+        return {f"{column} INTEGER": self._looked_up(table, where, name_id, lambda name: self._string_id(rule(name)))}
 
     def _string_id(self, text: str) -> int | None:
         return self.strings.setdefault(text, len(self.strings)) if text else None
