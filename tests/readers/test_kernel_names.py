@@ -34,6 +34,7 @@ SIGNATURES = [ADD, ADD_FLOATS, GEMM, LONG]
         ("void norm<double, double, unsigned long, (int)128, (int)4>(T1 *)", "norm"),
         ("void cut_off<Smooth, std::array<char*, 2", "cut_off<Smooth>"),
         ("(<", "(<"),
+        ("2 + 2 <b>(four)", "2 + 2 <b>(four)"),
     ],
 )
 def test_the_short_name(signature, short):
@@ -54,7 +55,7 @@ def test_the_short_name(signature, short):
             "forall<solve#2>",
         ),
         (
-            "void each<(int)4, at::clamp(T &)::[lambda() (instance 3)]::operator ()() const::[lambda() (instance 9)]>()",
+            "void each<(int)4, clamp(T &)::[lambda() (instance 3)]::operator ()() const::[lambda() (instance 9)]>()",
             "void each<4, at::clamp(T&)::{lambda()#3}::operator()() const::{lambda()#9}>()",
             "each<clamp>",
         ),

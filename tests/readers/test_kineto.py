@@ -255,7 +255,7 @@ def test_a_scrubbed_copy_has_the_same_figures_and_nothing_private(rename, path, 
     assert run(capsys, "scrub", path, copy, *["--rename"] * rename)[0] == 0
     text, found = gzip.decompress(copy.read_bytes()).decode(), traceoverlap.analyze(copy)
     assert "SECRET" not in text
-    assert [word in text for word in ("train.py", '"mine"', '"work"', "17121954")] == [not rename] * 4
+    assert [word in text for word in ("train.py", '"mine"', "work(int", "17121954")] == [not rename] * 4
     assert (found.verdict, found.possible_ns, found.devices) == (
         expected.verdict,
         expected.possible_ns,

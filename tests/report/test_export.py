@@ -107,6 +107,7 @@ def test_parquet_has_a_row_for_each_operation_and_the_result(serial, export, cap
     rows = stored.to_pylist()
     recorded, possible = ([row for row in rows if row["timeline"] == name] for name in ("recorded", "possible"))
     assert recorded[1] == {
+        "full_name": "work",
         "timeline": "recorded",
         "row": 1,
         "kind": "kernel",
@@ -145,7 +146,8 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path, export, name):
     trace = made.write(tmp_path / "t.sqlite")
     with export(trace, "out.csv").open(newline="", encoding="utf-8") as file:
         kernel = list(csv.DictReader(file))[1]
-    assert kernel["name"] == kernel["nvtx"] == "'" + name.replace("\x1b", r"\x1b").replace(";", r"\x3b")
+    assert kernel["name"] == kernel["full_name"] == kernel["nvtx"]
+    assert kernel["name"] == "'" + name.replace("\x1b", r"\x1b").replace(";", r"\x3b")
     assert pq.read_table(export(trace, "out.parquet"))["name"][1].as_py() == name
     assert name in {one["name"] for one in read_perfetto(export(trace, "out.json"))[0]["Recorded"]}
 

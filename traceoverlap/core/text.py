@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+LONGEST_KERNEL_NAME = 160  # characters shown; cuDNN's names are nearly this long, and differ only towards their ends
+
 
 def printable(text: str, longest: int = 0) -> str:
     """Spell out control and direction characters, so that text from a trace cannot steer a terminal."""

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core.schema import NOUNS, OpKind
-from traceoverlap.core.text import printable
+from traceoverlap.core.text import LONGEST_KERNEL_NAME, printable
 from traceoverlap.core.trace import Rows, Trace, column, labels
 from traceoverlap.core.units import format_bytes
 from traceoverlap.graph.program import FINISH, OP, PAGEABLE, POLL
@@ -14,8 +14,8 @@ from traceoverlap.result.types import Instance, SourceLine
 from traceoverlap.structure.ranges import innermost_range
 
 
-def _name(table: pa.Table, row: int) -> str:
-    return printable(str(table.column("name")[row].as_py()), 60)
+def _name(table: pa.Table, row: int, longest: int = 60) -> str:
+    return printable(str(table.column("name")[row].as_py()), longest)
 
 
 def several_processes(trace: Trace) -> bool:
@@ -50,11 +50,19 @@ def op_name(study: Study, action: int) -> str:
         return f"the {call_name(study, action)} that held it"
     kind = OpKind(program.kind[action])
     if kind == OpKind.KERNEL:
-        return f"kernel '{_name(study.trace.ops, study.recording.op[action])}'"
+        return f"kernel '{_name(study.trace.ops, study.recording.op[action], LONGEST_KERNEL_NAME)}'"
     if kind in (OpKind.GRAPH, OpKind.MIGRATION):
         return "a graph launch" if kind == OpKind.GRAPH else "a prefetch"
     memory = "pageable " if program.flags[action] & PAGEABLE else ""
     return f"the {format_bytes(program.bytes[action])} {memory}{NOUNS[kind]}"
+
+
+def full_kernel_name(study: Study, action: int) -> str | None:
+    """None if the action is no kernel."""
+    ops, row = study.trace.ops, study.recording.op[action]
+    if row < 0 or column(ops, "kind")[row] != OpKind.KERNEL:
+        return None
+    return printable(str(ops.column("full_name")[row].as_py()))
 
 
 def op_in_stream(study: Study, action: int) -> str:

@@ -16,7 +16,15 @@ from traceoverlap.graph.infer import INFERENCES, number_of, sentence_of
 from traceoverlap.graph.infer.unnamed_waits import awaited_streams, feeding_streams
 from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.rules import EVENT, STREAM_ORDER
-from traceoverlap.measure.describe import call_name, op_in_stream, op_label, range_name, source_line, stream_id
+from traceoverlap.measure.describe import (
+    call_name,
+    full_kernel_name,
+    op_in_stream,
+    op_label,
+    range_name,
+    source_line,
+    stream_id,
+)
 from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.lines.over_time import line_of_pauses, main_line
 from traceoverlap.measure.study import Study
@@ -54,11 +62,17 @@ def _matching_ops(study: Study, wanted: str) -> Array:
             choices = ", ".join(f"{one}:{match[2]}" for one in pids)
             raise TraceOverlapError(f"Several processes have an operation {wanted}. Choose from: {choices}.")
         return np.asarray(found)
-    names = labels(ops)
+    by_short_name = _named(ops, "name", wanted)
+    return by_short_name if by_short_name.any() else _named(ops, "full_name", wanted)
+
+
+def _named(ops: pa.Table, name_column: str, wanted: str) -> Array:
+    """The operations with exactly that name or, if there are none, with a name that contains it."""
+    names = labels(ops, name_column)
     named = (
         [name == wanted for name in names] if wanted in names else [wanted.lower() in name.lower() for name in names]
     )
-    return np.asarray(np.array(named)[column(ops, "name")])
+    return np.asarray(np.array(named)[column(ops, name_column)])
 
 
 def is_an_id_in(study: Study, wanted: str) -> bool:
@@ -144,6 +158,7 @@ def explain_op(study: Study, wanted: str) -> Explanation:
         chain=chain,
         complete=bool(complete),
         line=source_line(study, action),
+        full_name=full_kernel_name(study, action),
     )
 
 

@@ -14,6 +14,7 @@ from traceoverlap.readers.rows import renumber
 
 _LONGEST_ARGUMENTS = 24  # characters; a list of numbers and plain types is kept if it is this short
 
+_FUNCTION = re.compile(r"[\w$.]+(?: \[numba\])?")
 _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|<unnamed>)::")
 _LAMBDA = re.compile(r"[\[{]lambda *(?:instance |#)?(\d*)[\]}]")  # once its parameters are gone
 _INSTANCE = re.compile(r"\(instance (\d+)\)")
@@ -50,8 +51,10 @@ def short_kernel_name(signature: str) -> str:
     function, arguments = _function_and_arguments(_without_parameters(readable))
     *namespaces, name = function.split("::")
     name = re.sub(r"^(?:void|type) ", "", name.strip()).strip()
-    if not name or not arguments:
-        return name or signature
+    if not _FUNCTION.fullmatch(name):
+        return readable  # not a C++ signature
+    if not arguments:
+        return name
     detail = _operation(arguments) or _plain_arguments(arguments)
     if _JUST_A_KERNEL.fullmatch(name) and detail.startswith("cutlass"):
         return detail  # CUTLASS names each instance in full

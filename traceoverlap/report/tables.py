@@ -67,6 +67,7 @@ OPERATIONS = documented_schema(
     rule=(NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine or issue"),
     blocker=(pa.string(), "the id of the operation that it waited for last"),
     nvtx=(NAME, "the innermost NVTX range around its call"),
+    full_name=(NAME, "the kernel's whole name, with its template arguments and parameters; otherwise as `name`"),
 )
 STEPS = documented_schema(
     nvtx=(pa.string(), "the label of the repeated range"),
@@ -177,6 +178,7 @@ def op_columns(timeline: Timeline) -> dict[str, Any]:
     return {
         "kind": named_column(column(ops, "kind"), KINDS),
         "name": named_column(column(ops, "name"), labels(ops)),
+        "full_name": named_column(column(ops, "full_name"), labels(ops, "full_name")),
         "device": column(ops, "device"),
         "bytes": column(ops, "bytes"),
         "memory": named_column(np.where(memory == Memory.NONE, -1, memory), MEMORIES),

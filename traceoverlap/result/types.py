@@ -400,3 +400,4 @@ class Explanation(Document):
     chain: tuple[Link, ...]
     complete: bool  # the chain reaches the start of the window
     line: SourceLine | None = None  # of the operation's call
+    full_name: str | None = None  # of a kernel, with its template arguments and parameters

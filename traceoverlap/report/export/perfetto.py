@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core.neighbours import pick
-from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.schema import OpKind, StreamKind
 from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.measure.describe import several_processes
 from traceoverlap.report.export.nesting import spread
@@ -74,10 +74,13 @@ def _stream_tracks(trace: Trace) -> tuple[Array, list[str]]:
 def _details(timeline: Timeline) -> Iterator[str]:
     ops, waits = timeline.trace.ops, timeline.waits
     rules, waited = _quoted(waits, "rule"), column(ops, "start_ns") - column(waits, "issued_ns")
-    own = (column(ops, name) for name in ("kind", "correlation", "bytes", "memory"))
-    for kind, correlation, size, memory, rule, waited_ns in _rows(*own, column(waits, "rule"), waited):
+    own = (column(ops, name) for name in ("kind", "correlation", "bytes", "memory", "full_name"))
+    full_names = _quoted(ops, "full_name")
+    for kind, correlation, size, memory, name, rule, waited_ns in _rows(*own, column(waits, "rule"), waited):
         moved = f',"bytes":{size}' * bool(size) + f',"memory":"{MEMORIES[memory]}"' * bool(memory)
         facts = f'"correlation":{correlation},"rule":{rules[rule]},"waited_ns":{waited_ns}{moved}'
+        if kind == OpKind.KERNEL:
+            facts += f',"full_name":{full_names[name]}'
         yield f',"cat":"{KINDS[kind]}","args":{{{facts}}}'
 
 

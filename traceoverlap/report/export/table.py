@@ -35,6 +35,7 @@ EXPORTED = documented_schema(
     rule=(NAME, "what decided its start: stream-order, event, default-stream, copy-queue, engine, issue or start"),
     blocker_row=(pa.int64(), "the row, in the same timeline, of the operation that it waited for last"),
     nvtx=(NAME, "the innermost NVTX range around its call; empty in the possible timeline"),
+    full_name=(NAME, "the kernel's whole name, with its template arguments and parameters; otherwise as `name`"),
 )
 
 
@@ -88,7 +89,7 @@ def write_csv(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryI
 
     with csv.CSVWriter(file, EXPORTED) as writer:
         for table in _tables(diagnosis, timelines):
-            for name in ("name", "nvtx"):
+            for name in ("name", "nvtx", "full_name"):
                 names = table.column(name).combine_chunks()
                 texts = pa.array([spreadsheet_text(one) for one in names.dictionary.to_pylist()], pa.string())
                 safe = pa.DictionaryArray.from_arrays(names.indices, texts)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from traceoverlap.core.text import printable
+from traceoverlap.core.text import LONGEST_KERNEL_NAME, printable
 from traceoverlap.core.trace import column, labels
 from traceoverlap.core.units import counted, format_bytes, format_instant, format_range, format_time
 from traceoverlap.report.document import Block, Line, Report, Table
@@ -122,6 +122,8 @@ def _explanation(answer: Explanation) -> Report:
     ]
     if not answer.complete:
         body.append(Line("", "The chain goes on: ask about the last operation that it names."))
+    if answer.full_name and f"'{answer.full_name}'" not in answer.what:
+        body.append(Line("Full name", answer.full_name))
     summary = [Line("Issued at", quoted(answer.line))] if answer.line else []
     return Report(headline, "plain", summary + [unexplained] * bool(answer.unexplained_ns), body)
 
@@ -143,7 +145,7 @@ def critical_path_report(result: Result, path: pa.Table) -> Report:
     for one in [one for one in np.argsort(-totals)[:_MOST_ROWS] if totals[one]]:
         name, place = divmod(one, len(places))
         figures = format_time(totals[one]), f"{totals[one] / whole:.1%}", f"{counts[one]:,}"
-        rows.append([*figures, places[place], printable(names[name], 60)])
+        rows.append([*figures, places[place], printable(names[name], LONGEST_KERNEL_NAME)])
     headline = f"The critical path of {format_time(whole)} has {counted(len(took), 'link')}: {summary}."
     lines = [Line("", f"This is for the steady part. {result.rest}")] if result.rest else []
     return Report(headline, "plain", lines, [Table([">time", ">share", ">count", "where", "what"], rows)])
