@@ -1,0 +1,174 @@
+"""numba.cuda: keep on the GPU the host arrays that a loop passes to kernels.
+
+numba uploads such an array before each launch and downloads it afterwards. The edit uploads it once, and downloads it
+only if a kernel may have written it, before the host reads it and after the loop.
+
+Conditions: in the loop the host only reads the array or swaps it with another that stays, no other variable there may
+share its memory, and the file uses the default stream alone.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from traceoverlap.experiment.edits.edit import COPYING, Edit, Kind, listed
+from traceoverlap.experiment.edits.syntax.calls import call_around, reach, references
+from traceoverlap.experiment.edits.syntax.change import Change
+from traceoverlap.experiment.edits.syntax.host_arrays import is_host_array
+from traceoverlap.experiment.edits.syntax.kernels import import_cuda, launches, only_default_stream
+from traceoverlap.experiment.edits.syntax.loops import (
+    Loop,
+    ends_in_one_place,
+    in_every_pass,
+    loops_around,
+    reads_a_clock,
+    surely_runs,
+)
+from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
+from traceoverlap.experiment.edits.syntax.sharing import has_other_names, mentions_in_reach, swaps_in
+from traceoverlap.experiment.edits.syntax.staleness import Names, Staleness
+from traceoverlap.experiment.edits.syntax.uses import LAUNCHED, Use, uses_at
+
+_RUNNING = ""  # counts as an array that every launch writes and every clock reads, so that timers still wait for the GPU
+
+
+def find(script: Script) -> Iterator[Edit]:
+    if not launches(script) or not only_default_stream(script):
+        return
+    taken: list[tuple[Loop, Variable]] = []
+    for loop in script.find((cst.For, cst.While)):
+        if not isinstance(loop.body, cst.IndentedBlock):
+            continue
+        kept_further_out = {variable for outer, variable in taken if outer in loops_around(script, loop)}
+        arrays = [one for one in _arrays_that_can_stay(script, loop) if one not in kept_further_out]
+        if arrays:
+            taken += [(loop, array) for array in arrays]
+            yield _edit(script, loop, arrays)
+
+
+def _launched(script: Script, array: Variable, code: Node) -> list[cst.BaseExpression]:
+    return [one for one in mentions_in_reach(script, array, code) if uses_at(script, one) & LAUNCHED]
+
+
+def _arrays_that_can_stay(script: Script, loop: Loop) -> list[Variable]:
+    named = {variable for part in reach(script, loop) for variable in script.variables(part)}
+    arrays = [one for one in sorted(named, key=lambda one: one.text) if _can_stay(script, loop, one)]
+    while True:
+        names = {array.text for array in arrays}
+        torn_apart = [swapped for swapped in _swaps(script, loop, arrays).values() if not swapped <= names]
+        staleness = _staleness(script, loop, arrays)
+        left_stale = staleness.after_loop(loop)
+        refused = staleness.unplaceable.union(*torn_apart, () if ends_in_one_place(script, loop) else left_stale)
+        if not refused & names:
+            return arrays
+        arrays = [array for array in arrays if array.text not in refused]
+
+
+def _can_stay(script: Script, loop: Loop, array: Variable) -> bool:
+    launched = _launched(script, array, loop)
+    is_visible = array.owner is script.function(loop) or script.mentions(array, loop)
+    if not launched or not is_visible or not is_host_array(script, launched[0]):
+        return False
+    swaps = swaps_in(script, loop)
+    for mention in mentions_in_reach(script, array, loop):
+        uses = set() if script.statement(mention) in swaps else uses_at(script, mention)
+        if not (uses <= {Use.LAYOUT, Use.READ} or uses <= {Use.LAYOUT, *LAUNCHED}):
+            return False
+        if uses & LAUNCHED and not _sees_the_copy(script, loop, array, mention):
+            return False
+    is_swapped = any(script.mentions(array, swap) for swap in swaps)
+    is_needed = is_swapped or any(_always_launches(script, loop, array, line) for line in loop.body.body)
+    return is_needed and not has_other_names(script, array, loop, swaps)
+
+
+def _always_launches(script: Script, loop: Loop, array: Variable, statement: Node) -> bool:
+    """A launch under an ``if`` might be the only use of the GPU, on a machine that need not have one."""
+    lines = script.find(cst.SimpleStatementLine, statement)
+    branches = script.find((cst.If, cst.Try), statement)
+    return any(
+        _launched(script, array, line)
+        and (in_every_pass(script, line, loop) or not any(script.contains(one, line) for one in branches))
+        for line in lines
+    )
+
+
+def _sees_the_copy(script: Script, loop: Loop, array: Variable, mention: Node) -> bool:
+    """Whether the array's name on the GPU can be used at this place, in every call that gets there."""
+    function, parts = script.function(mention), reach(script, loop)
+    if script.contains(loop, mention):
+        return function is script.function(loop)
+    is_shared = array.owner is script.function(loop) or array.text.startswith("self.")
+    helpers = [part for part in parts if isinstance(part, cst.FunctionDef) and _launched(script, array, part)]
+    named_at = [name for helper in helpers for name in references(script, helper)]
+    return is_shared and all(any(script.contains(part, name) for part in (loop, *helpers)) for name in named_at)
+
+
+def _swaps(script: Script, loop: Loop, arrays: Sequence[Variable]) -> dict[Node, Names]:
+    swaps = swaps_in(script, loop).items()
+    return {swap: frozenset(one.text for one in names) for swap, names in swaps if not set(names).isdisjoint(arrays)}
+
+
+def _staleness(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Staleness:
+    def used(code: Node, use: Use) -> set[str]:
+        return {one.text for one in arrays for at in mentions_in_reach(script, one, code) if use in uses_at(script, at)}
+
+    def reads(code: Node) -> Names:
+        return frozenset(used(code, Use.READ) | ({_RUNNING} if reads_a_clock(script, code) else set()))
+
+    def writes(code: Node) -> Names:
+        launching = any(_launched(script, array, code) for array in arrays)
+        return frozenset(used(code, Use.KERNEL_WRITES) | ({_RUNNING} if launching else set()))
+
+    return Staleness(script, reads, writes, _swaps(script, loop, arrays))
+
+
+def _name_on_the_gpu(script: Script, loop: Loop, array: Variable) -> str:
+    name = script.unused_name("d_" + array.text.rpartition(".")[2])
+    in_other_methods = any(not script.contains(loop, one) for one in _launched(script, array, loop))
+    return f"self.{name}" if array.text.startswith("self.") and in_other_methods else name
+
+
+def _edit(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Edit:
+    change = Change(script)
+    cuda = import_cuda(change, loop)
+    copies: dict[str, str] = {}
+    for array in arrays:
+        name = _name_on_the_gpu(script, loop, array)
+        copies[array.text] = f"{name}_{len(copies)}" if name in copies.values() else name
+        for mention in _launched(script, array, loop):
+            change.replace(mention, copies[array.text])
+    for swap in _swaps(script, loop, arrays):
+        assignment = script.find(cst.Assign, swap)[0]
+        sides = (cst.ensure_type(side, cst.Tuple).elements for side in (assignment.targets[0].target, assignment.value))
+        change.after(swap, " = ".join(", ".join(copies[script.code(one.value)] for one in side) for side in sides))
+
+    def downloads(stale: Names) -> list[str]:
+        lines = [f"{copy}.copy_to_host({name})" for name, copy in copies.items() if name in stale]
+        return lines or [f"{cuda}.synchronize()"]
+
+    uploads = [f"{copy} = {cuda}.to_device({name})" for name, copy in copies.items()]
+    first, runs = next(iter(copies.values())), surely_runs(script, loop)
+    if runs:
+        change.before(loop, "\n".join(uploads))
+    else:
+        change.before(loop, " = ".join([*copies.values(), "None"]))
+        change.before(loop.body.body[0], "\n    ".join([f"if {first} is None:", *uploads]))
+    staleness = _staleness(script, loop, arrays)
+    left_stale = staleness.after_loop(loop)
+    for statement, stale in staleness.downloads.items():
+        change.before(statement, "\n".join(downloads(stale)))
+    if left_stale - {_RUNNING} or (left_stale and reads_a_clock(script, script.module)):
+        last = downloads(left_stale)
+        change.after(loop, "\n".join(last) if runs else "\n    ".join([f"if {first} is not None:", *last]))
+    moved = [call_around(script, one) or one for array in arrays for one in _launched(script, array, loop)]
+    calls = [launch for call in moved for part in reach(script, call) for launch in launches(script, part)]
+    return Edit(script.line(loop), f"Keep {listed(list(copies))} on the GPU", script.lines(*calls), change)
+
+
+KIND = Kind(
+    "keep-on-gpu",
+    find,
+    "resident",
+    (*COPYING, "host-sync", "allocation"),
+    "No other file changes these arrays during the loop, or passes one array in under two names.",
+)
