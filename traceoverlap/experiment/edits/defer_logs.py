@@ -37,4 +37,6 @@ def find(script: Script) -> Iterator[Edit]:
         yield Edit(script.line(call), f"Fill `{log.text}` after the loop", script.lines(call), change)
 
 
-KIND = Kind("defer-logs", find, "no-sync", WAITING, "What is logged is a tensor, and the GPU can spare 512 bytes for each.")
+KIND = Kind(
+    "defer-logs", find, "no-sync", WAITING, "What is logged is a tensor, and the GPU can spare 512 bytes for each."
+)

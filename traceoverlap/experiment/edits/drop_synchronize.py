@@ -52,4 +52,6 @@ def _a_kernel_prints(script: Script) -> bool:
     return any(script.called(call) == "builtins.print" for part in parts for call in script.find(cst.Call, part))
 
 
-KIND = Kind("drop-synchronize", find, "no-sync", ("host-sync",), "No other file gives the GPU work in a stream of its own.")
+KIND = Kind(
+    "drop-synchronize", find, "no-sync", ("host-sync",), "No other file gives the GPU work in a stream of its own."
+)

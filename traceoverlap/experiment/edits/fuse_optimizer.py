@@ -31,4 +31,6 @@ def find(script: Script) -> Iterator[Edit]:
             yield Edit(script.line(call), summary, script.lines(*steps), change, _ROUNDING)
 
 
-KIND = Kind("fuse-optimizer", find, "graph", ("launch-overhead",), "PyTorch is 2.4 or later, and the parameters are real.")
+KIND = Kind(
+    "fuse-optimizer", find, "graph", ("launch-overhead",), "PyTorch is 2.4 or later, and the parameters are real."
+)

@@ -28,15 +28,23 @@ _BY_EXAMPLE = (f"{CUDA}.device_array_like", f"{CUDA}.pinned_array_like", f"{CUDA
 def find(script: Script) -> Iterator[Edit]:
     for call in script.find(cst.Call) if only_default_stream(script) else ():
         name = assigned_name(script, call)
-        if name is None or script.called(call) not in (*_BY_SHAPE, *_BY_EXAMPLE) or Use.ESCAPES in uses_of(script, name):
+        if (
+            name is None
+            or script.called(call) not in (*_BY_SHAPE, *_BY_EXAMPLE)
+            or Use.ESCAPES in uses_of(script, name)
+        ):
             continue
-        loops = [one for one in loops_around(script, call) if belongs_to(script, name, one) and _fits(script, call, one)]
+        loops = [
+            one for one in loops_around(script, call) if belongs_to(script, name, one) and _fits(script, call, one)
+        ]
         if not loops:
             continue
         change, target = Change(script), script.code(name)
         if script.called(call) == f"{CUDA}.to_device":
             source = script.code(call.args[0].value)
-            run_once(script, change, name, loops[-1], f"{target} = {import_cuda(change, call)}.device_array_like({source})")
+            run_once(
+                script, change, name, loops[-1], f"{target} = {import_cuda(change, call)}.device_array_like({source})"
+            )
             change.rewrite(call, f"{target}.copy_to_device({source})")
         else:
             run_once(script, change, name, loops[-1])
@@ -70,6 +78,7 @@ def _keeps_its_layout(script: Script, array: Node, loop: Loop) -> bool:
             for call in script.find(cst.Call)
         )
     names = bindings(script, script.variable(array))
+    names = [name for name in names if script.code(bound_values(script, name)[0]) != "None"]
     if len(names) != 1 or not script.precedes(names[0], array):
         return False
     value = bound_values(script, names[0])[0]
@@ -79,7 +88,9 @@ def _keeps_its_layout(script: Script, array: Node, loop: Loop) -> bool:
 def _counts(script: Script, index: Node) -> bool:
     """Whether the index is the counter of a ``for ... in range(...)``, and so a single number."""
     loops = [script.parent(name) for name in bindings(script, script.variable(index))]
-    return bool(loops) and all(isinstance(one, cst.For) and script.called(one.iter) == "builtins.range" for one in loops)
+    return bool(loops) and all(
+        isinstance(one, cst.For) and script.called(one.iter) == "builtins.range" for one in loops
+    )
 
 
 KIND = Kind(

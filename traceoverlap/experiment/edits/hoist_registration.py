@@ -31,7 +31,12 @@ def find(script: Script) -> Iterator[Edit]:
 
 def _can_move(script: Script, block: cst.With, call: cst.Call, loop: Loop) -> bool:
     arrays = [one.value for one in call.args]
-    if has_stars(call) or not arrays or not all(script.variable(one) for one in arrays) or is_rebound(script, call, loop):
+    if (
+        has_stars(call)
+        or not arrays
+        or not all(script.variable(one) for one in arrays)
+        or is_rebound(script, call, loop)
+    ):
         return False
     registrations = [one for one in calls_in_reach(script, loop) if script.called(one) == f"{CUDA}.pinned"]
     exists = surely_runs(script, loop) or all(is_host_array(script, array) for array in arrays)

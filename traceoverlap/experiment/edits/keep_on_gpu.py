@@ -22,21 +22,21 @@ from traceoverlap.experiment.edits.syntax.loops import (
     in_every_pass,
     loops_around,
     reads_a_clock,
+    repeats,
     surely_runs,
 )
 from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
 from traceoverlap.experiment.edits.syntax.sharing import has_other_names, mentions_in_reach, swaps_in
-from traceoverlap.experiment.edits.syntax.staleness import Names, Staleness
+from traceoverlap.experiment.edits.syntax.staleness import RUNNING, Names, Staleness
 from traceoverlap.experiment.edits.syntax.uses import LAUNCHED, Use, uses_at
-
-_RUNNING = ""  # counts as an array that every launch writes and every clock reads, so that timers still wait for the GPU
 
 
 def find(script: Script) -> Iterator[Edit]:
     if not launches(script) or not only_default_stream(script):
         return
     taken: list[tuple[Loop, Variable]] = []
-    for loop in script.find((cst.For, cst.While)):
+    outermost_first = sorted(script.find((cst.For, cst.While)), key=lambda loop: repeats(script, loop))
+    for loop in outermost_first:
         if not isinstance(loop.body, cst.IndentedBlock):
             continue
         kept_further_out = {variable for outer, variable in taken if outer in loops_around(script, loop)}
@@ -51,6 +51,8 @@ def _launched(script: Script, array: Variable, code: Node) -> list[cst.BaseExpre
 
 
 def _arrays_that_can_stay(script: Script, loop: Loop) -> list[Variable]:
+    if not any(launches(script, part) for part in reach(script, loop)):
+        return []
     named = {variable for part in reach(script, loop) for variable in script.variables(part)}
     arrays = [one for one in sorted(named, key=lambda one: one.text) if _can_stay(script, loop, one)]
     while True:
@@ -113,11 +115,11 @@ def _staleness(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Stalen
         return {one.text for one in arrays for at in mentions_in_reach(script, one, code) if use in uses_at(script, at)}
 
     def reads(code: Node) -> Names:
-        return frozenset(used(code, Use.READ) | ({_RUNNING} if reads_a_clock(script, code) else set()))
+        return frozenset(used(code, Use.READ) | ({RUNNING} if reads_a_clock(script, code) else set()))
 
     def writes(code: Node) -> Names:
         launching = any(_launched(script, array, code) for array in arrays)
-        return frozenset(used(code, Use.KERNEL_WRITES) | ({_RUNNING} if launching else set()))
+        return frozenset(used(code, Use.KERNEL_WRITES) | ({RUNNING} if launching else set()))
 
     return Staleness(script, reads, writes, _swaps(script, loop, arrays))
 
@@ -157,7 +159,7 @@ def _edit(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Edit:
     left_stale = staleness.after_loop(loop)
     for statement, stale in staleness.downloads.items():
         change.before(statement, "\n".join(downloads(stale)))
-    if left_stale - {_RUNNING} or (left_stale and reads_a_clock(script, script.module)):
+    if left_stale - {RUNNING} or (left_stale and reads_a_clock(script, script.module)):
         last = downloads(left_stale)
         change.after(loop, "\n".join(last) if runs else "\n    ".join([f"if {first} is not None:", *last]))
     moved = [call_around(script, one) or one for array in arrays for one in _launched(script, array, loop)]

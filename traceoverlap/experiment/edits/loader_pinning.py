@@ -24,7 +24,9 @@ def find(script: Script) -> Iterator[Edit]:
         is_off = all(script.code(value) == "False" for value in option(script, loader, "pin_memory"))
         if is_off and uploads and not any(host_changes_batches(script, upload) for upload in uploads):
             change = set_option(script, loader, "pin_memory", "True")
-            yield Edit(script.line(loader), f"Let {name_of(script, loader)} pin its batches", script.lines(*uploads), change)
+            yield Edit(
+                script.line(loader), f"Let {name_of(script, loader)} pin its batches", script.lines(*uploads), change
+            )
 
 
 KIND = Kind("loader-pinning", find, "pin", ("pageable-memory",), "The dataset's tensors are in the host's memory.")

@@ -27,11 +27,15 @@ def find(script: Script) -> Iterator[Edit]:
             continue
         maker = script.called(made)
         counts_by_ones = maker == "torch.arange" and not argument(made, "step", 2)
-        is_plain = all(one.star != "**" and (not one.keyword or one.keyword.value in _HARMLESS_OPTIONS) for one in made.args)
+        is_plain = all(
+            one.star != "**" and (not one.keyword or one.keyword.value in _HARMLESS_OPTIONS) for one in made.args
+        )
         in_forward = getattr(getattr(script.function(move), "name", None), "value", None) == "forward"
         if (maker in _EXACT + _RANDOM or counts_by_ones) and is_plain and (in_forward or repeats(script, move)):
             device = script.code(move.args[0].value) if move.args else '"cuda"'
-            change = Change(script).replace(move, with_keyword(made, "device", device).with_changes(lpar=move.lpar, rpar=move.rpar))
+            change = Change(script).replace(
+                move, with_keyword(made, "device", device).with_changes(lpar=move.lpar, rpar=move.rpar)
+            )
             apart = RANDOM_ORDER if maker in _RANDOM else None
             yield Edit(script.line(move), f"Make the `{maker}` on the GPU", script.lines(move), change, apart)
 

@@ -28,8 +28,16 @@ def find(script: Script) -> Iterator[Edit]:
         change = Change(script)
         for upload in uploads:
             change.add_keyword(upload, "non_blocking", "True")
-        names = listed([script.code(receiver(upload)) for upload in uploads])
+        names = listed([_name(script, upload) for upload in uploads])
         yield Edit(script.line(uploads[0]), f"Upload {names} without waiting", script.lines(*uploads), change)
+
+
+def _name(script: Script, upload: cst.Call) -> str:
+    """What is uploaded; in a comprehension, the whole that it goes over."""
+    comprehension = script.parent(upload)
+    if isinstance(comprehension, cst.DictComp | cst.ListComp | cst.GeneratorExp):
+        return script.code(comprehension.for_in.iter).removesuffix(".items()")
+    return script.code(receiver(upload))
 
 
 KIND = Kind("non-blocking", find, "no-sync", WAITING, "The batches are tensors in the host's memory.")

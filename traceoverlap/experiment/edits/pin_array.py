@@ -69,9 +69,7 @@ def _copies_of(script: Script, name: Node, seen: set[Node]) -> Iterator[cst.Call
         seen.add(mention)
         function = definition(script, call.func)
         uploads = script.called(call) in (f"{CUDA}.to_device", f"{CUDA}.In", "cupy.asarray", "cupy.array")
-        if uploads or kernel_of(script, call) or method(call) in ("copy_to_device", "copy_to_host"):
-            yield call
-        elif method(call) == "set" and script.spelling("cupy") and part in positional(call):
+        if uploads or kernel_of(script, call) or method(call) in ("copy_to_device", "copy_to_host") or (method(call) == "set" and script.spelling("cupy") and part in positional(call)):
             yield call
         elif function and (parameter := parameter_for(script, part, function)):
             yield from _copies_of(script, parameter.name, seen)
@@ -85,7 +83,9 @@ def _manages_memory_itself(script: Script) -> bool:
 def _is_only_read_from_then_on(script: Script, name: Node, copies: list[cst.Call]) -> bool:
     """CuPy uploads pinned memory in the background, so only code above the first upload's loop may write to it."""
     mentions = script.mentions(script.variable(name))
-    repeated = [one for one in mentions if any(script.contains(call, one) for call in copies) or call_around(script, one)]
+    repeated = [
+        one for one in mentions if any(script.contains(call, one) for call in copies) or call_around(script, one)
+    ]
     first = next((one for one in repeated if repeats(script, one)), name)
     start = [first, *loops_around(script, first)][-1]
     for mention in mentions:
@@ -97,4 +97,6 @@ def _is_only_read_from_then_on(script: Script, name: Node, copies: list[cst.Call
     return True
 
 
-KIND = Kind("pin-array", find, "pin", ("pageable-memory",), "The machine can spare that much memory that cannot be paged out.")
+KIND = Kind(
+    "pin-array", find, "pin", ("pageable-memory",), "The machine can spare that much memory that cannot be paged out."
+)

@@ -30,7 +30,12 @@ def find(script: Script) -> Iterator[Edit]:
         return
     for call in script.find(cst.Call):
         source = _downloaded(script, call)
-        if source is None or not script.variable(source) or not repeats(script, call) or not _is_only_read(script, call):
+        if (
+            source is None
+            or not script.variable(source)
+            or not repeats(script, call)
+            or not _is_only_read(script, call)
+        ):
             continue
         change, array = Change(script), script.code(source)
         name = assigned_name(script, call)

@@ -41,7 +41,9 @@ def _inputs(script: Script, call: cst.Call) -> list[Node]:
         return values
     if script.called(call) == "torch.tensor" and argument(call, "device"):
         return values if made_without_gradients(script, call) else []
-    return [receiver(call), *values] if is_a_move(script, call) and made_without_gradients(script, receiver(call)) else []
+    return (
+        [receiver(call), *values] if is_a_move(script, call) and made_without_gradients(script, receiver(call)) else []
+    )
 
 
 def _is_the_same(script: Script, name: Node, inputs: list[Node], loop: Loop) -> bool:

@@ -1,5 +1,7 @@
 """Calls and their arguments, and the file's own functions that they lead to."""
 
+from functools import lru_cache
+
 import libcst as cst
 
 from traceoverlap.experiment.edits.syntax.script import Node, Script
@@ -42,6 +44,7 @@ def call_around(script: Script, node: Node) -> cst.Call | None:
     return call if isinstance(script.parent(node), cst.Arg) and isinstance(call, cst.Call) else None
 
 
+@lru_cache(maxsize=20_000)
 def definition(script: Script, name: Node) -> cst.FunctionDef | None:
     """The file's own function of that name. A method is found if only one class has it."""
     if isinstance(name, cst.Name):
@@ -92,7 +95,8 @@ def parameter_for(script: Script, node: Node, function: cst.FunctionDef) -> cst.
     return next((parameter for parameter, value in pairs if value is node), None)
 
 
-def reach(script: Script, node: Node) -> list[Node]:
+@lru_cache(maxsize=5_000)
+def reach(script: Script, node: Node) -> tuple[Node, ...]:
     """The node, and each of the file's functions that it names, directly or through others."""
     reached = [node]
     for part in reached:
@@ -101,7 +105,7 @@ def reach(script: Script, node: Node) -> list[Node]:
             function = definition(script, name) if is_used else None
             if function and function not in reached:
                 reached.append(function)
-    return reached
+    return tuple(reached)
 
 
 def calls_in_reach(script: Script, node: Node) -> list[cst.Call]:

@@ -4,10 +4,10 @@ import re
 
 import libcst as cst
 
-from traceoverlap.experiment.edits.syntax.calls import argument, call_around, definition, method, positional, receiver
-from traceoverlap.experiment.edits.syntax.kernels import CUDA, LAYOUT, kernel_of
-from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
-from traceoverlap.experiment.edits.syntax.values import bindings, bound_values, origins, whole_target
+from traceoverlap.experiment.edits.syntax.calls import argument, call_around, method, positional, receiver
+from traceoverlap.experiment.edits.syntax.kernels import CUDA, kernel_of
+from traceoverlap.experiment.edits.syntax.script import Node, Script
+from traceoverlap.experiment.edits.syntax.values import origins
 
 # Functions and methods of NumPy, CuPy and PyTorch whose result may share the argument's memory.
 VIEWS = re.compile(
@@ -23,14 +23,18 @@ _ELEMENTWISE = re.compile(r"numpy\.(sin|cos|tanh?|exp|log\w*|sqrt|abs|floor|ceil
 # The position of each random function's size. With a size it returns an array, and without one a number.
 _SIZE_AT = {"rand": 0, "randn": 0, "random": 0, "random_sample": 0, "standard_normal": 0, "choice": 1}
 _SIZE_AT |= dict.fromkeys(("uniform", "normal", "randint", "integers"), 2)
+_ON_THE_GPU = re.compile(r"numba\.cuda\.(to_device|device_array\w*)|cupy\.(?!asnumpy).*")
+_ALSO_ON_THE_HOST = re.compile(r"numpy\.as\w*array|numba\.cuda\.pinned_array\w*|cupyx\.\w+_pinned")
 _OPERATIONS = (cst.BinaryOperation, cst.UnaryOperation, cst.Comparison)
 
 
 def is_host_array(script: Script, node: Node, seen: frozenset[Node] = frozenset()) -> bool:
     """Whether every value of the expression is a NumPy array, by the text or by what a run has shown."""
+    values = [value for value in origins(script, node) if value not in seen]
+    if any(_ON_THE_GPU.fullmatch(script.called(value)) for value in values):  # perhaps by an edit since that run
+        return False
     if any(_was_seen_on_the_host(script, mention) for mention in script.mentions(script.variable(node))):
         return True
-    values = [value for value in origins(script, node) if value not in seen]
     return bool(values) and all(_makes_an_array(script, value, seen | {value}) for value in values)
 
 
@@ -57,7 +61,7 @@ def _makes_an_array(script: Script, node: Node, seen: frozenset[Node]) -> bool:
     if not isinstance(node, cst.Call):
         return False
     called, name = script.called(node), method(node)
-    if _MAKERS.fullmatch(called) or re.fullmatch(r"numpy\.as\w*array|numba\.cuda\.pinned_array\w*", called):
+    if _MAKERS.fullmatch(called) or _ALSO_ON_THE_HOST.fullmatch(called):
         return True
     if called == "cupy.asnumpy" or name == "copy_to_host" or _is_random_array(script, node):
         return True

@@ -40,7 +40,9 @@ def only_default_stream(script: Script) -> bool:
     shares_memory = r"(mapped|managed)(_array(_like)?)?|get_ipc_handle|__cuda_array_interface__|device_ctypes_pointer"
     runs_beside = r"(\w+_)?[sS]treams?|event|threading|ThreadPoolExecutor|mpi4py|select_device|gpus"
     has_a_stream = any(
-        isinstance(call.func, cst.Subscript) and len(call.func.slice) > 2 and script.code(call.func.slice[2].slice) != "0"
+        isinstance(call.func, cst.Subscript)
+        and len(call.func.slice) > 2
+        and script.code(call.func.slice[2].slice) != "0"
         for call in launches(script)
     )
     return not has_a_stream and not script.says(f"{shares_memory}|{runs_beside}")

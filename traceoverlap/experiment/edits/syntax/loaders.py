@@ -23,7 +23,9 @@ def loaders(script: Script) -> list[cst.Call]:
     """The file's loaders whose options it shows in full."""
     calls = [call for call in script.find(cst.Call) if script.called(call).startswith("torch.utils.data.")]
     return [
-        call for call in calls if script.called(call).endswith(".DataLoader") and _dictionaries(script, call) is not None
+        call
+        for call in calls
+        if script.called(call).endswith(".DataLoader") and _dictionaries(script, call) is not None
     ]
 
 
@@ -40,7 +42,9 @@ def _dictionaries(script: Script, loader: cst.Call) -> list[Node] | None:
         for mention in script.mentions(script.variable(options)):
             around = script.parent(script.parent(mention))
             if isinstance(around, cst.Call) and method(around) == "update":
-                found += [value for one in around.args for value in ([around] if one.keyword else origins(script, one.value))]
+                found += [
+                    value for one in around.args for value in ([around] if one.keyword else origins(script, one.value))
+                ]
             elif not is_target(script, mention) and not getattr(script.parent(mention), "star", ""):
                 return None
     return found if all(_shows_its_keys(script, one) for one in found) else None
@@ -122,7 +126,9 @@ def host_changes_batches(script: Script, upload: cst.Call) -> bool:
         while isinstance(script.parent(part), cst.Subscript | cst.Attribute):
             part = script.parent(part)
         is_in_place = isinstance(part, cst.Attribute) and part.attr.value.endswith("_")
-        is_assigned = is_target(script, part) and (part is not mention or isinstance(script.parent(part), cst.AugAssign))
+        is_assigned = is_target(script, part) and (
+            part is not mention or isinstance(script.parent(part), cst.AugAssign)
+        )
         if (is_in_place or is_assigned) and script.precedes(script.statement(upload), mention):
             return True
     return False

@@ -57,7 +57,9 @@ def surely_runs(script: Script, loop: Loop) -> bool:
 
 def ends_in_one_place(script: Script, loop: Loop) -> bool:
     """Whether a statement placed after the loop is the first to run once the loop is left."""
-    leaves = [one for one in script.find((cst.Return, cst.Yield), loop) if script.function(one) is script.function(loop)]
+    leaves = [
+        one for one in script.find((cst.Return, cst.Yield), loop) if script.function(one) is script.function(loop)
+    ]
     is_guarded = any(isinstance(one, cst.Try) for one in _in_its_function(script, loop))
     return not leaves and not is_guarded and loop.orelse is None
 

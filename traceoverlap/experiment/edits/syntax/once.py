@@ -21,7 +21,9 @@ _IMMUTABLE = (cst.BaseNumber, cst.SimpleString)
 
 def is_constant(script: Script, node: Node, loop: Loop) -> bool:
     """Whether the expression gives equal values in every pass, and does nothing else."""
-    if any(not _PURE.fullmatch(script.called(call)) and method(call) != "astype" for call in script.find(cst.Call, node)):
+    if any(
+        not _PURE.fullmatch(script.called(call)) and method(call) != "astype" for call in script.find(cst.Call, node)
+    ):
         return False
     if is_rebound(script, node, loop) or script.find((cst.Yield, cst.Await), node):
         return False
@@ -43,7 +45,11 @@ def _is_whole_variable(script: Script, node: Node) -> bool:
 def _keeps_its_value(script: Script, name: Node, loop: Loop) -> bool:
     variable, parent = script.variable(name), script.parent(name)
     only_its_layout = isinstance(parent, cst.Attribute) and parent.attr.value in (*LAYOUT, "device")
-    return only_its_layout or is_immutable(script, name) or (variable is not None and stays_the_same(script, variable, loop))
+    return (
+        only_its_layout
+        or is_immutable(script, name)
+        or (variable is not None and stays_the_same(script, variable, loop))
+    )
 
 
 def is_immutable(script: Script, node: Node, seen: frozenset[Node] = frozenset()) -> bool:

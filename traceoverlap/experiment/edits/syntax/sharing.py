@@ -43,11 +43,15 @@ def _held_by(script: Script, value: Node) -> set[Variable]:
         return {variable for child in value.children for variable in _held_by(script, child)}
     function = definition(script, value.func)
     given = [one.value for one in value.args if script.called(value) or is_host_array(script, one.value)]
-    returned = [held for one in origins(script, value) if function and one is not value for held in _held_by(script, one)]
+    returned = [
+        held for one in origins(script, value) if function and one is not value for held in _held_by(script, one)
+    ]
     shared = [one for one in script.variables(function) if one.owner is not function] if function else []
     of_receiver = _held_by(script, receiver(value)) if method(value) and not script.called(value) else set()
     arrays = {one for one in shared if is_host_array(script, script.mentions(one, function)[0])}
-    return of_receiver.union(arrays, (one for one in returned if one in shared), *(_held_by(script, one) for one in given))
+    return of_receiver.union(
+        arrays, (one for one in returned if one in shared), *(_held_by(script, one) for one in given)
+    )
 
 
 def _put_into(script: Script, variable: Variable, apart_from: Collection[Node]) -> list[Node]:

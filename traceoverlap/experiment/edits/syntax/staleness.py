@@ -8,6 +8,8 @@ from traceoverlap.experiment.edits.syntax.loops import Loop
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 
 Names = frozenset[str]
+# Counts as an array that launches write and clocks read, so that timers still wait for the GPU. Any download ends it.
+RUNNING = ""
 
 
 class Staleness:
@@ -18,7 +20,11 @@ class Staleness:
     """
 
     def __init__(
-        self, script: Script, reads: Callable[[Node], Names], writes: Callable[[Node], Names], swaps: Mapping[Node, Names]
+        self,
+        script: Script,
+        reads: Callable[[Node], Names],
+        writes: Callable[[Node], Names],
+        swaps: Mapping[Node, Names],
     ) -> None:
         self._script, self._reads, self._writes, self._swaps = script, reads, writes, swaps
         self.downloads: dict[Node, Names] = {}  # what to download before each statement
@@ -75,4 +81,5 @@ class Staleness:
         self.unplaceable |= reads & writes
         if needed := reads & stale:
             self.downloads[statement] = self.downloads.get(statement, frozenset()) | needed
+            stale -= {RUNNING}
         return (stale - reads) | writes

@@ -26,13 +26,17 @@ def _can_be_a_gpu(script: Script, device: Node) -> bool:
         return True
     is_a_literal = any(isinstance(value, cst.SimpleString) for value in values)
     names_the_cpu = any(re.search("""["']cpu["']""", script.code(value)) for value in values)
-    return not is_a_literal and not names_the_cpu and bool(re.search(r"(device|rank|gpu)$", script.code(device).lower()))
+    return (
+        not is_a_literal and not names_the_cpu and bool(re.search(r"(device|rank|gpu)$", script.code(device).lower()))
+    )
 
 
 def made_without_gradients(script: Script, tensor: Node) -> bool:
     """Whether the file shows the tensor being made, with no ``requires_grad``."""
     return all(
-        isinstance(value, cst.Call) and _FACTORIES.fullmatch(script.called(value)) and not argument(value, "requires_grad")
+        isinstance(value, cst.Call)
+        and _FACTORIES.fullmatch(script.called(value))
+        and not argument(value, "requires_grad")
         for value in origins(script, tensor)
     )
 

@@ -40,7 +40,9 @@ _READING_METHODS = re.compile(
     r"sum|mean|std|var|min|max|argm(in|ax)|any|all|prod|dot|cumsum|round|clip|nonzero|astype|copy|clone|tolist|item"
     r"|tobytes|tofile|copy_to_host|get"
 )
-_READING_BUILTINS = re.compile(r"builtins\.(print|float|int|bool|complex|str|repr|format|abs|round|sum|any|all)|math\..*")
+_READING_BUILTINS = re.compile(
+    r"builtins\.(print|float|int|bool|complex|str|repr|format|abs|round|sum|any|all)|math\..*"
+)
 # Of any other function of these libraries, a second positional argument might be the output.
 _TWO_INPUTS = re.compile(
     r"add|subtract|multiply|divide|dot|vdot|matmul|maximum|minimum|(all|is)close|array_equal|assert\w+|where|outer"
@@ -103,7 +105,9 @@ def _uses_of_attribute(script: Script, attribute: cst.Attribute, seen: frozenset
         return _uses_of_view(script, call, seen)
     if _READING_METHODS.fullmatch(name):
         return {Use.READ}
-    return {Use.WRITTEN, Use.ESCAPES} if name.endswith("_") else {Use.WRITTEN if _WRITERS.fullmatch(name) else Use.ESCAPES}
+    return (
+        {Use.WRITTEN, Use.ESCAPES} if name.endswith("_") else {Use.WRITTEN if _WRITERS.fullmatch(name) else Use.ESCAPES}
+    )
 
 
 def _uses_of_argument(script: Script, node: Node, call: cst.Call, seen: frozenset[Node]) -> set[Use]:
@@ -127,7 +131,11 @@ def _uses_of_argument(script: Script, node: Node, call: cst.Call, seen: frozense
         return {Use.READ}
     if not called.startswith(_LIBRARIES) or name[:1].isupper():
         return {Use.ESCAPES}
-    if _WRITERS.fullmatch(name) or argument(call, "inplace") or (node in by_position[1:] and not _is_input(name, node, call)):
+    if (
+        _WRITERS.fullmatch(name)
+        or argument(call, "inplace")
+        or (node in by_position[1:] and not _is_input(name, node, call))
+    ):
         return {Use.WRITTEN, Use.ESCAPES}
     is_upload = called == "cupy.asarray" and _is_on_the_host(script, node)
     may_share = (VIEWS.fullmatch(name) and not is_upload) or argument(call, "copy")

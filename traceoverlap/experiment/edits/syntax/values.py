@@ -96,7 +96,10 @@ def origins(script: Script, node: Node) -> list[Node]:
 
 
 def whole_number(script: Script, node: Node) -> int | None:
-    """The node's value, if it is an integer literal or a name that is bound once, to one."""
+    """The node's value, if it is an integer literal, a name that is bound once to one, or a sum of such."""
+    if isinstance(node, cst.BinaryOperation) and isinstance(node.operator, cst.Add):
+        left, right = whole_number(script, node.left), whole_number(script, node.right)
+        return None if left is None or right is None else left + right
     names = bindings(script, script.variable(node))
     if len(names) == 1 and not isinstance(script.parent(names[0]), cst.Param):
         node = bound_values(script, names[0])[0]
