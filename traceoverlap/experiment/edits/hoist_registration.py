@@ -5,6 +5,7 @@ certain, and no copy is still under way when the block ends, since releasing the
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import libcst as cst
 
@@ -49,10 +50,11 @@ def _can_move(script: Script, block: cst.With, call: cst.Call, loop: Loop) -> bo
 
 
 def _around(script: Script, block: cst.With, loop: Loop) -> Change:
-    first, *rest = cst.ensure_type(block.body, cst.IndentedBlock).body
-    first = first.with_changes(leading_lines=[*block.leading_lines, *first.leading_lines])  # type: ignore[attr-defined]
-    inside = cst.ensure_type(loop.deep_replace(block, cst.FlattenSentinel([first, *rest])), cst.BaseStatement)  # type: ignore[arg-type]
-    body = block.body.with_changes(body=[inside.with_changes(leading_lines=[])])
+    statements: list[Any] = [*block.body.body]
+    statements[0] = statements[0].with_changes(leading_lines=[*block.leading_lines, *statements[0].leading_lines])
+    unwrapped: Any = cst.FlattenSentinel(statements)
+    inside = loop.with_changes(leading_lines=[]).deep_replace(block, unwrapped)
+    body = block.body.with_changes(body=[inside])
     return Change(script).replace(loop, block.with_changes(body=body, leading_lines=loop.leading_lines))
 
 

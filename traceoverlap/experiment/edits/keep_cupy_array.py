@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from traceoverlap.experiment.edits.edit import COPYING, Edit, Kind
-from traceoverlap.experiment.edits.syntax.calls import call_around, method, receiver
+from traceoverlap.experiment.edits.syntax.calls import call_around
 from traceoverlap.experiment.edits.syntax.change import Change
+from traceoverlap.experiment.edits.syntax.host_arrays import cupy_download
 from traceoverlap.experiment.edits.syntax.loops import Loop, ends_in_one_place, loops_around, times_every_pass
 from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
 from traceoverlap.experiment.edits.syntax.sharing import mentions_in_reach
@@ -21,7 +22,7 @@ from traceoverlap.experiment.edits.syntax.values import assigned_name
 def find(script: Script) -> Iterator[Edit]:
     cupy = script.spelling("cupy")
     for call in script.find(cst.Call) if cupy else ():
-        name, source = assigned_name(script, call), _downloaded(script, call)
+        name, source = assigned_name(script, call), cupy_download(script, call)
         array = script.variable(name) if isinstance(name, cst.Name) else None
         if name is None or source is None or array is None:
             continue
@@ -36,12 +37,6 @@ def find(script: Script) -> Iterator[Edit]:
         yield Edit(script.line(call), f"Keep `{array.text}` on the GPU", script.lines(call, *uploads), change)
 
 
-def _downloaded(script: Script, call: cst.Call) -> Node | None:
-    if script.called(call) == "cupy.asnumpy" and len(call.args) == 1 and not call.args[0].star:
-        return call.args[0].value
-    return receiver(call) if method(call) == "get" and not call.args else None
-
-
 def _uploads(script: Script, array: Variable, downloaded_to: Node, loop: Loop) -> list[cst.Call]:
     """The loop's uploads of the array, if they are all its other uses and one comes first. Otherwise none."""
     mentions = mentions_in_reach(script, array, loop)
@@ -49,7 +44,8 @@ def _uploads(script: Script, array: Variable, downloaded_to: Node, loop: Loop) -
     uploads = [call for call in calls if call and script.called(call) in ("cupy.asarray", "cupy.array")]
     is_plain = len(uploads) == len(calls) and all(script.contains(loop, one) and len(one.args) == 1 for one in uploads)
     can_wait = ends_in_one_place(script, loop) and not times_every_pass(script, loop)
-    return uploads if is_plain and can_wait and mentions[0] is not downloaded_to else []
+    begins_with_one = any(not script.precedes(script.statement(downloaded_to), upload) for upload in uploads)
+    return uploads if is_plain and can_wait and begins_with_one else []
 
 
 KIND = Kind("keep-cupy-array", find, "resident", (*COPYING, "host-sync"))

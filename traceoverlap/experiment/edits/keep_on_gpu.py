@@ -18,6 +18,7 @@ from traceoverlap.experiment.edits.syntax.host_arrays import is_host_array
 from traceoverlap.experiment.edits.syntax.kernels import import_cuda, launches, only_default_stream
 from traceoverlap.experiment.edits.syntax.loops import (
     Loop,
+    all_loops,
     ends_in_one_place,
     in_every_pass,
     loops_around,
@@ -35,10 +36,8 @@ def find(script: Script) -> Iterator[Edit]:
     if not launches(script) or not only_default_stream(script):
         return
     taken: list[tuple[Loop, Variable]] = []
-    outermost_first = sorted(script.find((cst.For, cst.While)), key=lambda loop: repeats(script, loop))
+    outermost_first = sorted(all_loops(script), key=lambda loop: repeats(script, loop))
     for loop in outermost_first:
-        if not isinstance(loop.body, cst.IndentedBlock):
-            continue
         kept_further_out = {variable for outer, variable in taken if outer in loops_around(script, loop)}
         arrays = [one for one in _arrays_that_can_stay(script, loop) if one not in kept_further_out]
         if arrays:
@@ -68,7 +67,7 @@ def _arrays_that_can_stay(script: Script, loop: Loop) -> list[Variable]:
 
 def _can_stay(script: Script, loop: Loop, array: Variable) -> bool:
     launched = _launched(script, array, loop)
-    is_visible = array.owner is script.function(loop) or script.mentions(array, loop)
+    is_visible = array.owner in script.ancestors(loop)
     if not launched or not is_visible or not is_host_array(script, launched[0]):
         return False
     swaps = swaps_in(script, loop)

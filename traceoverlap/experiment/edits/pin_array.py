@@ -69,7 +69,8 @@ def _copies_of(script: Script, name: Node, seen: set[Node]) -> Iterator[cst.Call
         seen.add(mention)
         function = definition(script, call.func)
         uploads = script.called(call) in (f"{CUDA}.to_device", f"{CUDA}.In", "cupy.asarray", "cupy.array")
-        if uploads or kernel_of(script, call) or method(call) in ("copy_to_device", "copy_to_host") or (method(call) == "set" and script.spelling("cupy") and part in positional(call)):
+        sets_an_array = method(call) == "set" and script.spelling("cupy") and part in positional(call)
+        if uploads or sets_an_array or kernel_of(script, call) or method(call) in ("copy_to_device", "copy_to_host"):
             yield call
         elif function and (parameter := parameter_for(script, part, function)):
             yield from _copies_of(script, parameter.name, seen)

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 import libcst as cst
 
 from traceoverlap.experiment.edits.edit import Edit, Kind
-from traceoverlap.experiment.edits.syntax.calls import method, positional, reach, receiver, references
+from traceoverlap.experiment.edits.syntax.calls import method, reach, receiver, references
 from traceoverlap.experiment.edits.syntax.change import Change
+from traceoverlap.experiment.edits.syntax.host_arrays import cupy_download
 from traceoverlap.experiment.edits.syntax.kernels import CUDA, import_cuda
 from traceoverlap.experiment.edits.syntax.loops import repeats
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.uses import Use, uses_at, uses_of
-from traceoverlap.experiment.edits.syntax.values import assigned_name, origins
+from traceoverlap.experiment.edits.syntax.values import assigned_name
 
 _HELPER = '''@{functools}.lru_cache(maxsize=32)
 def NAME(name, {layout}):
@@ -42,10 +43,10 @@ def find(script: Script) -> Iterator[Edit]:
         label = _unused_label(script, script.code(name or source))
         functools = change.imported("functools", "import functools", "functools", call)
         if method(call) == "copy_to_host":
-            library, keyword, layout = "numba", "ary", ("shape", "dtype", "strides")
+            library, keyword, layout = "numba", "ary", ["shape", "dtype", "strides"]
             allocate = import_cuda(change, call) + ".pinned_array"
         else:
-            library, keyword, layout = "CuPy", "out", ("shape", "dtype")
+            library, keyword, layout = "CuPy", "out", ["shape", "dtype"]
             allocate = change.imported("cupyx", "import cupyx", "cupyx", call) + ".empty_pinned"
         code = _HELPER.format(functools=functools, layout=", ".join(layout), library=library, allocate=allocate)
         helper = change.defined("pinned_buffer", code, call)
@@ -55,13 +56,7 @@ def find(script: Script) -> Iterator[Edit]:
 
 def _downloaded(script: Script, call: cst.Call) -> Node | None:
     """The array on the GPU, if the call downloads it into a new array."""
-    if script.called(call) == "cupy.asnumpy":
-        return positional(call)[0] if len(positional(call)) == len(call.args) == 1 else None
-    if call.args or method(call) not in ("copy_to_host", "get"):
-        return None
-    names = [name for value in origins(script, receiver(call)) for name in script.find(cst.Name, value)]
-    is_cupy = any(script.full_name(name).startswith("cupy") for name in names)
-    return receiver(call) if method(call) == "copy_to_host" or is_cupy else None
+    return receiver(call) if method(call) == "copy_to_host" and not call.args else cupy_download(script, call)
 
 
 def _is_only_read(script: Script, call: cst.Call) -> bool:

@@ -16,6 +16,7 @@ from traceoverlap.experiment.edits.syntax.calls import method, receiver
 from traceoverlap.experiment.edits.syntax.change import Change
 from traceoverlap.experiment.edits.syntax.loops import (
     Loop,
+    all_loops,
     ends_in_one_place,
     in_every_pass,
     loops_around,
@@ -31,7 +32,7 @@ def find(script: Script) -> Iterator[Edit]:
     """The sums of one loop make one edit, since the first that is still read would take over the whole wait."""
     if not script.says("torch") or orders_its_own_copies(script):
         return
-    for loop in script.find((cst.For, cst.While)):
+    for loop in all_loops(script):
         additions = [one for one in script.find(cst.AugAssign, loop) if loops_around(script, one)[:1] == [loop]]
         sums = dict.fromkeys(script.variable(one.target) for one in additions if isinstance(one.target, cst.Name))
         types = {total: kind for total in sums if total and (kind := _type_if_it_can_stay(script, total, loop))}

@@ -92,3 +92,18 @@ def is_new(script: Script, value: Node) -> bool:
     is_computed = called.startswith(("numpy.", "builtins.len", "builtins.float", "builtins.int", "builtins.range"))
     is_moved = called.startswith((f"{CUDA}.", "cupy.")) or (name == "copy_to_host" and not value.args)
     return is_a_copy or is_moved or _is_random_array(script, value) or (is_computed and not VIEWS.fullmatch(name))
+
+
+def cupy_download(script: Script, call: cst.Call) -> Node | None:
+    """The ``x`` of ``cupy.asnumpy(x)``, or of ``x.get()`` if it comes from CuPy. None for any other call."""
+    if script.called(call) == "cupy.asnumpy":
+        return positional(call)[0] if len(positional(call)) == len(call.args) == 1 else None
+    if method(call) != "get" or call.args:
+        return None
+    return receiver(call) if _comes_from_cupy(script, receiver(call), set()) else None
+
+
+def _comes_from_cupy(script: Script, value: Node, seen: set[Node]) -> bool:
+    names = [name for one in origins(script, value) for name in script.find(cst.Name, one) if name not in seen]
+    seen.update(names)
+    return any(script.full_name(name).startswith("cupy") or _comes_from_cupy(script, name, seen) for name in names)

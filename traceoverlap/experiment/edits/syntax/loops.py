@@ -18,6 +18,11 @@ def _in_its_function(script: Script, node: Node) -> list[Node]:
     return list(takewhile(lambda one: one is not function, script.ancestors(node)))
 
 
+def all_loops(script: Script) -> list[Loop]:
+    """The file's loops that have a block of their own."""
+    return [one for one in script.find(Node) if isinstance(one, Loop) and isinstance(one.body, cst.IndentedBlock)]
+
+
 def loops_around(script: Script, node: Node) -> list[Loop]:
     """The loops of the node's own function that have it in their bodies, the innermost first."""
     loops = [one for one in _in_its_function(script, node) if isinstance(one, Loop)]

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import libcst as cst
 from libcst import metadata
@@ -31,14 +31,14 @@ class Script:
         self._spans: dict[Node, range] = {}
         self._parents: dict[Node, Node] = {}
         self._index(self.module)
-        self._variables = {
+        self._variables: dict[Node, Variable] = {
             node: variable
             for node in self.find((cst.Name, cst.Attribute))
             if (variable := self._variable_at(node)) is not None
         }
         self._mentions: dict[Variable, list[cst.BaseExpression]] = defaultdict(list)
         for node, variable in self._variables.items():
-            self._mentions[variable].append(node)
+            self._mentions[variable].append(cast(cst.BaseExpression, node))
 
     def _index(self, node: Node) -> None:
         first = len(self._nodes)

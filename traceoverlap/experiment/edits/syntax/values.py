@@ -42,7 +42,7 @@ def is_alone(script: Script, small_statement: Node) -> bool:
     return isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1
 
 
-def _returned(script: Script, call: Node) -> list[cst.BaseExpression]:
+def _returned(script: Script, call: Node) -> list[Node]:
     function = definition(script, call.func) if isinstance(call, cst.Call) else None
     returns = script.find(cst.Return, function) if function else []
     return [one.value for one in returns if one.value and script.function(one) is function]
@@ -88,7 +88,7 @@ def origins(script: Script, node: Node) -> list[Node]:
             plain = [name for name in bindings(script, variable) if not isinstance(script.parent(name), cst.AugAssign)]
             earlier = [value for name in plain for value in bound_values(script, name)]
         else:
-            earlier = [*_returned(script, one)]
+            earlier = _returned(script, one)
         if not earlier:
             found.append(one)
         seen += [value for value in dict.fromkeys(earlier) if value not in seen]
