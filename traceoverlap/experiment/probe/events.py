@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from . import log
+from . import driver, log
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Stream:
 
 
 DEFAULT_STREAM = Stream(0)
+_LEGACY_HANDLE = 1  # CU_STREAM_LEGACY, another name for it
+
+
+def stream_of(handle: int, *, joins_default: bool = True) -> Stream:
+    return DEFAULT_STREAM if handle <= _LEGACY_HANDLE else Stream(handle, joins_default)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +126,9 @@ def guarded() -> Iterator[None]:
 
 
 def tell(what: str, *details: Any) -> None:
-    """Call the method `what` of every listener."""
+    """Call the method `what` of every listener. A copy that is captured into a graph does not happen now."""
+    if details and isinstance(details[0], Copy) and driver.is_capturing(details[0].stream.handle):
+        return
     with _lock, _inside():
         for listener in _listeners:
             with guarded():
@@ -135,7 +142,16 @@ def announce(copy: Copy, *, blocks: bool) -> None:
     tell("before_copy", copy)
 
 
+def attached(library: str) -> None:
+    log.write("library", name=library)
+
+
 Afterwards = Callable[[Any], None]
+
+
+def waited_if_done(target: object) -> Afterwards:
+    """A poll that finds the work done is as good as a wait."""
+    return lambda is_done: tell("waited", target, False) if is_done else None
 
 
 def wrap(owner: Any, name: str, watch: Callable[..., Afterwards | None]) -> None:

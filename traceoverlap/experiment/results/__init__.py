@@ -1,0 +1,1 @@
+"""Whether two programs give the same results: what they print, read back from the GPU and write."""
