@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from traceoverlap.api import Analysis, analyze, read, sweep, whatif, why
     from traceoverlap.api.batch import analyze_many
     from traceoverlap.api.comparing import compare
+    from traceoverlap.api.trying import try_change
 
 __all__ = [
     "Analysis",
@@ -22,6 +23,7 @@ __all__ = [
     "read",
     "samples",
     "sweep",
+    "try_change",
     "whatif",
     "why",
 ]
@@ -32,7 +34,7 @@ def __getattr__(name: str) -> Any:
     if name == "samples":
         return importlib.import_module("traceoverlap.samples")
     if name in __all__:
-        module = {"analyze_many": "api.batch", "compare": "api.comparing"}.get(name, "api")
+        module = {"analyze_many": "api.batch", "compare": "api.comparing", "try_change": "api.trying"}.get(name, "api")
         return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
 
@@ -42,5 +44,6 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """``%load_ext traceoverlap`` calls this, and adds the ``%%traceoverlap`` magic."""
+    """``%load_ext traceoverlap`` calls this, and adds the ``%%traceoverlap`` and ``%%traceoverlap_try`` magics."""
+    importlib.import_module("traceoverlap.cli.try_magic").register(shell)
     importlib.import_module("traceoverlap.cli.magic").register(shell)

@@ -34,19 +34,24 @@ class _CellError(TraceOverlapError):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise TraceOverlapError(f"{message}. Run '%%traceoverlap?' to see the options.")
+        raise TraceOverlapError(f"{message}. Run '{self.prog}?' to see the options.")
 
 
-def _parser() -> argparse.ArgumentParser:
-    about, _, example = (__doc__ or "").partition("\nexample:")
+def magic_parser(name: str, docstring: str) -> argparse.ArgumentParser:
+    about, _, example = docstring.partition("\nexample:")
     parser = _Parser(
-        prog="%%traceoverlap",
+        prog=name,
         description=about,
         epilog=f"example:{example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         add_help=False,
     )
-    parser.add_argument("--as", dest="variable", metavar="NAME", help="also keep the analysis in this variable")
+    parser.add_argument("--as", dest="variable", metavar="NAME", help="also keep the result in this variable")
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = magic_parser("%%traceoverlap", __doc__ or "")
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="keep the trace as this SQLite export")
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     add_nsys_options(parser)
@@ -55,8 +60,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _arguments(line: str) -> argparse.Namespace:
-    parser, words = _parser(), shlex.shlex(line, posix=True)
+def parse_line(parser: argparse.ArgumentParser, line: str) -> argparse.Namespace:
+    words = shlex.shlex(line, posix=True)
     words.whitespace_split, words.escape = True, ""  # a backslash is part of a Windows path
     try:
         args = parser.parse_args(list(words))
@@ -64,13 +69,18 @@ def _arguments(line: str) -> argparse.Namespace:
         parser.error(str(error))
     if args.variable is not None and (not args.variable.isidentifier() or keyword.iskeyword(args.variable)):
         raise TraceOverlapError(f"'{args.variable}' cannot name a variable. Write, for example, --as before.")
+    return args
+
+
+def _arguments(line: str) -> argparse.Namespace:
+    args = parse_line(_parser(), line)
     if args.repeat and args.repeat > 1 and not args.output:
         raise TraceOverlapError("--repeat writes a file for each capture range. Name the first with -o FILE.")
     check_before_work(trace_options(args))
     return args
 
 
-def _program(cell: str) -> str:
+def plain_program(cell: str) -> str:
     """A blank line stands for the magic's own, so that a traceback's line numbers are the cell's."""
     program = f"\n{cell}"
     try:
@@ -126,7 +136,7 @@ def register(shell: Any) -> None:
 
     def traceoverlap(line: str, cell: str) -> Analysis:
         try:
-            args, program = _arguments(line), _program(cell)
+            args, program = _arguments(line), plain_program(cell)
             require_gpu()
             analysis = _diagnose(args, program)
         except TraceOverlapError as error:

@@ -69,8 +69,8 @@ def add_nsys_options(parser: argparse.ArgumentParser) -> None:
 
 def add_capture_options(parser: argparse.ArgumentParser) -> None:
     part = parser.add_argument_group("what to record (default: the whole run)")
-    part.add_argument("--delay", type=_seconds, metavar="TIME", help="start after this long, such as 30 or 30s")
-    part.add_argument("--duration", type=_seconds, metavar="TIME", help="record for this long, then end the program")
+    part.add_argument("--delay", type=seconds, metavar="TIME", help="start after this long, such as 30 or 30s")
+    part.add_argument("--duration", type=seconds, metavar="TIME", help="record for this long, then end the program")
     part.add_argument(
         "--capture-range",
         metavar="NAME",
@@ -86,7 +86,7 @@ def add_capture_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         return parse_time(f"{text}s" if text[-1:].isdigit() else text) / 1e9
     except TraceOverlapError:

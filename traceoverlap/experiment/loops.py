@@ -1,6 +1,7 @@
 """Finding the loop whose passes are a program's steps, and the same loop in the changed program."""
 
 import ast
+import os
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
@@ -75,7 +76,8 @@ def _timed_at(file: Path, node: ast.stmt) -> Loop:
 
 def scripts_of(program: Program) -> list[Path]:
     """The Python files that the command names."""
-    return [Path(word).resolve() for word in program.words if word.endswith(".py") and Path(word).is_file()]
+    files = (Path(word).resolve() for word in program.words if word.endswith(".py"))
+    return [file for file in files if file in program.sources or os.path.isfile(file)]
 
 
 def named_loop(program: Program, place: str) -> Loop:
@@ -85,7 +87,7 @@ def named_loop(program: Program, place: str) -> Loop:
         raise TraceOverlapError(f"'{printable(place)}' is not a place in a file. Write FILE:LINE, as in train.py:42.")
     name, line = match[1], int(match[2])
     scripts = [script for script in scripts_of(program) if name is None or script.name == Path(name).name]
-    files = [Path(name).resolve()] if name and Path(name).is_file() else scripts
+    files = [Path(name).resolve()] if name and os.path.isfile(name) else scripts
     if not files:
         raise TraceOverlapError(f"The file of {printable(place)} was not found. Give its path from the current folder.")
     statements = _around(_tree(program, files[0]), line)

@@ -60,7 +60,9 @@ def _read(patch: Path) -> str:
 def _name(header: str) -> str:
     name = header[4:].partition("\t")[0].strip()
     is_quoted = name.startswith('"')  # git then spells out the bytes of other letters than ASCII's
-    return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace") if is_quoted else name
+    return (
+        name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace") if is_quoted else name
+    )
 
 
 def _parse(text: str) -> list[_Change]:

@@ -14,6 +14,7 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
 from traceoverlap.experiment import probe
 from traceoverlap.experiment.loops import Loop
+from traceoverlap.experiment.probe.log import FOLDER_VARIABLE
 from traceoverlap.experiment.processes import Ending, execute
 from traceoverlap.experiment.program import Options, Program
 from traceoverlap.experiment.written import Stamps, keep_file, keep_written
@@ -77,13 +78,12 @@ class Runner:
     def run(self, side: str, program: Program, asked: Probe | None) -> Run:
         """`side` names the program in messages. Without `asked`, no probe is loaded."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as name:
-            folder, environment = Path(name), dict(os.environ)
-            if asked:
-                self._prepare_probe(side, program, asked, folder, environment)
+            folder = Path(name)
+            variables = self.prepare_probe(side, program, asked, folder) if asked else {}
             stamps = Stamps(self._options.files) if asked and "results" in asked.modules else None
             timeout_s, named = self._timeout_s or _FIRST_TIMEOUT_S, f"{side} ({printable(program.text, 80)})"
             try:
-                ending = execute(program.command, environment, folder, timeout_s)
+                ending = execute(program.command, os.environ | variables, folder, timeout_s)
             except OSError as error:
                 raise RunFailed(side, f"{named} cannot be started: {error.strerror}. Check the command.") from None
             stdout, stderr = (keep_file(folder / stream, self.store) for stream in ("stdout", "stderr"))
@@ -96,14 +96,16 @@ class Runner:
             run.files.update(keep_written(stamps.written(opened, self._scratch), self.store))
         return run
 
-    def _prepare_probe(self, side: str, program: Program, asked: Probe, folder: Path, variables: dict[str, str]) -> None:
+    def prepare_probe(self, side: str, program: Program, asked: Probe, folder: Path) -> dict[str, str]:
+        """Write the settings to the run's folder, and return the variables that load the probe."""
         sources = {str(path): text for path, text in program.sources.items()}
         settings = {**asdict(asked), "sources": sources, "store": str(self.store)}
         (folder / "settings.json").write_text(json.dumps(settings, default=str), encoding="utf-8")
-        search_path = [str(self._scratch / "site"), variables.get("PYTHONPATH")]
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+        search_path = [str(self._scratch / "site"), os.environ.get("PYTHONPATH")]
+        variables = {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
         if sources:  # numba judges its cache by the file's date, and would mix up the two versions
             variables["NUMBA_CACHE_DIR"] = str(self._scratch / f"numba-{side}")
+        return variables
 
 
 def _failure(ending: Ending, run: Run, timeout_s: float) -> str:
@@ -135,6 +137,13 @@ def _read_logs(folder: Path) -> list[list[dict[str, Any]]]:
 def open_runner(options: Options) -> Iterator[Runner]:
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as scratch:
         yield Runner(Path(scratch).resolve(), options)
+
+
+@contextmanager
+def environment(program: Program) -> Iterator[dict[str, str]]:
+    """The variables that make `program` load its other sources, for a run that something else starts."""
+    with open_runner(Options()) as runner, tempfile.TemporaryDirectory(dir=runner.store.parent) as folder:
+        yield {**runner.prepare_probe("AFTER", program, Probe(), Path(folder)), FOLDER_VARIABLE: folder}
 
 
 def watch(program: Program, modules: Sequence[str], options: Options | None = None) -> Run:

@@ -36,6 +36,8 @@ class Side:
             self.fast = self.run("telling timings from results", ["results", "fast_time"])
         except RunFailed:
             self.fast = None
+        if self.watched[-1].files:
+            self.run("once more, so that its files hold true times", ["results"])
 
     def time(self, ticks: Sequence[int], *, with_probe: bool) -> Times:
         """Time the run, and the steps between two ticks. Of several processes, the slowest sets the pace."""

@@ -44,7 +44,9 @@ def count_steps(before: Side, after: Side, options: Options) -> Counted:
     clock, ticks = str(loop or "optimizer"), second.ticks
     if ticks >= FEWEST_STEPS and last.ticks == ticks:
         first_timed = 1 + max(1, ticks // _WARM_UP)
-        return Counted(clock, ticks - stopped_early, (first_timed, ticks), stopped_early, tuple(dict.fromkeys(warnings)))
+        return Counted(
+            clock, ticks - stopped_early, (first_timed, ticks), stopped_early, tuple(dict.fromkeys(warnings))
+        )
     if stopped_early or last.records("stopped"):
         raise TraceOverlapError("Only one side makes as many steps as --steps asks for. Lower it, or leave it out.")
     if ticks >= FEWEST_STEPS or named:

@@ -88,8 +88,6 @@ def _compare(before: Side, after: Side, options: Options) -> Tally:
     for _ in range(_CONFIRMING_RUNS if watched.has_differences else 0):
         before.watch()
         after.watch()
-    if before.fast and before.fast.files and not watched.has_differences:
-        after.run("once more, so that its files have true times", ["results"])
     return compare_results(before.evidence, after.evidence, before.fast, store, options)
 
 
@@ -98,7 +96,9 @@ def _added_races(before: Side, after: Side, options: Options) -> Search:
     if not search.races:
         return search
     known = {(race.kind, race.code) for race in find_races(before, options).races}
-    return replace(search, races=tuple(replace(race, added=(race.kind, race.code) not in known) for race in search.races))
+    return replace(
+        search, races=tuple(replace(race, added=(race.kind, race.code) not in known) for race in search.races)
+    )
 
 
 def _add_doubts(tally: Tally, before: Side, after: Side, steps: Counted, search: Search) -> None:
@@ -128,7 +128,7 @@ def _trial(before: Side, after: Side, steps: Counted, pairs: list[Pair], tally: 
         speedup_range=deciding.speedup_range,
         basis=basis,
         run=run,
-        steps=step and steps_of(steps.clock, steps.count, steps.ticks[1] - steps.ticks[0], run, step),
+        steps=steps_of(steps.clock, steps.count, steps.ticks[1] - steps.ticks[0], run, step) if step else None,
         pairs=len(pairs),
         results=tally.results,
         difference=tally.difference,

@@ -84,9 +84,10 @@ _IN_PYTHON: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"(?<![\w-])--from(?![\w-])", "start="),
     (r"(?<![\w-])--to(?![\w-])", "end="),
     (r"(?<![\w-])--(steady|force)(?![\w-])", r"\1=True"),
+    (r"(?<![\w-])--file(?![\w-])", "files="),
     (r"(?<![\w-])--in-full(?![\w-])", "in_full=True"),
     (
-        r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|pinned-rate)(?![\w-])",
+        r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|pinned-rate|line|after-line|steps|ignore|tolerance|budget|timeout)(?![\w-])",
         lambda flag: flag[1].replace("-", "_") + "=",
     ),
 )

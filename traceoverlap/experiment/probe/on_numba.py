@@ -102,7 +102,9 @@ def _assignment(device: Any, key: Any, value: Any, stream: Any = 0) -> None:
         tell("waited", DEFAULT_STREAM, False)
 
 
-def _real_launch(kernel: Any, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Afterwards:
+def _real_launch(
+    kernel: Any, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+) -> Afterwards:
     return _launch(kernel, args, stream)
 
 

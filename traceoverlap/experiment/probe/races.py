@@ -44,7 +44,9 @@ class Races(events.Listener):
         """The GPU may use the same memory again. The earlier copies end here, so that this one finds true data."""
         if span := copy.span():
             start, end = span[0], sum(span)
-            overlapping = [one for one in self._under_way if one.address < end and start < one.address + len(one.memory)]
+            overlapping = [
+                one for one in self._under_way if one.address < end and start < one.address + len(one.memory)
+            ]
             self._end(overlapping)
 
     def copied(self, copy: Copy) -> None:

@@ -92,7 +92,10 @@ def _agree(files: Files, file: Path, before: list[Path], after: list[Path], tall
     for member in members:
         where = f"{printable(member)} in {name}" if member else name
         contents = [versions[kept][member] for kept in before + after]
-        arrays, texts = [one for one in contents if isinstance(one, np.ndarray)], [one for one in contents if isinstance(one, str)]
+        arrays, texts = (
+            [one for one in contents if isinstance(one, np.ndarray)],
+            [one for one in contents if isinstance(one, str)],
+        )
         if len(arrays) == len(contents):
             agreed.append(compare_arrays(where, arrays[: len(before)], arrays[len(before) :], tally))
             if agreed[-1] and is_all_nan(arrays[0]):

@@ -114,7 +114,9 @@ def _judge_coarse_timing(texts: Texts, where: str, before: list[Value], after: l
 
 
 def _judge_not_finite(where: str, before: list[Value], after: list[Value], tally: Tally) -> None:
-    ours, theirs = ({"finite" if math.isfinite(one.number) else str(one.number) for one in side} for side in (before, after))
+    ours, theirs = (
+        {"finite" if math.isfinite(one.number) else str(one.number) for one in side} for side in (before, after)
+    )
     if ours.isdisjoint(theirs):
         tally.differs(Difference(where, before[0].text, after[0].text), could_be_chance=False)
     else:

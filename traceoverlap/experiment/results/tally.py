@@ -40,7 +40,7 @@ class Tally:
 
     @property
     def difference(self) -> Difference | None:
-        """The first that neither the noise of other values explains, nor chance in a program that is seen to have it."""
+        """The first that the noise of other values does not explain, nor chance in a program that is random."""
         for difference, could_be_chance in self._differences:
             is_like_noise = difference.relative is not None and difference.relative <= NOISE_FACTOR * self._noise
             if not is_like_noise and not (could_be_chance and self._is_random):
