@@ -31,6 +31,12 @@ SIGNATURES = [ADD, ADD_FLOATS, GEMM, LONG]
         ("void xmma::gemm::kernel<xmma::fprop::Kernel_traits<float>>(T1::Params)", "gemm::kernel<fprop>"),
         ("std::enable_if<true, void>::type internal::gemvx::kernel<int>(P<int>)", "gemvx::kernel<int>"),
         ("_ZN7cutlass6KernelINS_4conv12ImplicitGemmILi64EEEEEvNT_6ParamsE", "cutlass::Kernel<ImplicitGemm>"),
+        (
+            "_ZN2at6native18elementwise_kernelILi4ENS0_11FillFunctorIfEESt5arrayIPcLy1EEEEviT0_T1_",
+            "elementwise_kernel<FillFunctor>",
+        ),
+        ("_ZN2at6native4eachILi128EZZNS0_4copyERNS_4IterEENKUlvE1_clEvEUlfE_EEviT0_", "each<copy>"),
+        ("_Z4blurPf5Image", "blur"),
         ("void norm<double, double, unsigned long, (int)128, (int)4>(T1 *)", "norm"),
         ("void cut_off<Smooth, std::array<char*, 2", "cut_off<Smooth>"),
         ("(<", "(<"),

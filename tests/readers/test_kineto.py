@@ -163,6 +163,13 @@ SAVED_AGAIN = {
     "UTF-16": lambda trace: trace.text(indent=1).encode("utf-16"),
     "gzip": lambda trace: gzip.compress(trace.text().encode("utf-8-sig")),
     "xz": lambda trace: lzma.compress(trace.text().encode()),
+    "keys of other tools first": lambda trace: trace.text().replace('{"ph"', '{"cname": "good", "ph"').encode(),
+    "the phase last": lambda trace: json.dumps(
+        {**trace.header, "traceEvents": [dict(reversed(event.items())) for event in trace.events]}
+    ).encode(),
+    "lists of objects": lambda trace: (
+        trace.text().replace('"args": {', '"frames": [{"name": "a"}, {"name": "b"}], "args": {').encode()
+    ),
     "the header last": lambda trace: json.dumps({"traceEvents": trace.events[::-1], **trace.header}).encode(),
     "a damaged header": lambda trace: (
         trace.text().replace('"traceEvents"', '"user": "C:\\Users\\"a"", "x": ,"traceEvents"').encode()
@@ -179,14 +186,15 @@ def test_a_file_that_was_saved_another_way_gives_the_same_trace(way, path, monke
     assert (content(found), found.counters) == (content(expected), expected.counters)
 
 
-@pytest.mark.parametrize("broken", [rb"C:\Users\x.py(1): f", b'say "hi"', b'odd " quote', b"two\nlines", b"\xff\x01"])
-def test_broken_strings_are_skipped_or_mended_and_counted(broken, path):
+@pytest.mark.parametrize("broken", [rb"lib\Users\x", b'say "hi"', b'odd " quote', b"two\nlines", b"\xff\x01"])
+def test_broken_strings_are_mended_and_change_nothing(broken, path):
     expected = traceoverlap.analyze(training().write(path))
     text = path.read_bytes().replace(b"torch/nn/modules/module.py(1736): _call_impl", broken)
     path.write_bytes(text.replace(b'"grid"', b'"Process Group Description": , "Group": "' + broken + b'", "grid"'))
     found = traceoverlap.analyze(path)
     assert (found.findings, found.devices) == (expected.findings, expected.devices)
-    assert counts(found) == counts(expected) | {"skipped_events": 6, "mended_events": 6}
+    assert counts(found).keys() - counts(expected).keys() == {"mended_events"}
+    assert found.warnings == expected.warnings
 
 
 def only(*categories):
@@ -199,11 +207,17 @@ FOREIGN = [
     {"ph": "X", "cat": "Kernel", "name": "Conv", "pid": 1, "tid": 1, "ts": 1, "dur": 2, "args": {"stream": "0x7"}}
 ]
 REFUSED = {
-    "is truncated: its JSON stops": [training().text()[:cut] for cut in (1, 40, 120, 3_000, -1, -2, -3)],
+    "is truncated: its JSON stops": [training().text()[:cut] for cut in (1, 40, 120, 3_000, -1, -2, -3)]
+    + [json.dumps(training().events)[:-1]],
     "its start is missing": [training().text()[700:]],
     "only the CPU was profiled": [only("cpu_op", "user_annotation"), only()],
     "has CUDA API calls but no GPU events": [only("cpu_op", "cuda_runtime")],
     "Chrome trace of another tool": [json.dumps(FOREIGN), json.dumps({"traceEvents": FOREIGN})],
+    "profiler of JAX or TensorFlow": [
+        json.dumps({"traceEvents": [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": track}}, {}]})
+        for track in ("/device:GPU:0", "/host:CPU", "/job:localhost/replica:0/task:0 Compute")
+    ],
+    "CUPTI's counter mode": [training().text().replace('"kernel"', '"cuda_profiler_range"')],
     "old torch.autograd.profiler": ['[{"name": "add", "ph": "X", "pid": "CPU functions"}]'],
     "on an AMD GPU": [training().text().replace('"cudaL', '"hipL').replace('"cudaM', '"hipM')],
     "on an Intel GPU": [training().text().replace("cuda_runtime", "xpu_runtime")],

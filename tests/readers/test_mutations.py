@@ -22,13 +22,17 @@ import traceoverlap
 from traceoverlap.api import studies
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Selection
+from traceoverlap.readers.kineto import json_file
+from traceoverlap.readers.nsys import database
 from traceoverlap.readers.read import read_trace
 from traceoverlap.readers.scrub import scrub
 
 SAMPLES = sorted((ROOT / "sample_traces").glob("*.sqlite.xz"))
 COUNT = int(os.environ.get("TRACEOVERLAP_MUTATIONS", "80"))
 HARMLESS = OF_BYTES = OF_FRAMES = OF_THE_CACHE = COUNT // 5
+OF_BLOCKS = COUNT // 2
 CALLS_AFTER_ALL_WORK, BROKEN_COPY_NAMES = (393, 407), (337, 577)  # seeds with rare damage, which always run
+LOST_UP_TO_A_NAME = (295, 550, 565, 586)
 FIGURES = ("window", "wall_ns", "replay_ns", "possible_ns", "unexplained_ns", "limit", "devices", "findings", "notes")
 FIGURES += ("steady", "phases", "lines")
 
@@ -129,7 +133,7 @@ def test_damaged_rows_give_exact_overlap_or_a_warning_or_a_refusal(tmp_path, see
     rng, sample, path = start(f"rows {seed}", tmp_path)
     mutate(path, rng, mutations.OF_ROWS)
     result = report_or_refusal(path, sample, rng)
-    if result and any(counter.id == "unusable_ops" for counter in read_trace(path).counters):
+    if result and any(counter.id in ("unusable_ops", "overrunning_ops") for counter in read_trace(path).counters):
         assert result["warnings"]
     elif result:
         times = {d["id"]: (d["kernel_busy_ns"], d["copy_busy_ns"], d["overlap_ns"]) for d in result["devices"]}
@@ -144,6 +148,61 @@ def test_damaged_bytes_give_balanced_books_or_a_refusal(tmp_path, seed):
     mutate(path, rng, mutations.OF_BYTES)
     report_or_refusal(path, sample, rng)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def assert_the_same_or_told(path, whole):
+    """A damaged file gives the rows of the whole one, or a warning that the whole one does not get, or a refusal."""
+    try:
+        found = read_trace(path)
+    except TraceOverlapError as error:
+        assert str(path) in str(error)
+        return
+    assert content(found) == content(whole) or set(found.warnings) - set(whole.warnings)
+
+
+@pytest.mark.parametrize("seed", range(OF_BLOCKS))
+def test_an_export_without_a_block_gives_the_same_rows_or_says_so(tmp_path, seed):
+    rng, _, path = start(f"blocks {seed}", tmp_path)
+    whole = read_trace(path)
+    rng.choice(mutations.OF_BLOCKS)(path, rng)
+    assert_the_same_or_told(path, whole)
+
+
+@pytest.mark.parametrize("seed", range(OF_BYTES))
+def test_a_page_of_zeros_is_noticed_in_an_export_too_large_to_check_first(tmp_path, seed, monkeypatch):
+    rng, _, path = start(f"page {seed}", tmp_path)
+    monkeypatch.setattr(database, "_LARGEST_CHECKED", 0)
+    whole, data = read_trace(path), path.read_bytes()
+    page = 4096 * rng.randrange(len(data) // 4096)
+    path.write_bytes(data[:page] + bytes(4096) + data[page + 4096 :])
+    assert_the_same_or_told(path, whole)
+
+
+def is_sound_json(path):
+    """Text that is lost between the same two places of two events leaves no sign."""
+    try:
+        json.loads(path.read_bytes(), object_pairs_hook=refuse_repeated_keys)
+    except ValueError:
+        return False
+    return True
+
+
+def refuse_repeated_keys(pairs):
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+
+
+@pytest.mark.parametrize("seed", sorted({*range(OF_BLOCKS), *LOST_UP_TO_A_NAME}))
+def test_a_pytorch_trace_without_a_block_gives_the_same_rows_or_says_so(tmp_path, seed, monkeypatch):
+    rng, path = random.Random(f"text {seed}"), tmp_path / "mutated.json"
+    monkeypatch.setattr(json_file, "PIECE_BYTES", rng.choice([2_000, 500_000]))
+    text = kineto.training(steps=30).text(indent=rng.choice([None, 1])).encode()
+    path.write_bytes(text)
+    whole, mutation = read_trace(path), rng.choice(mutations.OF_BLOCKS)
+    while is_sound_json(path):
+        path.write_bytes(text)
+        mutation(path, rng)
+    assert_the_same_or_told(path, whole)
 
 
 ODD_FRAMES = (

@@ -150,6 +150,25 @@ def overwrite_bytes(path, rng):
     path.write_bytes(data)
 
 
+def some_block(data, rng):
+    """The start and the end of a stretch that is longer than any one value."""
+    start = rng.randrange(len(data))
+    return start, min(start + rng.choice([200, 512, 4096, 65_536]) + rng.randrange(200), len(data))
+
+
+def zero_a_block(path, rng):
+    data = path.read_bytes()
+    start, end = some_block(data, rng)
+    path.write_bytes(data[:start] + bytes(end - start) + data[end:])
+
+
+def lose_a_block(path, rng):
+    data = path.read_bytes()
+    start, end = some_block(data, rng)
+    path.write_bytes(data[:start] + data[end:])
+
+
+OF_BLOCKS = (zero_a_block, lose_a_block)
 HARMLESS = (shuffle_rows, duplicate_rows, add_column, add_table, spread_row_ids, change_storage)
 OF_ROWS = (*[change_values] * 4, swap_values, swap_values, change_texts, delete_rows, drop_table, drop_column)
 OF_ROWS += (skew_clock, cut_capture)

@@ -34,6 +34,10 @@ COMMANDS = (
     "completion",
 )
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
+_OUT_OF_MEMORY = (
+    "There is not enough memory. Allow the command more, or give it less: a shorter window with --nvtx NAME or with "
+    "--from and --to, or a recording of fewer steps."
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -105,12 +109,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except TraceOverlapError as error:
         _complain(error.with_flags)
         return 2
+    except MemoryError:
+        _complain(_OUT_OF_MEMORY)
+        return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         _silence(sys.stdout)
         return 141
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            _complain(_OUT_OF_MEMORY)
+            return 2
         if error.errno not in _CANNOT_WRITE or error.filename:
             raise
         _silence(sys.stdout)

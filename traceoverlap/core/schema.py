@@ -162,6 +162,7 @@ DEVICES = _table(
     copy_engines=(pa.int32(), "asynchronous engines that the GPU reports; 0 if the export does not say"),
     sm_count=(pa.int32(), "multiprocessors; 0 if the export does not say"),
     integrated=(pa.bool_(), "it shares its memory with the host, as on Jetson"),
+    compute_capability=(pa.int32(), "such as 90 for 9.0; 0 if the export does not say"),
 )
 STACKS = _table(
     frames=(pa.list_(pa.string()), "the function names of a call stack, innermost first, without file paths"),

@@ -85,6 +85,7 @@ class Trace:
     marked_end_ns: int | None = None  # when the last of the ranges that `selection.nvtx` names closed
     profiler: Profiler = Profiler()
     operators: frozenset[str] = frozenset()  # the labels of ranges that are known to be a framework's operators
+    doubts: tuple[str, ...] = ()  # why the rows themselves cannot be trusted; each makes the confidence low
 
     def frame(self, table: str) -> pd.DataFrame:
         """Return one of the tables, by name, as a pandas frame."""

@@ -107,7 +107,8 @@ def _blind_spots(study: Study) -> Iterator[str]:
 
 
 def _model_doubts(study: Study) -> list[Doubt]:
-    doubts = [*_fit_doubts(study), *(Doubt("medium", text) for text in _blind_spots(study))]
+    doubts = [Doubt("low", text) for text in study.trace.doubts]
+    doubts += [*_fit_doubts(study), *(Doubt("medium", text) for text in _blind_spots(study))]
     if not (is_kernel(study.seen.program).any() or study.trace.selection.is_chosen):
         doubts.insert(0, Doubt("low", "The program may have ended, or the capture stopped, before its work began."))
     return doubts

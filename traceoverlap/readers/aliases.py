@@ -1,4 +1,4 @@
-"""What ``scrub --rename`` calls a program's own names. An alias keeps all that the analysis reads from its name."""
+"""The names in a scrubbed copy. Each keeps all that the analysis reads from the original."""
 
 import re
 from pathlib import PureWindowsPath
@@ -11,10 +11,35 @@ from traceoverlap.readers.range_names import family_name
 _PYTORCHS_OWN = re.compile(
     r"(aten::\w+|ProfilerStep#\d+|enumerate\(DataLoader\)#_\w+DataLoaderIter\.__next__)(?=$|, \w+ = )", re.ASCII
 )
+# The words with which nsys and CUPTI name their own work. Any other word in such a name may be a file's.
+_OVERHEAD_WORDS = frozenset(
+    """activity allocation analysis autograd_nvtx backtrace buffer chunk command compiler context created cuda
+    cudaprofilerstop cuinit cupti cupti: data dlclose dlopen driver early exit extension finished flush full function
+    hotkey in-process init initialization instrumentation interception lazy libraries loading management memory module
+    name nvdec nvenc nvjpeg nvtx on openacc opengl os overhead plugins process profiling python pytorch request resource
+    runtime sampling sampling: service stop thread tls triggered unknown uvm""".split()  # noqa: SIM905
+)
+_API_FUNCTION = re.compile(r"(?:__)?(?:cu|nv)\w{1,100}|INVALID|cbid_\d+", re.ASCII)
+_GPU_MODEL = re.compile(r"[\w ().+-]{1,80}", re.ASCII)
+
+
+def shareable_overhead(name: str) -> str:
+    """The profiler's own words in the name of an overhead."""
+    return " ".join(word for word in name.partition("(")[0].split() if word.lower() in _OVERHEAD_WORDS) or "Unknown"
+
+
+def shareable_call(name: str) -> str:
+    """The name of a function of CUDA's. Any other is no more use to the analysis than a placeholder."""
+    return name if not name or _API_FUNCTION.fullmatch(name) else "call"
+
+
+def shareable_gpu(name: object) -> str:
+    """A GPU's name, unless it cannot be a model's."""
+    return name if isinstance(name, str) and _GPU_MODEL.fullmatch(name) else ""
 
 
 class Aliases:
-    """Names are numbered in the order in which they are asked for. Without `rename`, they stay."""
+    """The program's own names, numbered in the order in which they are asked for. Without `rename`, they stay."""
 
     def __init__(self, rename: bool) -> None:
         self.rename = rename

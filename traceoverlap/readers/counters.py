@@ -59,10 +59,18 @@ MEANINGS = {
     "inferred_stream_kinds": "The PyTorch profiler does not say which stream is the default one, or which streams "
     "synchronise with it. Stream 7 is taken as the default, and the others as non-blocking unless they always take "
     "turns with it. That affects the default-stream cause; only a recording with nsys settles it.",
-    "skipped_events": "Events that are no valid JSON, and that the replay does not need, were skipped. A finding may "
-    "lack its operator, or name an outer function.",
-    "mended_events": "Events that are no valid JSON, but that the replay needs, were read field by field. No figure is "
-    "affected, unless another counter says so.",
+    "mended_events": "Events have a value that the profiler pasted in without escaping it, and were read all the same. "
+    "No figure is affected.",
+    "damaged_places": "Places in the file were overwritten or have lost text. The events that stood there are missing, "
+    "so any figure can be off.",
+    "damaged_headers": "The text around the events is damaged. Without the GPU's description, its size and link are "
+    "assumed.",
+    "overrunning_ops": "GPU operations are recorded as outlasting later work in their own stream, and were cut where "
+    "that work starts. They may have ended sooner.",
+    "unknown_kernel_sizes": "Kernels have no grid in the trace, and are taken to fill the GPU. What small kernels "
+    "would gain by running side by side is missed.",
+    "empty_memsets": "Memset calls have no GPU operation although later calls do, as when they set no bytes. They "
+    "count as host work.",
     "unclosed_ranges": "NVTX ranges were never closed and last to the end of the capture, as does a window chosen "
     "by one.",
 }
@@ -88,11 +96,30 @@ class Tally:
         return tuple(Counter(name, count, MEANINGS[name]) for name, count in self._counts.items() if count)
 
 
+def counter_doubts(tally: Tally) -> Iterator[str]:
+    """The counts that leave no figure to be trusted."""
+    if tally["damaged_places"]:
+        yield "The file is damaged, and events are missing."
+
+
 def counter_warnings(tally: Tally, ops: int, missing: list[str], source: str, again: str) -> Iterator[str]:
     """What the counts mean for a window of `ops` operations. `missing` is what `count_unmatched` returned.
 
     `source` is a word for the file, and `again` says how to get one without damage.
     """
+    if count := tally["damaged_places"]:
+        yield (
+            f"The {source} is damaged in {counted(count, 'place')}, and the events that stood there are missing. If "
+            "kernels, copies or calls were among them, the GPU looks idle where it was not. Copy the file again, or "
+            "record it again."
+        )
+    if tally["damaged_headers"]:
+        yield f"The {source}'s header is damaged, so the GPU's description may be missing. {again}"
+    if (count := tally["unknown_kernel_sizes"]) > MANY * ops:
+        yield (
+            f"The {source} lacks the grid of {counted(count, 'kernel')}, so each is taken to fill the GPU, and more "
+            "streams may gain more than is predicted. Record with the profiler's default backend, or with nsys."
+        )
     damaged = ("unusable_ops", "unusable_calls", "reversed_calls", "missing_values", "missing_names")
     if count := sum(tally[counter] for counter in damaged):
         yield f"The {source} has damaged values in {counted(count, 'row')}, so the figures can be off. {again}"

@@ -20,6 +20,7 @@ class Gpu:
 
     name: str = ""
     integrated: bool = False
+    compute_capability: int = 0
     copy_engines: int = 0
     sm_count: int = 0
     warps_per_sm: int = 64
@@ -35,6 +36,11 @@ class Gpu:
         resident = np.floor(np.minimum(resident, self.shared_per_sm / np.maximum(shared, 1)))
         fill = blocks / (np.clip(resident, 1, self.blocks_per_sm) * (self.sm_count or _ASSUMED_SMS))
         return np.where(blocks > 0, fill, 1.0)  # a kernel of unknown size is taken to fill the GPU
+
+
+def compute_capability(major: int | None, minor: int | None) -> int:
+    """90 for 9.0, or 0 if the trace has no credible one."""
+    return 10 * major + (minor or 0) if major and 0 < major < 100 and 0 <= (minor or 0) < 10 else 0
 
 
 def device_table(gpus: Mapping[int, Gpu]) -> pa.Table:

@@ -19,7 +19,9 @@ _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|<unnamed>)::")
 _LAMBDA = re.compile(r"[\[{]lambda *(?:instance |#)?(\d*)[\]}]")  # once its parameters are gone
 _INSTANCE = re.compile(r"\(instance (\d+)\)")
 _NAME = re.compile(r"(?<![\w#])((?:[A-Za-z_]\w*::)*[A-Za-z_]\w*)(?: const)?(?:::#(\d+)(?![\d:]))?")
-_MANGLED_TEMPLATE = re.compile(r"_ZN(\d\w*?)IN(?:S\w?_)?(\d\w*)")
+_MANGLED = re.compile(r"_ZN?L?(?=[1-9])")
+_LENGTH = re.compile(r"[1-9]\d{0,3}")
+_NUMBERED_OR_NAME = re.compile(r"[STAE][0-9A-Z]{0,3}_|L[a-z]n?\d+E|([1-9])")  # a back-reference, a constant or a name
 _NAMESPACE = re.compile(r"\b\w+::")
 _NUMBER_SUFFIX = re.compile(r"(?<=\d)(?:ull|ul|ll|u|l)\b")
 _JUST_A_KERNEL = re.compile(r"(?:device_)?kernel\d?(?:_traits)?", re.IGNORECASE)
@@ -63,20 +65,28 @@ def short_kernel_name(signature: str) -> str:
     return f"{name}<{detail}>" if detail else name
 
 
-def _mangled_name(text: str) -> str:
-    """The qualified name with which a mangled text begins. Each of its parts follows its own length."""
-    parts = []
-    while length := re.match(r"[1-9]\d{0,3}", text):
-        end = length.end() + int(length[0])
-        parts.append(text[length.end() : end])
-        text = text[end:]
-    return "::".join(parts)
-
-
 def _partly_demangled(signature: str) -> str:
-    """Kineto leaves the longest templates mangled. Their function and its first argument are enough for a name."""
-    match = _MANGLED_TEMPLATE.match(signature)
-    return f"{_mangled_name(match[1])}<{_mangled_name(match[2])}>" if match else signature
+    """Kineto leaves the longest names mangled, and on Windows all. The identifiers in them are enough for a name."""
+    start = _MANGLED.match(signature)
+    if not start or "cudapy" in signature:  # numba's mark would be lost
+        return signature
+    function, at = _mangled_name(signature, start.end(), nested=start[0].startswith("_ZN"))
+    if not signature.startswith("I", at):
+        return function or signature
+    arguments = []
+    while found := _NUMBERED_OR_NAME.search(signature, at):
+        name, at = _mangled_name(signature, found.start(), nested=True) if found[1] else ("", found.end())
+        arguments.append(name)
+    return f"{function}<{', '.join(filter(None, arguments))}>"
+
+
+def _mangled_name(signature: str, at: int, nested: bool) -> tuple[str, int]:
+    """The name that begins at a place, and where it ends. Each of its parts follows its own length."""
+    parts: list[str] = []
+    while (nested or not parts) and (length := _LENGTH.match(signature, at)):
+        at = length.end() + int(length[0])
+        parts.append(signature[length.end() : at])
+    return "::".join(parts), at
 
 
 def _without_parameters(signature: str) -> str:

@@ -9,6 +9,10 @@ BYTES_PER_ROW = 250  # what the whole analysis needs at its peak
 MOST_ROWS = 10_000_000  # a window of more is diagnosed from stretches, whatever memory there is
 ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than it is worth
 LARGEST_UNPACKED = 64 * 10**9  # bytes
+# A trace unpacks to some tens of times its size. A file that expands this much is mostly one repeated byte.
+GREATEST_EXPANSION = 500
+ALWAYS_UNPACKED = 250 * 10**6  # bytes, whatever the expansion
+LARGEST_EVENT = 32 * 10**6  # bytes of JSON
 DISK_RESERVE = 200 * 10**6  # bytes that unpacking leaves free
 LONGEST_TEXT = 2000  # characters of a name; the rest is cut off
 LONGEST_SIGNATURE = 20_000  # the same for a kernel's full name

@@ -55,17 +55,20 @@ def count_unmatched(ops: Columns, known: Calls, busy_calls: Array, window: Span,
     tally.add("ops_without_call", ~issued & (ops["kind"] != OpKind.MIGRATION))
     tally.add("ops_before_call", ops["start_ns"][issued] < calls["start_ns"][ops["call"][issued]])
     inside, missing = overlapping(calls, window), []
+    last_of_all = ops["call"].max(initial=-1)
     for work, kinds in _ISSUING.items():
         issuing = inside & one_of(calls["kind"], kinds)
         tally.add("failed_calls", issuing & calls["failed"])
         idle = np.flatnonzero(issuing & ~calls["failed"] & ~busy_calls)
         captured = known.capturing(idle)
         tally.add("captured_calls", captured)
-        tally.add("calls_without_op", ~captured)
+        is_empty = ~captured & (idle < last_of_all) & (work == "memset")  # PyTorch clears buffers of no bytes
+        tally.add("empty_memsets", is_empty)
+        unexplained = idle[~captured & ~is_empty]
+        tally.add("calls_without_op", len(unexplained))
         # A capture loses its end. A call that later ones with work follow had nothing to do, as a copy of no bytes.
         last_with_work = np.flatnonzero(issuing & busy_calls).max(initial=-1)
-        if (lost := int((~captured & (idle > last_with_work)).sum())) > min(
-            MANY * size(ops), np.count_nonzero(issuing) / 2
-        ):
+        lost = int(np.count_nonzero(unexplained > last_with_work))
+        if lost > min(MANY * size(ops), np.count_nonzero(issuing) / 2):
             missing.append(counted(lost, f"{work} call"))
     return missing

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 from traceoverlap.readers import limits
-from traceoverlap.readers.kineto.json_file import is_json
+from traceoverlap.readers.kineto.json_file import RECORD_WITH_NSYS, is_json
 from traceoverlap.readers.sqlite_file import SQLITE, check_complete, declared_size
 
 Progress: TypeAlias = Callable[[str], None]  # is told the current stage
@@ -26,6 +26,10 @@ _OTHER_FORMATS = {
     b"PK\3\4": "a zip archive. Unpack it and name the trace inside",
     b"BZh": "compressed with bzip2. Unpack it first; only xz, gzip and zstd are read directly",
     b"\x89HDF": "an HDF5 file. Export the report with 'nsys export --type sqlite REPORT'",
+}
+_PROTOBUFS = {  # these have no signature, so only their names tell
+    ".xplane.pb": f"a profile of JAX or TensorFlow, which is not read. {RECORD_WITH_NSYS}",
+    ".pftrace": "in Perfetto's binary format. Export the profile again to a name that ends in .json",
 }
 _BLOCK_BYTES = 1 << 22
 _HEAD_BYTES = 512
@@ -73,11 +77,19 @@ def _blocks(path: Path, compression: str, progress: Progress | None) -> Generato
 
     try:
         with path.open("rb") as file, _decompressor(file, compression) as stream:
-            packed = max(path.stat().st_size, 1)
+            packed, unpacked = max(path.stat().st_size, 1), 0
             while block := stream.read(_BLOCK_BYTES):
+                unpacked += len(block)
+                if unpacked > max(limits.ALWAYS_UNPACKED, limits.GREATEST_EXPANSION * file.tell()):
+                    raise TraceOverlapError(
+                        f"{path} unpacks to over {limits.GREATEST_EXPANSION} times its size, which is the limit and "
+                        "far more than traces do. If you trust it, unpack it yourself."
+                    )
                 yield block
                 if progress:
                     progress(f"Unpacking: {100 * file.tell() // packed}%")
+    except MemoryError:
+        raise  # Arrow's is one of its exceptions too
     except (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowException) as error:
         raise TraceOverlapError(
             f"{path} is a truncated or damaged {compression} file, and cannot be unpacked. Copy or download it again."
@@ -132,6 +144,7 @@ def _unrecognised(head: bytes, name: str) -> TraceOverlapError:
             f"{name} is empty. If an export is writing it, wait; otherwise export or copy it again."
         )
     what = next((what for magic, what in _OTHER_FORMATS.items() if head.startswith(magic)), "")
+    what = what or next((what for ending, what in _PROTOBUFS.items() if ending in name.lower()), "")
     if head[257:262] == b"ustar":
         what = "a tar archive. Unpack it and name the trace inside"
     elif head.startswith(tuple(_COMPRESSIONS)):
@@ -157,12 +170,18 @@ def _fingerprint(path: Path) -> tuple[int, int] | None:
 
 @contextmanager
 def unchanged(path: Path) -> Iterator[None]:
-    """A file that changes under the reader gives wrong rows or a misleading error, so that takes precedence."""
+    """Refuse a file that a program is still writing, when the block begins or during it.
+
+    Its bytes alone do not show that, so this must also surround any answer from the cache. A file that changes under
+    the reader gives wrong rows or a misleading error, so that takes precedence.
+    """
     before = _fingerprint(path)
     changed = TraceOverlapError(
         f"{path} changed while it was read. Wait until it is completely written, and try again."
     )
     try:
+        if (head := _head(path, path)).startswith(SQLITE):
+            check_complete(path, head, path)
         yield
     except (TraceOverlapError, OSError) as error:
         if _fingerprint(path) != before:
@@ -193,9 +212,9 @@ def opened_trace(path: Path, progress: Progress | None = None, convert: Convert 
                 f"Cannot write a temporary copy of {path}: {error.strerror or error}. "
                 "Set TMPDIR to a writable folder with more room."
             ) from error
-        if head.startswith(SQLITE):
+        if head.startswith(SQLITE) and plain != path:
             check_complete(plain, head, path)
-        elif not _is_json(head):
+        if not (head.startswith(SQLITE) or _is_json(head)):
             raise _unrecognised(head, os.fspath(path))
         yield Plain(plain, _is_json(head))
 

@@ -160,9 +160,8 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     trace, program, streams, timing = recording.trace, recording.program, recording.streams, recording.timing
     described = sorted(trace.devices.to_pylist(), key=lambda row: row["id"])
     batches = trace.platform != "linux"
-    plain = Hardware(
-        tuple(assumed_device(row["name"], row["integrated"]) for row in described), np.zeros(LANES), default_handover()
-    )
+    assumed = tuple(assumed_device(row["name"], row["integrated"], row["compute_capability"]) for row in described)
+    plain = Hardware(assumed, np.zeros(LANES), default_handover())
     seen = observe(program, streams, timing, plain.engines(program, streams))
     ops = np.flatnonzero(program.enqueues == OP).astype(np.int32)
     device_rows = [ops[streams.device[program.stream[ops]] == device] for device in range(len(described))]

@@ -23,13 +23,21 @@ SIGNALLED = 1  # the half of Hardware.handover for operations that an event or a
 _LINKS = (
     (r"GH200|GB[23]00", 330.0, (1.15, 1.15)),
     (r"Laptop", 12.0, (1.2, 1.2)),
-    (r"RTX 50[56]0", 27.0, (1.2, 1.2)),  # PCIe 5 x8
+    (r"RTX 50[56]0|RTX PRO (2000|4000.* SFF)", 27.0, (1.2, 1.2)),  # PCIe 5 x8
+    (r"RTX 4060|RTX 3050|RTX 2000E? Ada|RTX A(400|1000)\b|A2\b", 12.5, (1.2, 1.2)),  # PCIe 4 x8
     (r"Ada", 24.5, (1.4, 1.3)),
     (r"H[128]00|H20|B[123]00|RTX 5\d[5-9]0|RTX PRO", 54.5, (1.23, 1.1)),
-    (r"RTX 4060|RTX 3050|A2\b", 12.5, (1.2, 1.2)),
     (r"A[18]00|A[134]0|A16|L4|L20|RTX [34]0[5-9]0|RTX A\d", 24.5, (1.4, 1.3)),
-    (r"", 12.2, (1.15, 1.15)),
+    (r"[PV]100|\bT4|Tesla|Quadro|GTX|TITAN|RTX 20[678]0", 12.2, (1.15, 1.15)),
 )
+# For a name that is not listed: from each compute capability on, the likely link, and the fastest of that generation.
+_GENERATIONS = (
+    (90, 54.5, (1.23, 1.1), 330.0),
+    (80, 24.5, (1.4, 1.3), 24.5),
+    (1, 12.2, (1.15, 1.15), 12.2),
+    (0, 12.2, (1.15, 1.15), 330.0),  # the trace does not say, so the range spans all links
+)
+_LEEWAY = 1.07  # a link can be this much faster than its kind usually is
 _ON_ITS_OWN_BOARD = r"SXM|HBM3|[HB][123]00$"  # these always have their full link, less what a busy host takes
 # An integrated GPU has no link: a copy goes from memory to the same memory, at a rate that its name does not give.
 _INTEGRATED = r"Orin|Xavier|Tegra|Thor|GB10\b"
@@ -64,14 +72,23 @@ class Device:
     switch_ns: int = -1  # see state.Machine
 
 
-def assumed_device(name: str, integrated: bool = False) -> Device:
-    """A card's name does not give the generation or width of its slot, so the rate may be as low as half."""
+def _assumed_link(name: str, compute_capability: int) -> tuple[Constant, tuple[float, float]]:
+    """A card's name does not give the generation or width of its slot, so the rate may be as low as half. An unknown
+    card may also have only eight lanes itself."""
+    for pattern, rate, duplex in _LINKS:
+        if re.search(pattern, name):
+            least = 0.8 if re.search(_ON_ITS_OWN_BOARD, name) else 0.5
+            return Constant(rate, "assumed", rate * least, rate * _LEEWAY), duplex
+    _, rate, duplex, fastest = next(row for row in _GENERATIONS if compute_capability >= row[0])
+    return Constant(rate, "assumed", rate / 4, fastest * _LEEWAY), duplex
+
+
+def assumed_device(name: str, integrated: bool = False, compute_capability: int = 0) -> Device:
+    """What the GPU's name suggests of its link, or else its generation."""
     if integrated or re.search(_INTEGRATED, name):
         in_memory, shared = Constant(_MEMORY_RATE[0], "assumed", *_MEMORY_RATE[1:]), Constant(1.3, "assumed", 1.0, 2.0)
         return Device((in_memory, in_memory), (shared, shared))
-    rate, duplex = next((rate, duplex) for pattern, rate, duplex in _LINKS if re.search(pattern, name))
-    least = 0.8 if re.search(_ON_ITS_OWN_BOARD, name) else 0.5
-    pinned = Constant(rate, "assumed", rate * least, rate * 1.07)
+    pinned, duplex = _assumed_link(name, compute_capability)
     up, down = (Constant(factor, "assumed", 1.0, factor + 0.35) for factor in duplex)
     return Device((pinned, pinned), (up, down))
 

@@ -96,7 +96,8 @@ def fit_link(seen: Observed, device: Device, rows: Rows, whole: Mask) -> Device:
     for lane, (rate, factor) in enumerate(fits):
         assumed, other = device.rate[lane], fits[_OPPOSITE[lane]][0]
         if other and 0.75 <= other / assumed.value <= 1.1:  # it confirms the link that the GPU's name suggests
-            assumed = replace(assumed, low=min(other, 0.85 * assumed.value))
+            high = min(assumed.high, 1.15 * assumed.value)
+            assumed = replace(assumed, low=min(other, 0.85 * assumed.value), high=high)
         elif other:
             assumed = Constant(other, "assumed", 0.85 * other, 1.15 * other)
         elif at_least > assumed.low:

@@ -1,7 +1,6 @@
 """The GPU operations and the API calls among the events."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,41 +10,11 @@ from traceoverlap.readers.call_kinds import UNNAMED, function
 from traceoverlap.readers.gpu_model import Gpu
 from traceoverlap.readers.kineto.events import Events
 from traceoverlap.readers.kineto.fields import Category
-from traceoverlap.readers.kineto.json_file import JsonFile
 from traceoverlap.readers.kineto.names import call_name, copy_kind
 from traceoverlap.readers.rows import NULL, Columns, distinct_rows, keep, renumber, size, sort_rows, translate
 from traceoverlap.readers.values import LARGEST_COPY, NO_ID, OP_WORDS, correlations, within
 
-_WARP = 32
 _BEFORE_THE_CAPTURE_NS = 10**9
-# Each field of Gpu, as today's traces spell it and as those of early 2021 did.
-GPU_KEYS = {
-    "sm_count": ("numSms", "multiProcessorCount"),
-    "warps_per_sm": ("maxThreadsPerMultiprocessor", "maxThreadsPerMultiProcessor"),
-    "registers_per_sm": ("regsPerMultiprocessor",),
-    "shared_per_sm": ("sharedMemPerMultiprocessor",),
-}
-_INTEGRATED = ("Tegra", "Xavier", "Orin", "Thor", "GB10")
-
-
-def _gpu(properties: Mapping[str, Any]) -> Gpu:
-    limits: dict[str, Any] = {
-        name: value
-        for name, keys in GPU_KEYS.items()
-        for value in map(properties.get, keys)
-        if isinstance(value, int) and 0 < value < 2**31
-    }
-    if "warps_per_sm" in limits:
-        limits["warps_per_sm"] = max(limits["warps_per_sm"] // _WARP, 1)
-    name = properties["name"] if isinstance(properties.get("name"), str) else ""
-    return Gpu(name=name, integrated=any(word in name for word in _INTEGRATED), **limits)
-
-
-def read_gpus(file: JsonFile) -> dict[int, Gpu]:
-    """The GPUs that the file describes, by their ids."""
-    listed = file.fact("deviceProperties") or file.fact("computeProperties")
-    described = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
-    return {one["id"] if isinstance(one.get("id"), int) else place: _gpu(one) for place, one in enumerate(described)}
 
 
 def _drop_unusable_ops(events: Events, raw: Columns) -> None:
@@ -71,6 +40,8 @@ def read_ops(events: Events, gpus: Mapping[int, Gpu]) -> tuple[Columns, list[str
     """The sorted operations, and what the codes in `name` stand for. `stream` is still the stream's id, or -1."""
     raw, texts, tally = events.tables.pop("ops"), [*events.texts.values, ""], events.tally
     raw["device"] = np.where(raw["device"] == NULL, raw["inDevice"], raw["device"])  # as a peer copy names it
+    # PyTorch's CUPTI monitor can show a graph's nodes on lanes of its own, whose numbers are no streams.
+    raw["stream"] = np.where(raw["original_stream"] == NULL, raw["stream"], raw["original_stream"])
     _drop_unusable_ops(events, raw)
     sort, sorts = distinct_rows(raw["category"].astype(np.int32), raw["name"])
     kinds, memories, names = (
@@ -95,6 +66,7 @@ def read_ops(events: Events, gpus: Mapping[int, Gpu]) -> tuple[Columns, list[str
         rows = is_kernel & (ops["device"] == device)
         launch = (raw[name][rows] for name in ("grid", "block", "registers per thread", "shared memory"))
         ops["fill"][rows] = gpus.get(device, Gpu()).fill(*launch)
+    tally.add("unknown_kernel_sizes", is_kernel & (raw["grid"] == 0))
     tally.add("unknown_copy_kinds", translate(sort, [kind is None for kind in kinds], np.bool_, False))
     tally.add("unknown_memory_kinds", ops["memory"] == Memory.UNKNOWN)
     tally.add("missing_names", translate(sort, [name == UNNAMED for name in names], np.bool_, False))

@@ -9,19 +9,22 @@ import numpy as np
 from traceoverlap.core import schema
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.trace import Profiler, Selection, Trace, make_table
-from traceoverlap.readers.counters import counter_warnings
+from traceoverlap.readers.counters import counter_doubts, counter_warnings
 from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.gpu_model import Gpu, device_table
 from traceoverlap.readers.kernel_names import name_columns
-from traceoverlap.readers.kineto.activity import index_calls, read_gpus, read_ops, usable_calls
+from traceoverlap.readers.kineto.activity import index_calls, read_ops, usable_calls
 from traceoverlap.readers.kineto.annotations import marked_span, operator_names, timed_rows
+from traceoverlap.readers.kineto.devices import read_gpus
 from traceoverlap.readers.kineto.events import read_events
 from traceoverlap.readers.kineto.json_file import JsonFile, open_json
+from traceoverlap.readers.kineto.platform import platform
 from traceoverlap.readers.kineto.python_frames import read_functions
 from traceoverlap.readers.kineto.refusals import check_events
 from traceoverlap.readers.kineto.stream_table import count_unnamed, join_syncs, resolve_streams
 from traceoverlap.readers.limits import LATEST_NS
 from traceoverlap.readers.matching import count_unmatched, drop_strays, keep_relevant_calls
+from traceoverlap.readers.overruns import cut_overruns
 from traceoverlap.readers.rows import Columns, Numbering, keep, occurring, renumber, size, sort_rows
 from traceoverlap.readers.window import Span, asked_span, no_work_error, overlapping
 
@@ -78,7 +81,7 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     file = open_json(path, name)
     events = read_events(file, progress or (lambda stage: None))
     check_events(file, events)
-    tally, gpus = events.tally, read_gpus(file)
+    tally, gpus, system = events.tally, read_gpus(file), platform(file, events)
     # The file was read on several threads. Numbers in a fixed order make the result the same each time.
     threads = renumber(
         events.threads.values, *(events.tables[one]["thread"] for one in ("calls", "ranges", "functions"))
@@ -90,6 +93,7 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
         raise TraceOverlapError(
             f"{name} is damaged: none of its GPU events has a usable time and device. Record it again."
         )
+    overruns = cut_overruns(ops, (ops["device"], ops["stream"]), op_names, tally)
     known = index_calls(events, raw_calls)
     calls = known.rows
     ops["call"] = known.find(ops["correlation"].astype(np.int64), ops["start_ns"])
@@ -123,9 +127,12 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     call_names = renumber([f.name for f in known.functions], calls["name"])
     warnings = [
         *counter_warnings(tally, size(ops), missing, "trace", "Record it again."),
-        *[_MERGED] * (len(pids) > 1),
-        *[_SLOWED] * bool(file.fact("with_stack")),
+        *overruns.warnings,
     ]
+    if len(pids) > 1:
+        warnings.append(_MERGED)
+    if file.fact("with_stack"):
+        warnings.append(_SLOWED)
     return Trace(
         ops=make_table(schema.OPS, {**ops, **name_columns(ops["name"], op_names)}),
         calls=make_table(
@@ -144,9 +151,11 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
         end_ns=window.end,
         selection=selection,
         marked_end_ns=None if selection.nvtx is None else marked.end,
+        platform=system,
         cuda_version=_cuda_version(file),
         counters=tally.counters(),
         warnings=tuple(warnings),
+        doubts=(*counter_doubts(tally), *overruns.doubts),
         profiler=replace(PROFILER, to_name_waits=_ONLY_NSYS) if size(events.tables["syncs"]) else PROFILER,
         operators=operator_names(ranges, texts["ranges"], events),
     )

@@ -15,9 +15,10 @@ from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.kineto import fields
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile
+from traceoverlap.readers.kineto.names import copy_name
 from traceoverlap.readers.kineto.parsing import parse_events
 from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT, RowBudget
-from traceoverlap.readers.rows import NULL, Columns, Growing, Numbering, occurring, size, translate
+from traceoverlap.readers.rows import NULL, Columns, Growing, Numbering, distinct_rows, occurring, size, translate
 from traceoverlap.readers.values import is_time
 
 _TIMED = ("start_ns", "end_ns", "name")
@@ -27,7 +28,7 @@ _LAUNCH = (*fields.SHAPES, "registers per thread", "shared memory")
 TABLES = {
     "ops": (
         fields.ON_THE_GPU,
-        (*_TIMED, *_PLACED, *_LAUNCH, "category", "inDevice", "priority", "bytes"),
+        (*_TIMED, *_PLACED, *_LAUNCH, "category", "inDevice", "original_stream", "priority", "bytes"),
     ),
     "calls": ((Category.CUDA_RUNTIME,), (*_TIMED, "thread", "correlation", "cbid")),
     "syncs": (
@@ -90,6 +91,25 @@ def _products(shapes: pa.ListArray) -> Array:
     return products
 
 
+def _name_copies(names: Array, arguments: pa.StructArray, texts: Numbering[str]) -> None:
+    """Give the copies that have their kind in their arguments the names that would have told it."""
+    described = is_present(arguments.field(fields.COPY_WORDS[0]))
+    if described.any():
+        codes, words = zip(*(_encoded(arguments.field(key)) for key in fields.COPY_WORDS), strict=True)
+        sort, sorts = distinct_rows(*(column[described] for column in codes))
+        spelt = [copy_name(*([*known, ""][code] for known, code in zip(words, one, strict=True))) for one in sorts]
+        names[described] = translate(sort, texts.numbers(spelt))
+
+
+def _spliced(parsed: pa.StructArray, is_complete_event: Mask, has_a_phase: Mask) -> Mask:
+    """Where text is lost, one event's start and another's end can make valid JSON, but seldom a whole event."""
+    has_length, has_id = is_present(parsed.field("dur")), is_present(parsed.field("args").field("correlation"))
+    lacks_a_key = ~is_present(parsed.field("name")) | (has_id & ~is_present(parsed.field("cat")))
+    lacks_a_key |= ~has_id & ~(has_length & is_present(parsed.field("ts")))  # with an id, it is counted as unusable
+    spliced: Mask = np.where(is_complete_event, lacks_a_key, has_length & (has_id | ~has_a_phase))
+    return spliced
+
+
 def _columns(parsed: pa.StructArray, events: Events) -> Columns:
     arguments = parsed.field("args")
     codes, spellings = _encoded(parsed.field("cat"))
@@ -97,6 +117,10 @@ def _columns(parsed: pa.StructArray, events: Events) -> Columns:
     category = translate(codes, [category_of(text) for text in spellings], np.int8, Category.OTHER)
     codes, phases = _encoded(parsed.field("ph"))
     has_a_length = translate(codes, [phase == "X" for phase in phases], np.bool_, False)
+    has_a_phase = translate(codes, [len(phase) == 1 for phase in phases], np.bool_, False)
+    events.tally.add("damaged_places", _spliced(parsed, has_a_length, has_a_phase))
+    names = _name_codes(parsed.field("name"), category == Category.KERNEL, events.texts)
+    _name_copies(names, arguments, events.texts)
     start, length = _nanoseconds(parsed.field("ts")), _nanoseconds(parsed.field("dur"))
     timed = is_time(start) & is_time(length)
     pid, tid = (_decimals(parsed.field(name)).astype(np.int32) for name in fields.TRACKS)  # a huge id wraps around
@@ -104,7 +128,7 @@ def _columns(parsed: pa.StructArray, events: Events) -> Columns:
         "category": np.where(has_a_length, category, np.int8(Category.OTHER)),
         "start_ns": np.where(timed, start, NULL),
         "end_ns": np.where(timed, start + length, NULL),
-        "name": _name_codes(parsed.field("name"), category == Category.KERNEL, events.texts),
+        "name": names,
         "stack": _text_codes(arguments.field(fields.CALL_STACK), events.texts),
         "thread": events.threads.encode(pid.astype(np.int64), tid.astype(np.int64)),
         **{name: integers(arguments.field(name)) for name in fields.WHOLE_NUMBERS},
@@ -130,6 +154,7 @@ def _parts(file: JsonFile, events: Events, progress: Callable[[str], None]) -> I
 
 def read_events(file: JsonFile, progress: Callable[[str], None] = lambda stage: None) -> Events:
     events, budget = Events(), RowBudget(file.name, "Record fewer steps, with the profiler's schedule.")
+    events.tally.add("damaged_headers", int(file.has_a_damaged_header))
     growing = {table: Growing() for table in TABLES}
     for part in _parts(file, events, progress):
         budget.spend(size(part["ops"]) + size(part["calls"]))

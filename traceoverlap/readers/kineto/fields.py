@@ -33,10 +33,11 @@ _SPELLINGS = {category.name.lower(): category for category in Category} | {
 RECORD = "wait_on_cuda_event_record_corr_id"
 CALL_STACK = "Call stack"
 WHOLE_NUMBERS = (
-    *("device", "inDevice", "context", "stream", "priority", "correlation", "cbid"),
+    *("device", "inDevice", "context", "stream", "original_stream", "priority", "correlation", "cbid"),
     *("bytes", "registers per thread", "shared memory"),
     *("wait_on_stream", "wait_on_cuda_event_id", RECORD, "event_id"),
 )
+COPY_WORDS = ("copy kind", "src kind", "dst kind")  # of the backend that names every copy just Memcpy
 SHAPES = ("grid", "block")
 TEXTS = ("ph", "cat", "name")
 TRACKS = ("pid", "tid")
@@ -45,7 +46,11 @@ TIMES = ("ts", "dur")
 # Arrow reads a decimal from a number or from a string, and old traces have their thread ids in strings.
 MICROSECONDS = pa.decimal128(38, 20)
 ARGUMENTS = pa.struct(
-    {**dict.fromkeys(WHOLE_NUMBERS, pa.int64()), **dict.fromkeys(SHAPES, pa.list_(pa.int64())), CALL_STACK: pa.string()}
+    {
+        **dict.fromkeys(WHOLE_NUMBERS, pa.int64()),
+        **dict.fromkeys(SHAPES, pa.list_(pa.int64())),
+        **dict.fromkeys((CALL_STACK, *COPY_WORDS), pa.string()),
+    }
 )
 EVENT = pa.struct(
     {

@@ -12,13 +12,19 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.units import format_bytes
+from traceoverlap.readers import limits
 
 PIECE_BYTES = 1 << 19  # Arrow's parser takes no document of over 1 MB
 RECORD_AGAIN = "Record with torch.profiler and export_chrome_trace, or with 'traceoverlap record -- COMMAND'."
-# In a string that is escaped as it should be, a brace cannot be followed by a bare quote.
-BETWEEN_EVENTS = re.compile(rb'\}[\s,]+(?=\{\s*"(?:ph|cat|name|pid|tid|ts|dur|args|id|bp|s)"\s*:)')
+RECORD_WITH_NSYS = "Record the program with 'traceoverlap record -- COMMAND'"
+# The comma before an object that has a phase among its own keys, in whatever order they come. An object in a list of
+# arguments has none, and in a string that is escaped as it should be, a quote follows a backslash.
+_NESTED = rb"\{(?:[^{}]++|\{[^{}]*+\})*+\}"
+BETWEEN_EVENTS = re.compile(rb'\}[\s,]++(?=\{(?:[^{}"]++|"(?!ph")|' + _NESTED + rb')*+"ph"\s*:)')
 
 _EVENTS_BEGIN = re.compile(rb'"traceEvents"\s*:\s*\[')
+_BARE_LIST_BEGINS = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*\[(?=\s*\{)")  # Chrome's format allows the events alone
 _PHASE = re.compile(rb'"ph"\s*:')
 _EVENTS_END = re.compile(rb"(\})[\s,]*\]")
 _SIGNS = re.compile(r'"(deviceProperties|distributedInfo|[Ee]xternal id|cpu_op|cuda_runtime|python_function)"')
@@ -43,14 +49,32 @@ class JsonFile:
         except (ValueError, RecursionError):
             return None
 
+    @property
+    def has_a_damaged_header(self) -> bool:
+        """Whether the text around the events was overwritten, or has a description of the GPUs that cannot be read."""
+        return "\0" in self.around or ('"deviceProperties"' in self.around and self.fact("deviceProperties") is None)
+
     def pieces(self) -> Iterator[tuple[int, int]]:
         """The first byte and the length of each run of whole events."""
         with self.path.open("rb") as file:
             first = self.first
             while first < self.stop:
-                last, following = _next_gap(file, first + PIECE_BYTES, self.stop)
+                last, following = self._next_gap(file, first + PIECE_BYTES)
                 yield first, last - first
                 first = following
+
+    def _next_gap(self, file: BinaryIO, after: int) -> tuple[int, int]:
+        """Where the first event ends that another follows, and where that one begins."""
+        length = 1 << 12
+        while after < self.stop:
+            if gap := BETWEEN_EVENTS.search(_read(file, after, min(length, self.stop - after))):
+                return after + gap.start() + 1, after + gap.end()
+            if after + length >= self.stop:
+                break
+            if length >= limits.LARGEST_EVENT:
+                raise _too_large(self.name)
+            length = min(4 * length, limits.LARGEST_EVENT)
+        return self.stop, self.stop
 
     def read(self, piece: tuple[int, int]) -> bytes:
         with self.path.open("rb") as file:
@@ -60,18 +84,6 @@ class JsonFile:
 def _read(file: BinaryIO, first: int, length: int) -> bytes:
     file.seek(first)
     return file.read(length)
-
-
-def _next_gap(file: BinaryIO, after: int, stop: int) -> tuple[int, int]:
-    """Where the first event ends that another follows, and where that one begins."""
-    length = 1 << 12
-    while after < stop:
-        if gap := BETWEEN_EVENTS.search(_read(file, after, min(length, stop - after))):
-            return after + gap.start() + 1, after + gap.end()
-        if after + length >= stop:
-            break
-        length *= 4
-    return stop, stop
 
 
 def is_json(head: bytes) -> bool:
@@ -92,29 +104,43 @@ def _cut_short(name: str) -> TraceOverlapError:
     )
 
 
+def _too_large(name: str) -> TraceOverlapError:
+    return TraceOverlapError(
+        f"{name} has an event of over {format_bytes(limits.LARGEST_EVENT)}, which is the limit, or is damaged for as "
+        "long a stretch. Copy it again, or record it again without record_shapes and large metadata."
+    )
+
+
 def _without_events(name: str, head: bytes, tail: bytes) -> TraceOverlapError:
     """Say what a JSON file is that has no list of trace events."""
-    is_a_list = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    if is_a_list and b'"CPU functions"' in head:
-        what = "was written by the old torch.autograd.profiler, which records no kernels or copies"
-    elif is_a_list and _PHASE.search(head):
-        what = "is a Chrome trace of another tool, not of the PyTorch profiler"
-    elif _PHASE.search(head):
+    if _PHASE.search(head):
         return TraceOverlapError(f"{name} is truncated: its start is missing. Copy or record it again.")
-    elif not tail.rstrip().endswith((b"}", b"]")) or b'"schemaVersion"' in head:
+    if not tail.rstrip().endswith((b"}", b"]")) or b'"schemaVersion"' in head:
         return _cut_short(name)
-    elif b'"schema_version"' in head and b'"wall_ns"' in head:
+    if b'"schema_version"' in head and b'"wall_ns"' in head:
         return TraceOverlapError(f"{name} is a result of traceoverlap, not a trace. Name the trace it was made from.")
-    else:
-        what = "is JSON, but not a trace of the PyTorch profiler: it has no traceEvents"
-    return TraceOverlapError(f"{name} {what}. {RECORD_AGAIN}")
+    return TraceOverlapError(
+        f"{name} is JSON, but not a trace of the PyTorch profiler: it has no traceEvents. {RECORD_AGAIN}"
+    )
+
+
+def _start_of_events(head: bytes) -> re.Match[bytes] | None:
+    is_a_bare_list = _BARE_LIST_BEGINS.match(head) and _PHASE.search(head)
+    return _BARE_LIST_BEGINS.match(head) if is_a_bare_list else _EVENTS_BEGIN.search(head)
 
 
 def _end_of_events(tail: bytes) -> re.Match[bytes] | None:
-    """The list of events closes after the last of them, and then the file's object does."""
+    """Where the list closes after its last event. A list among that event's arguments may close first."""
     phases = [phase.end() for phase in _PHASE.finditer(tail)]
-    closing = _EVENTS_END.search(tail, phases[-1]) if phases else None
-    return closing if tail.rstrip().endswith(b"}") else None
+    if not phases:
+        return None
+    depth, counted_to = 1, phases[-1]
+    for closing in _EVENTS_END.finditer(tail, phases[-1]):
+        depth += tail.count(b"{", counted_to, closing.end()) - tail.count(b"}", counted_to, closing.end())
+        counted_to = closing.end()
+        if depth <= 0:
+            return closing
+    return _EVENTS_END.search(tail, phases[-1])  # a name in the event has a brace that it never closes
 
 
 def open_json(path: Path, name: str) -> JsonFile:
@@ -123,20 +149,23 @@ def open_json(path: Path, name: str) -> JsonFile:
     with path.open("rb") as file:
         for length in _EDGE_BYTES:
             head = _read(file, 0, length)
-            if begin := _EVENTS_BEGIN.search(head):
+            if begin := _start_of_events(head):
                 break
         else:
             raise _without_events(name, head, _read(file, max(size - 64, 0), 64))
-        before = head[: begin.start()]
         for length in _EDGE_BYTES:
             tail_start = max(size - length, begin.end())
             tail = _read(file, tail_start, length)
             if _PHASE.search(tail):
                 break
+    if not tail.rstrip().endswith(b"]" if begin.re is _BARE_LIST_BEGINS else b"}"):
+        raise _cut_short(name)
     if end := _end_of_events(tail):
         stop, after = tail_start + end.end(1), tail[end.end() :]
-    elif tail_start == begin.end() and tail.rstrip().endswith(b"}") and b"]" in tail and not _PHASE.search(tail):
+    elif tail_start == begin.end() and b"]" in tail and not _PHASE.search(tail):
         stop, after = begin.end(), tail  # the list is empty
+    elif tail_start > begin.end() and not _PHASE.search(tail):
+        raise _too_large(name)
     else:
         raise _cut_short(name)
-    return JsonFile(path, name, begin.end(), stop, (before + after).decode(errors="replace"))
+    return JsonFile(path, name, begin.end(), stop, (head[: begin.start()] + after).decode(errors="replace"))

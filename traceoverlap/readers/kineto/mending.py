@@ -1,4 +1,9 @@
-"""Events that Arrow's parser refuses, one at a time: those that the replay needs are mended, and the others skipped."""
+"""Events that Arrow's parser refuses, one at a time.
+
+Kineto pastes values into its JSON without escaping them, and such an event is mended. Anything else that is wrong with
+the text means that some of it was lost or overwritten. That is counted as damage and never patched over, since any
+number of events may have stood there.
+"""
 
 import json
 import re
@@ -8,26 +13,56 @@ from typing import Any
 
 from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.kineto import fields
-from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import BETWEEN_EVENTS
 from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT
 
-_NOT_NEEDED = (Category.OTHER, Category.CPU_OP, Category.PYTHON_FUNCTION)
-_DECODER = json.JSONDecoder(parse_float=str)  # keeps every digit
 _GREATEST = 10**18  # for a time in microseconds; the columns hold no more
 _LONGEST_STACK = 20 * LONGEST_TEXT
-_NUMBER = re.compile(r'"([\w ]+)"\s*:\s*"?(-?\d[\d.eE+-]*)')
-_SHAPE = re.compile(r'"(grid|block)"\s*:\s*\[([\d\s,]*)\]')
-_WORD = re.compile(r'"(ph|cat)"\s*:\s*"(\w*)"')
-_NAME = re.compile(r'"name"\s*:\s*"(.*?)"\s*(?:,\s*"(?:ph|cat|pid|tid|ts|dur|args)"\s*:|\}\s*$)', re.DOTALL)
+_ENVELOPE = (*fields.TEXTS, *fields.TRACKS, *fields.TIMES, "args")
+# An event's name runs up to its pid, and may hold quotes and even JSON, but no part of an event. Any other text runs
+# to the first quote that a key or the object's end can follow.
+_PART_OF_AN_EVENT = r'(?:ph|cat|name|pid|tid|ts|dur|args)"\s*:|,\s*"p|,[ \r]*\n'
+_PASTED_TEXT = re.compile(
+    rf'(?<="name":)\s*+"(?![^"]*+":)((?:[^"]++|"(?!{_PART_OF_AN_EVENT}))*+)"(?=,\s*"pid"\s*:)'
+    r'|(?<=":)\s*+"((?:[^"]++|"(?!\s*+[:}]|,\s*+"|,[ \r]*\n))*+)"'
+)
+_PASTED_WORD = re.compile(r'"([^"]++)":\s*+(?:-?[A-Za-z_][\w/ .-]*+)?\s*+(?=[,}])')  # such as N/A, or nothing at all
+_SPARE_COMMA = re.compile(r"(?<=[{,])\s*+,|,(?=\s*+\})")
 
 
-def _salvaged(text: str) -> dict[str, Any]:
-    """What can be found in an event that is no valid JSON. Of two values for a key, the first counts."""
-    found: dict[str, Any] = dict(reversed(_NUMBER.findall(text) + _WORD.findall(text)))
-    found |= {key: numbers.split(",") for key, numbers in _SHAPE.findall(text)}
-    name = _NAME.search(text)
-    return {**found, "name": name and name[1], "args": found}
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Kineto repeats some arguments, and the first counts. An event with two names or times is two events' remains."""
+    keys = [key for key, _ in pairs]
+    if "ph" in keys and any(keys.count(key) > 1 for key in _ENVELOPE):
+        raise ValueError("two events have run together")
+    return dict(reversed(pairs))
+
+
+_DECODER = json.JSONDecoder(parse_float=str, strict=False, object_pairs_hook=_without_repeats)  # keeps every digit
+
+
+def _decoded(text: str) -> list[dict[str, Any]] | None:
+    """The events of a text, or None if it is not a sound run of events."""
+    try:
+        events: list[dict[str, Any]] = _DECODER.decode(f"[{text}]")
+    except (ValueError, RecursionError):
+        return None
+    return events if all(isinstance(event, dict) for event in events) else None
+
+
+def _escaped(text: str) -> str:
+    """What Kineto should have written. A missing value is forgiven only for a key that the analysis does not read."""
+
+    def word(match: re.Match[str]) -> str:
+        is_read = match[1] in _ENVELOPE or match[1] in fields.ARGUMENTS.names
+        return match[0] if is_read else f'"{match[1]}":null'
+
+    text = _PASTED_TEXT.sub(lambda match: json.dumps(match[1] or match[2] or ""), text)
+    return _SPARE_COMMA.sub("", _PASTED_WORD.sub(word, text))
+
+
+def _is_whole(event: dict[str, Any]) -> bool:
+    return event.get("ph") != "X" or all(key in event for key in (*fields.TEXTS, *fields.TRACKS, *fields.TIMES))
 
 
 def _number(value: object, greatest: int = 2**63) -> Decimal | None:
@@ -56,6 +91,7 @@ def _conforming(event: dict[str, Any]) -> dict[str, Any]:
             arguments[key] = [_whole_number(length) for length in given[key][:3]]
     if fields.CALL_STACK in given:
         arguments[fields.CALL_STACK] = _text(given[fields.CALL_STACK], _LONGEST_STACK)
+    arguments |= {key: _text(str(given[key]), LONGEST_TEXT) for key in fields.COPY_WORDS if key in given}
     times = {key: f"{time:.6f}" for key in fields.TIMES if (time := _number(event.get(key), _GREATEST - 1)) is not None}
     tracks = {key: _whole_number(event.get(key), 2**64) for key in fields.TRACKS}
     return {key: _text(event.get(key)) for key in fields.TEXTS} | times | tracks | {"args": arguments}
@@ -69,18 +105,22 @@ def _each_event(text: bytes) -> Iterator[bytes]:
     yield text[first:]
 
 
+def _events_in(raw: bytes, tally: Tally) -> list[dict[str, Any]]:
+    """Usually one. The text holds several if an event has no phase, and none if it is damaged."""
+    text = raw.decode(errors="replace").strip(", \t\r\n")
+    if "\0" not in text:  # no string of Kineto's can hold one
+        if (events := _decoded(text)) is not None:
+            return events
+        if (events := _decoded(_escaped(text))) is not None and all(map(_is_whole, events)):
+            tally.add("mended_events", len(events))
+            return events
+    tally.add("damaged_places", 1)
+    return []
+
+
 def rewritten(text: bytes, tally: Tally) -> Iterator[bytes]:
     """Each usable event as JSON that Arrow takes."""
     for raw in _each_event(text):
-        try:
-            event = _DECODER.decode(raw.decode().strip(", \t\r\n"))
-        except (ValueError, RecursionError):
-            event = None
-        if not isinstance(event, dict):
-            event = _salvaged(raw.decode(errors="replace"))
-            is_needed = category_of(str(event.get("cat"))) not in _NOT_NEEDED
-            tally.add("mended_events" if is_needed else "skipped_events", 1)
-            if not is_needed:
-                continue
-        present = {key: value for key, value in _conforming(event).items() if value is not None}
-        yield json.dumps(present, ensure_ascii=False, separators=(",", ":")).encode()
+        for event in _events_in(raw, tally):
+            present = {key: value for key, value in _conforming(event).items() if value is not None}
+            yield json.dumps(present, ensure_ascii=False, separators=(",", ":")).encode()

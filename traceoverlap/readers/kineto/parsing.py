@@ -20,6 +20,7 @@ _OPTIONS = pyarrow.json.ParseOptions(
 )
 _CORNERED_BYTES = 1 << 16
 _NAMED_TRACK = r'"([pt]id)"\s*:\s*"(?:[^"0-9\\-][^"\\]*)?"'  # such as "tid": "stream 7"
+_ESCAPE_OR_BACKSLASH = r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|(\\)'
 
 
 def _parsed(text: bytes) -> pa.StructArray | None:
@@ -28,15 +29,19 @@ def _parsed(text: bytes) -> pa.StructArray | None:
     try:
         table = pyarrow.json.read_json(pa.BufferReader(document), whole, _OPTIONS)
         table.validate(full=True)  # older releases let invalid UTF-8 through
+    except MemoryError:
+        raise  # Arrow's is one of its exceptions too
     except pa.ArrowException:
         return None
     return table.column(0).chunk(0).flatten() if table.num_rows == 1 else None
 
 
-def _without_named_tracks(text: bytes) -> bytes:
+def _without_common_faults(text: bytes) -> bytes:
+    """Some traces have these in most events, so they are mended in bulk: named tracks, and Windows' backslashes."""
     offsets = pa.py_buffer(b"\0\0\0\0" + len(text).to_bytes(4, "little"))
     one_value = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(text)])
-    changed: bytes = pc.replace_substring_regex(one_value, _NAMED_TRACK, r'"\1":null')[0].as_py()
+    numbered = pc.replace_substring_regex(one_value, _NAMED_TRACK, r'"\1":null')
+    changed: bytes = pc.replace_substring_regex(numbered, _ESCAPE_OR_BACKSLASH, r"\1\2\2")[0].as_py()
     return changed
 
 
@@ -49,6 +54,6 @@ def _around_faults(text: bytes, tally: Tally) -> list[pa.StructArray]:
 
 
 def parse_events(text: bytes, tally: Tally) -> pa.StructArray:
-    """`text` is a run of events with commas between them. Events that had to be mended or skipped are counted."""
+    """`text` is a run of events with commas between them. Mended events and damage are counted."""
     events = _parsed(text)
-    return pa.concat_arrays(_around_faults(_without_named_tracks(text), tally)) if events is None else events
+    return pa.concat_arrays(_around_faults(_without_common_faults(text), tally)) if events is None else events

@@ -18,6 +18,8 @@ from traceoverlap.readers.rows import NULL, Columns, Numbering, concat, keep, la
 BACKWARD = "<built-in method run_backward of torch._C._EngineBase object"  # an address follows
 AUTOGRAD = "autograd::engine::evaluate_function"
 
+# Kineto does not escape a Windows path, so JSON reads the \t in tools\train.py as a tab.
+_BACKSLASHES = str.maketrans({"\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 _FRAME = re.compile(r"(.+)\((\d{1,9})\): (.*)", re.DOTALL)
 # The profiler cuts the folders of Python's search path off a file, so a library is known only by its package's name.
 _PACKAGES = re.compile(
@@ -34,7 +36,7 @@ _PACKAGES = re.compile(
 
 def own_frame(name: str) -> Frame | None:
     """For a name such as ``train.py(12): main``, if it is the user's."""
-    match = _FRAME.fullmatch(name)
+    match = _FRAME.fullmatch(name.translate(_BACKSLASHES))
     if not match:
         return None
     package = re.split(r"[/\\]", match[1])[0]

@@ -1,11 +1,14 @@
 """Whole JSON files with trace events that cannot be analysed, each with the reason."""
 
+import re
+
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.readers.kineto.events import Events
-from traceoverlap.readers.kineto.json_file import RECORD_AGAIN, JsonFile
+from traceoverlap.readers.kineto.json_file import PIECE_BYTES, RECORD_AGAIN, RECORD_WITH_NSYS, JsonFile
 from traceoverlap.readers.rows import NULL, occurring, size
 
 _ONLY_KINETOS = {"cpu_op", "Operator", "user_annotation", "python_function", "cuda_runtime", "gpu_memcpy"}
+_XLAS_TRACKS = re.compile(rb"/(?:device:[CGT]PU|host:CPU|job:localhost)")
 _OTHER_RUNTIMES = {"xpu_runtime": "an Intel GPU", "mtia_runtime": "MTIA", "privateuse1_runtime": "another accelerator"}
 
 
@@ -21,11 +24,26 @@ def _is_amds(file: JsonFile, events: Events) -> bool:
     return file.fact("roctracer_version") is not None or any(name.startswith("hip") for name in called)
 
 
+def _other_tool(file: JsonFile) -> str:
+    """Name the tool, as far as the first events give it away."""
+    first_events = file.read((file.first, min(file.stop - file.first, PIECE_BYTES)))
+    if b'"CPU functions"' in first_events:
+        return f"was written by the old torch.autograd.profiler, which records no kernels or copies. {RECORD_AGAIN}"
+    if _XLAS_TRACKS.search(first_events):
+        return f"was written by the profiler of JAX or TensorFlow, whose traces are not read. {RECORD_WITH_NSYS}."
+    return f"is a Chrome trace of another tool, not of the PyTorch profiler. {RECORD_AGAIN}"
+
+
 def _problem(file: JsonFile, events: Events) -> str | None:
     if not events.spellings and file.fact("schemaVersion") is None and file.first == file.stop:
         return f"is a Chrome trace without any events. {RECORD_AGAIN}"
     if not _is_kinetos(file, events):
-        return f"is a Chrome trace of another tool, not of the PyTorch profiler. {RECORD_AGAIN}"
+        return _other_tool(file)
+    if "cuda_profiler_range" in events.spellings:
+        return (
+            "was recorded in CUPTI's counter mode, which runs kernels one at a time to measure them and records no "
+            "timeline of the GPU. Record again without profiler_metrics in experimental_config."
+        )
     if _is_amds(file, events):
         return (
             "was recorded on an AMD GPU. ROCm's traces do not tell pinned from pageable memory, so a diagnosis could "

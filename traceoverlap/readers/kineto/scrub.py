@@ -2,29 +2,29 @@
 is written anew."""
 
 import json
-import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from traceoverlap.readers.aliases import Aliases
+from traceoverlap.readers.aliases import Aliases, shareable_call, shareable_gpu, shareable_overhead
 from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.frames import Frame, without_folders
 from traceoverlap.readers.kineto import fields
-from traceoverlap.readers.kineto.activity import GPU_KEYS
 from traceoverlap.readers.kineto.annotations import UNSORTED_OPERATOR
-from traceoverlap.readers.kineto.events import read_events
+from traceoverlap.readers.kineto.devices import GPU_KEYS, described_gpus
+from traceoverlap.readers.kineto.events import Events, read_events
 from traceoverlap.readers.kineto.fields import Category, category_of
 from traceoverlap.readers.kineto.json_file import JsonFile, open_json
-from traceoverlap.readers.kineto.names import copy_kind
+from traceoverlap.readers.kineto.names import copy_name, plain_copy_name
 from traceoverlap.readers.kineto.parsing import parse_events
+from traceoverlap.readers.kineto.platform import PLATFORM, platform
 from traceoverlap.readers.kineto.python_frames import AUTOGRAD, BACKWARD, innermost_own_frame, own_frame
 from traceoverlap.readers.kineto.refusals import check_events
 from traceoverlap.readers.rows import size
 
-_CUPTIS_WORDS = re.compile(r"[\w <>()-]{1,100}", re.ASCII)  # as in the names of calls, copies and overheads
-_ODD_CHARACTER = re.compile(r"[^\w <>()-]", re.ASCII)
+_DAMAGED_PLACE = '{"ph":"X"}'  # no whole event, so the copy is known to lack events as the original is
 _A_DATE_US = 10**15  # a later time counts from 1970
 _BASE_US = 7_889_238 * 10**6  # newer traces count from the last multiple of this
 
@@ -48,9 +48,11 @@ class _Copy:
             return BACKWARD if name.startswith(BACKWARD) else self._frame(own_frame(name))
         if category in (Category.CPU_OP, Category.USER_ANNOTATION):
             return AUTOGRAD if self._aliases.rename and name.startswith(AUTOGRAD) else self._aliases.range(name)
-        if category == Category.GPU_MEMCPY and copy_kind(name)[0] is not None:
-            name = _ODD_CHARACTER.sub("_", name)  # a name with a broken byte still tells the direction
-        return name if _CUPTIS_WORDS.fullmatch(name) else ""
+        if category == Category.GPU_MEMCPY:
+            return plain_copy_name(name)
+        if category == Category.CUDA_RUNTIME:
+            return shareable_call(name)
+        return shareable_overhead(name) if category == Category.OVERHEAD else category.name.lower()
 
     def _start(self, time_us: Decimal) -> Decimal:
         """An anonymous copy does not tell the day on which it was recorded."""
@@ -63,9 +65,11 @@ class _Copy:
     def text(self, event: dict[str, Any]) -> str | None:
         category = category_of(event["cat"] or "")
         is_read = event["ph"] == "X" and category != Category.OTHER
-        if not is_read or (name := self._name(category, event["name"] or "")) is None:
-            return None
         arguments = event["args"] or {}
+        direction, source, target = (arguments.pop(key, None) for key in fields.COPY_WORDS)
+        given_name = event["name"] if direction is None else copy_name(direction, source or "", target or "")
+        if not is_read or (name := self._name(category, given_name or "")) is None:
+            return None
         stack = arguments.get(fields.CALL_STACK) if self._keeps_call_stacks else None
         arguments[fields.CALL_STACK] = stack and self._frame(innermost_own_frame(stack))
         kept = {
@@ -81,20 +85,16 @@ class _Copy:
         return json.dumps(kept, separators=(",", ":")).removesuffix("}") + times + "}"
 
 
-def _header(file: JsonFile) -> dict[str, Any]:
+def _header(file: JsonFile, events: Events) -> dict[str, Any]:
     def numbers(described: object, keys: list[str]) -> dict[str, int]:
         given = described if isinstance(described, dict) else {}
         return {key: given[key] for key in keys if isinstance(given.get(key), int)}
 
-    listed = file.fact("deviceProperties") or file.fact("computeProperties")
     gpu_keys = ["id", *(key for keys in GPU_KEYS.values() for key in keys)]
-    gpus = [
-        numbers(gpu, gpu_keys) | {"name": gpu["name"] if isinstance(gpu.get("name"), str) else ""}
-        for gpu in (listed if isinstance(listed, list) else [])
-        if isinstance(gpu, dict)
-    ]
+    gpus = [numbers(gpu, gpu_keys) | {"name": shareable_gpu(gpu.get("name"))} for gpu in described_gpus(file)]
     return {
         "schemaVersion": 1,
+        PLATFORM: platform(file, events),
         "deviceProperties": gpus,
         "distributedInfo": numbers(file.fact("distributedInfo"), ["rank", "world_size"]),
         **{key: value for key in ("cuda_driver_version", "with_stack") if isinstance(value := file.fact(key), int)},
@@ -111,9 +111,10 @@ def copy_events(plain: Path, name: str, target: Path, aliases: Aliases) -> None:
     events = read_events(file)
     check_events(file, events)
     copy = _Copy(aliases, keeps_call_stacks=not size(events.tables["functions"]))
+    header, damage = _header(file, events), [_DAMAGED_PLACE] * events.tally["damaged_places"]
     del events
     with target.open("w", encoding="utf-8") as out:
-        out.write(json.dumps(_header(file)).removesuffix("}") + ', "traceEvents": [')
-        for number, text in enumerate(_events(file, copy)):
+        out.write(json.dumps(header).removesuffix("}") + ', "traceEvents": [')
+        for number, text in enumerate(chain(_events(file, copy), damage)):
             out.write(f"{',' * bool(number)}\n{text}")
         out.write("\n]}\n")

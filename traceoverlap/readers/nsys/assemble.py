@@ -27,6 +27,7 @@ from traceoverlap.readers.nsys.reading import ID_BITS, ID_MASK, Reading
 from traceoverlap.readers.nsys.stacks import read_stacks
 from traceoverlap.readers.nsys.stream_table import resolve_streams
 from traceoverlap.readers.nsys.syncs import join_syncs, number_events
+from traceoverlap.readers.overruns import cut_overruns
 from traceoverlap.readers.rows import Columns, Numbering, occurring, renumber, size
 from traceoverlap.readers.source import Progress
 from traceoverlap.readers.window import Span
@@ -57,6 +58,10 @@ def _read(reading: Reading, selection: Selection) -> Trace:
     activity = read_activity(reading, gpus, selection)
     window, ops, calls, functions = activity.window, activity.ops, activity.calls.rows, activity.calls.functions
     op_names, places = tidy_ops(reading, ops)
+    overruns = cut_overruns(ops, (ops["place"],), op_names, reading.tally)
+    if overruns.warnings and selection.end_ns is None:  # the window may have ended with one of them
+        marked_end = window.start if selection.nvtx is None else activity.marked.end
+        window = Span(window.start, min(window.end, max(int(ops["end_ns"].max()), marked_end, window.start + 1)))
     syncs = join_syncs(reading, activity.calls, activity.syncs)
     missing = count_unmatched(ops, activity.calls, activity.busy_calls, window, reading.tally)
     calls["per_thread"] = activity.calls.each("per_thread")
@@ -95,5 +100,6 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         cuda_version=cuda_version(reading.db),
         profiler=Profiler(version=versions(reading.db).get(EXPORTER_VERSION)),
         counters=reading.tally.counters(),
-        warnings=warnings(reading.db, reading.tally, gpus, used, size(ops), missing),
+        warnings=(*warnings(reading.db, reading.tally, gpus, used, size(ops), missing), *overruns.warnings),
+        doubts=overruns.doubts,
     )

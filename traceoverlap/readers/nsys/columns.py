@@ -40,6 +40,8 @@ class ColumnReader:
                 statement.set_sql_query(sql)
                 with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
                     batches = [batch for batch in reader if batch.num_rows]
+        except MemoryError:
+            raise  # Arrow's is one of its exceptions too
         except (adbc.Error, pa.ArrowException, OSError):
             return None
         finally:

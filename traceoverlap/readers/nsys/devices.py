@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from traceoverlap.readers.gpu_model import Gpu, device_table
+from traceoverlap.readers.gpu_model import Gpu, compute_capability, device_table
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.reading import ID_MASK
 
-# Each field of Gpu, as TARGET_INFO_GPU spells it and as TARGET_INFO_CUDA_GPU did before 2022.
+# Each property that is read, as TARGET_INFO_GPU spells it and as TARGET_INFO_CUDA_GPU did before 2022.
 GPU_COLUMNS = {
     "copy_engines": ("asyncEngines", "numMemcpyEngines"),
     "sm_count": ("smCount", "numMultiprocessors"),
@@ -17,12 +17,15 @@ GPU_COLUMNS = {
     "blocks_per_sm": ("maxBlocksPerSm", "maxBlocksPerMultiprocessor"),
     "registers_per_sm": ("maxRegistersPerSm", "maxRegistersPerMultiprocessor"),
     "shared_per_sm": ("maxShmemPerSm", "maxSharedMemoryPerMultiprocessor"),
+    "major": ("computeMajor", "computeCapabilityMajor"),
+    "minor": ("computeMinor", "computeCapabilityMinor"),
 }
 
 
 def _gpu(name: str, discrete: int | None, limits: Iterable[int | None]) -> Gpu:
     known: dict[str, Any] = {key: n for key, n in zip(GPU_COLUMNS, limits, strict=True) if n and 0 < n < 2**31}
-    return Gpu(name=name, integrated=discrete == 0, **known)
+    capability = compute_capability(known.pop("major", None), known.pop("minor", None))
+    return Gpu(name=name, integrated=discrete == 0, compute_capability=capability, **known)
 
 
 class Gpus:

@@ -3,20 +3,19 @@
 Nothing is copied unless it is listed here. Listed columns pass as integers only, and every text is written anew.
 """
 
-import re
 import sqlite3
 from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from traceoverlap.readers.aliases import Aliases
+from traceoverlap.readers.aliases import Aliases, shareable_call, shareable_gpu, shareable_overhead
 from traceoverlap.readers.frames import without_folders
 from traceoverlap.readers.kernel_names import short_kernel_name
 from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT
-from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range, overhead_name
+from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
-from traceoverlap.readers.nsys.database import Database, as_integer, opened_database
+from traceoverlap.readers.nsys.database import Database, as_integer, decode, opened_database
 from traceoverlap.readers.nsys.devices import GPU_COLUMNS
 from traceoverlap.readers.nsys.diagnostics import (
     CUDA_VERSION,
@@ -131,7 +130,8 @@ class _Copy:
     def _name_columns(self, table: str, where: str) -> Mapping[str, str]:
         """The declaration of a table's column of names, and SQL for its values."""
         if table in ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_GPU"):
-            return {"name TEXT": self.db.text(table, "name")}
+            self.db.connection.create_function("shareable_gpu", 1, lambda name: shareable_gpu(decode(name)))
+            return {"name TEXT": f"shareable_gpu(CAST({self.db.text(table, 'name')} AS BLOB))"}
         if table == NVTX:
             text_id = self.db.number(table, "textId")
             label = self._looked_up(table, where, text_id, lambda name: self.aliases.range(name) or None)
@@ -139,9 +139,9 @@ class _Copy:
         if table == KERNELS:
             return self._kernel_names()
         rules: dict[str, tuple[str, Callable[[str], str]]] = {
-            CALLS: ("nameId", lambda name: name if re.fullmatch(r"\w+", name) else ""),
+            CALLS: ("nameId", shareable_call),
             CALLCHAINS: ("symbol", lambda name: self.aliases.function(without_folders(name))),
-            **dict.fromkeys(OVERHEAD_TABLES, ("nameId", overhead_name)),
+            **dict.fromkeys(OVERHEAD_TABLES, ("nameId", shareable_overhead)),
         }
         if table not in rules or not self.db.has(table, rules[table][0]):
             return {}
