@@ -23,6 +23,7 @@ COMMANDS = (
     "why",
     "explain",
     "compare",
+    "try",
     "check",
     "export",
     "record",

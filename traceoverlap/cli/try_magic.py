@@ -48,7 +48,7 @@ def register(shell: Any) -> None:
         options = Options(
             args.line, args.after_line, args.steps, args.files, args.ignore, args.tolerance, args.budget, args.timeout
         )
-        with progress_of_runs() as progress:
+        with progress_of_runs(in_notebook=True) as progress:
             trial = Trial(**vars(run_trial(before, after, options, progress)))
         trial = replace(trial, before="the cell's first version", after="its second")
         if args.variable:

@@ -58,16 +58,16 @@ def add_trial_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def progress_of_runs() -> Iterator[Callable[[str], None]]:
-    """Warn of the side effects before the first run. A terminal then shows each run on one line."""
-    has_begun, is_terminal = False, sys.stderr.isatty()
+def progress_of_runs(*, in_notebook: bool = False) -> Iterator[Callable[[str], None]]:
+    """Warn of the side effects before the first run. A terminal or a notebook then shows each run on one line."""
+    has_begun, is_watched = False, in_notebook or sys.stderr.isatty()
 
     def show(stage: str) -> None:
         nonlocal has_begun
         if not has_begun:
             print(_SIDE_EFFECTS, file=sys.stderr, flush=True)
         has_begun = True
-        if is_terminal:
+        if is_watched:
             print(f"\r{stage + ' ...':<70}", end="", file=sys.stderr, flush=True)
 
     try:
@@ -76,5 +76,5 @@ def progress_of_runs() -> Iterator[Callable[[str], None]]:
         print("\rInterrupted. The program was stopped, and nothing was concluded.", file=sys.stderr, flush=True)
         raise
     finally:
-        if has_begun and is_terminal:
+        if has_begun and is_watched:
             print(f"\r{'':<70}\r", end="", file=sys.stderr, flush=True)

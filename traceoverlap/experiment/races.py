@@ -12,6 +12,7 @@ from traceoverlap.experiment.running import Run, RunFailed
 from traceoverlap.experiment.sides import Side
 
 _Place = tuple[str, int]
+_NOWHERE = ("", -1)
 _MODULES = ("results", "races")  # in this order, so that a download is noted before it is withheld
 
 
@@ -32,10 +33,11 @@ def find_races(side: Side, options: Options) -> Search:
     found = [(kind, _place(record)) for kind in ("refilled", "overwritten") for record in run.records(kind)]
     withheld, doubt = list(dict.fromkeys(map(_place, run.records("withheld")))), None
     if not ended_well or (withheld and _gives_other_results(side, run, options)):
-        read_early = [place for place in withheld if _is_read_early(side, place, options)]
+        is_changed_anyway = _is_changed_by(side, _NOWHERE, options)
+        read_early = [place for place in withheld if not is_changed_anyway and _is_changed_by(side, place, options)]
         found += [("read-early", place) for place in read_early]
         if not read_early:
-            doubt = f"{side.name} failed or gave other results while its copies were held back, at no one copy."
+            doubt = f"{side.name} failed or gave other results in the search for races, but no one copy was the cause."
         side.run("once more, so that its files are not from a lost race", ["results"])
     races = tuple(_race(side, kind, place) for kind, place in dict.fromkeys(found))
     return Search(races, sum(record["count"] for record in run.records("watched")) or len(withheld), doubt)
@@ -65,7 +67,8 @@ def _gives_other_results(side: Side, run: Run, options: Options) -> bool:
     return differs()
 
 
-def _is_read_early(side: Side, place: _Place, options: Options) -> bool:
+def _is_changed_by(side: Side, place: _Place, options: Options) -> bool:
+    """Whether withholding the downloads of this line alone changes what the program does."""
     run, ended_well = _run(side, place)
     return not ended_well or _gives_other_results(side, run, options)
 

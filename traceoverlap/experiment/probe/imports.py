@@ -26,7 +26,7 @@ class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, _Finder))
+        others = (one for one in sys.meta_path if hasattr(one, "find_spec") and not isinstance(one, _Finder))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec and spec.loader:
             _extend(spec.loader, name)

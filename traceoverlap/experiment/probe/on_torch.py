@@ -72,12 +72,16 @@ def _is_real(*tensors: Any) -> bool:
     return are_plain and all(tensor.layout == torch.strided for tensor in tensors)
 
 
-def _to(tensor: Any, *args: Any, **kwargs: Any) -> Afterwards | None:
-    if not _is_real(tensor):
+def _to(tensor: Any, /, *args: Any, **kwargs: Any) -> Afterwards | None:
+    """The target is a device, its name or number, another tensor, or only a type. The first flag is `non_blocking`."""
+    torch = sys.modules["torch"]
+    target = args[0] if args else kwargs.get("device", kwargs.get("tensor", kwargs.get("other")))
+    if not _is_real(tensor) or target is None or isinstance(target, torch.dtype):
         return None
-    kwargs.pop("copy", None)
-    device, _, non_blocking, _ = sys.modules["torch"]._C._nn._parse_to(*args[:3], **kwargs)
-    return _move(tensor, device.type, non_blocking) if device is not None else None
+    non_blocking = kwargs.get("non_blocking", next((arg for arg in args if isinstance(arg, bool)), False))
+    if isinstance(target, int):
+        return _move(tensor, "cuda", non_blocking)
+    return _move(tensor, (target.device if torch.is_tensor(target) else torch.device(target)).type, non_blocking)
 
 
 def _cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **others: Any) -> Afterwards | None:

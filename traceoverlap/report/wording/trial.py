@@ -96,6 +96,8 @@ def _races(trial: Trial) -> list[Line]:
         return list(map(_race, trial.races))
     if trial.copies_watched is None:
         return [Line("Races", "Not looked for: only the copies of numba.cuda, CuPy and PyTorch can be watched.")]
+    if not trial.copies_watched:
+        return [Line("Races", "None seen in this run, which had no asynchronous copy of pinned memory.")]
     watched = counted(trial.copies_watched, "asynchronous copy", "asynchronous copies")
     return [Line("Races", f"None seen in this run, in {watched} of pinned memory.")]
 
