@@ -20,6 +20,13 @@ def scheduler(tmp_path_factory):
         yield address
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """No limit runs out because the machine is busy. A test shortens one only once it has nothing left to wait for."""
+    monkeypatch.setattr(cluster, "CONNECT_S", 300)
+    monkeypatch.setattr(cluster, "WITHOUT_WORKERS_S", 300)
+
+
 @pytest.fixture
 def job(tmp_path):
     for rank in range(4):
@@ -47,11 +54,14 @@ def test_a_killed_worker_loses_no_result(scheduler, job):
 
 def test_results_outlive_the_scheduler(tmp_path_factory, job, monkeypatch):
     chunked().write(job / "stuck.sqlite")
-    monkeypatch.setattr(cluster, "CONNECT_S", 3.0)
+    clients, one_round = [], cluster._round
+    monkeypatch.setattr(cluster, "_round", lambda client, *more: clients.append(client) or one_round(client, *more))
     with dask_cluster(tmp_path_factory, workers=1) as (address, process):
 
         def progress(stage):
             if stage == "Analysed 4 of 5 traces":
+                monkeypatch.setattr(cluster, "CONNECT_S", 1)
+                clients[0]._timeout = 1  # how long Dask tries to connect again
                 end(process)
 
         ranks = traceoverlap.analyze_many(job, scheduler=address, progress=progress).ranks
@@ -87,25 +97,39 @@ def test_a_scheduler_that_says_nothing_is_no_hang(job, capsys, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_S", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as ours:
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
-        assert "it does not answer" in refusal(capsys, "analyze", job, "--scheduler", address)
+        assert "Cannot reach a Dask scheduler" in refusal(capsys, "analyze", job, "--scheduler", address)
+
+
+IMPATIENT_ONCE_STUCK = """
+import os
+from traceoverlap import cli
+from traceoverlap.api.batch import cluster
+
+def has_workers(client, ask=cluster._has_workers):
+    if os.path.exists("stuck.sqlite.seen"):
+        cluster.CONNECT_S = cluster.WITHOUT_WORKERS_S = client._timeout = 2
+        open("impatient", "w").close()
+    return ask(client)
+
+cluster.CONNECT_S, cluster.WITHOUT_WORKERS_S, cluster._has_workers = 300, 300, has_workers
+cli.start()
+"""
 
 
 @pytest.mark.parametrize("fate", [end, psutil.Process.suspend])
 def test_a_scheduler_that_dies_or_freezes_prints_no_traceback(tmp_path_factory, job, fate):
     chunked().write(job / "stuck.sqlite")
-    script = (
-        "from traceoverlap import cli; from traceoverlap.api.batch import cluster;"
-        "cluster.CONNECT_S = 2; cluster.WITHOUT_WORKERS_S = 5; cli.start()"
-    )
     with dask_cluster(tmp_path_factory, workers=1) as (address, scheduler):
-        command = [sys.executable, "-c", script, "analyze", job, "--scheduler", address]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-            while not (job / "stuck.sqlite.seen").exists():
-                assert process.poll() is None
+        command = [sys.executable, "-c", IMPATIENT_ONCE_STUCK, "analyze", job, "--scheduler", address]
+        with subprocess.Popen(
+            command, cwd=job, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
+            while not (job / "impatient").exists():
+                assert process.poll() is None or (job / "impatient").exists()
                 time.sleep(0.1)
             fate(scheduler)
             try:
-                errors = process.communicate(timeout=120)[1]
+                errors = process.communicate(timeout=300)[1]
             finally:
                 process.kill()
     assert (process.returncode, errors.count("\n")) == (2, 1), errors

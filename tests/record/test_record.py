@@ -4,38 +4,13 @@ import io
 import sys
 
 import pytest
-from nsys_tools import REPORT, STREAM, TOO_NEW, calls_of, fake_nsys
+from nsys_tools import NO_LIBDW, QUIET, REPORT, TOO_NEW, calls_of, written
 
 from traceoverlap import samples
 from traceoverlap.cli import main
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.record import gpu, watch
+from traceoverlap.record import gpu
 from traceoverlap.record.job import record
-
-QUIET = [sys.executable, "-c", "pass"]
-NO_LIBDW = "QdstrmImporter: error while loading shared libraries: libdw.so.1: cannot open shared object file"
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Work in an empty folder, with a scripted nsys and no GPU driver."""
-    (tmp_path / "user").mkdir()
-    monkeypatch.chdir(tmp_path / "user")
-
-    def absent(name):
-        raise OSError(name)
-
-    def run(**behaviour):
-        nsys = fake_nsys(tmp_path / "nsight", **behaviour)
-        monkeypatch.setenv("TRACEOVERLAP_NSYS", str(nsys))
-        return nsys
-
-    monkeypatch.setattr(gpu, "CDLL", absent)
-    return run
-
-
-def written(tmp_path):
-    return {file.name: file.read_bytes() for file in (tmp_path / "user").iterdir()}
 
 
 def test_record_traces_cuda_and_nvtx_only_and_passes_the_arguments_untouched(install, tmp_path):
@@ -77,6 +52,8 @@ def test_an_old_nsys_is_given_no_option_that_it_lacks(install):
     ("words", "flags"),
     [
         (["--delay", "30", "--duration", "500ms"], ["--delay=30", "--duration=0.5"]),
+        (["--duration", "20ms"], ["--duration=0.1"]),  # nsys would round it to 0, which means no limit
+        (["--duration", "140ms"], ["--duration=0.1"]),
         (["--duration", "10", "--nsys-option=-d5"], ["-d5"]),
         (["--nsys-option=--enable=a", "--nsys-option=--enable=b"], ["--enable=a", "--enable=b"]),
         (["--capture-range", "cudaProfilerApi"], ["--capture-range=cudaProfilerApi"]),
@@ -97,32 +74,6 @@ def test_an_earlier_numbered_capture_is_refused_before_the_program_runs(install,
     (tmp_path / "user" / "trace.2.sqlite").write_bytes(b"precious")
     assert main(["record", "--capture-range", "step", "--repeat", "2", "--", *QUIET]) == 2
     assert "trace.2.sqlite exists" in capsys.readouterr().err and calls_of(nsys) == []
-
-
-@pytest.mark.parametrize(
-    ("hang", "status", "message", "files"),
-    [
-        ("after the report", 0, "keeping what it has recorded", {"trace.sqlite": b"exported"}),
-        ("while importing", 2, "kept as trace.qdstrm", {"trace.qdstrm": STREAM}),
-        ("at once", 2, "hung before it had saved anything", {}),
-    ],
-)
-def test_a_hung_nsys_is_named_and_ended_and_what_there_is_is_kept(
-    install, tmp_path, monkeypatch, capsys, hang, status, message, files
-):
-    install(hang=hang)
-    monkeypatch.setattr(watch, "PATIENCE_S", 2)
-    assert main(["record", "--no-analyze", "--", *QUIET]) == status
-    error = capsys.readouterr().err
-    assert "The program has ended, but nsys hangs" in error and message in error
-    assert written(tmp_path) == files
-
-
-def test_a_program_that_sleeps_is_not_taken_for_a_hang(install, monkeypatch, capsys):
-    install()
-    monkeypatch.setattr(watch, "PATIENCE_S", 2)
-    assert main(["record", "--no-analyze", "--", sys.executable, "-c", "import time; time.sleep(4); exit(3)"]) == 3
-    assert "hangs" not in capsys.readouterr().err
 
 
 def test_record_prints_the_diagnosis(install, capsys):
@@ -192,21 +143,6 @@ def test_an_nsys_that_refuses_to_run_is_not_taken_for_the_program(install, tmp_p
     assert main(["record", "--", *QUIET]) == 2
     assert "unrecognised option\ntraceoverlap: nsys ended with status 1 and wrote no report" in capfd.readouterr().err
     assert written(tmp_path) == {}
-
-
-def test_a_recording_that_cannot_be_imported_is_kept(install, tmp_path, capsys):
-    install(raw=True, importer_error=NO_LIBDW)
-    assert main(["record", "--", *QUIET]) == 2
-    error = capsys.readouterr().err
-    assert "apt install libdw1" in error and "kept as trace.qdstrm" in error
-    assert written(tmp_path) == {"trace.qdstrm": STREAM}
-
-
-def test_keeping_a_recording_overwrites_nothing(install, tmp_path):
-    install(raw=True, importer_error=NO_LIBDW)
-    (tmp_path / "user" / "trace.qdstrm").write_bytes(b"precious")
-    assert main(["record", "--force", "--", *QUIET]) == 2
-    assert written(tmp_path) == {"trace.qdstrm": b"precious"}
 
 
 def test_a_useless_trace_on_a_machine_without_a_gpu_blames_the_gpu(install, capsys):

@@ -72,11 +72,14 @@ def _recording(nsys: Path) -> str:
     import io
     import tempfile
 
-    from traceoverlap.record.job import record
+    from traceoverlap.record.job import NotSaved, record
 
     with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
         trial = [sys.executable, "-c", "pass"]
-        status = record(trial, Path(folder, "trial.sqlite"), nsys=nsys, stdout=io.StringIO(), rescue=False)
+        try:
+            status = record(trial, Path(folder, "trial.sqlite"), nsys=nsys, stdout=io.StringIO())
+        except NotSaved as error:
+            raise TraceOverlapError(error.reason) from error  # the trial's recording goes with the folder
     if status:
         raise TraceOverlapError(f"Python ends with status {status} under this nsys. Install a newer Nsight Systems.")
     return "a trial program was recorded and exported"

@@ -8,9 +8,11 @@ so that findings name your source lines.
 example:
   traceoverlap record -o train.sqlite -- python train.py --steps 20
   traceoverlap record --delay 30 --duration 5 -- python serve.py
+  mpirun -n 4 traceoverlap record -- ./app
 """
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -28,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         metavar="FILE",
         type=Path,
-        default=Path("trace.sqlite"),
-        help="the SQLite export to write (default: trace.sqlite)",
+        help="the SQLite export to write; may hold %%q{VARIABLE}, %%h, %%p and %%n, as for nsys "
+        "(default: trace.sqlite, or trace.rankN.sqlite under mpirun, srun or torchrun)",
     )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--nvtx", metavar="NAME", help="analyse only the NVTX ranges with this name")
@@ -43,14 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from traceoverlap.record.job import INTERRUPTED, record_capture
+    from traceoverlap.record.names import default_output, rank_of
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise TraceOverlapError("Name the program to record, as in: traceoverlap record -- python app.py")
     options = [*(_CALL_STACKS if args.call_stacks else ()), *args.nsys_option]
-    recording = record_capture(
-        command, args.output, capture_of(args), nsys=args.nsys, force=args.force, options=options
-    )
+    output = args.output or default_output(os.environ)
+    recording = record_capture(command, output, capture_of(args), nsys=args.nsys, force=args.force, options=options)
     saved = ", ".join(f"{printable(str(trace))} ({format_bytes(trace.stat().st_size)})" for trace in recording.traces)
     if recording.status:
         ending = "was interrupted" if recording.status == INTERRUPTED else f"failed with status {recording.status}"
@@ -62,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
     if recording.cut_short:
         print("The recording is complete, so nsys ended the program.")
     print(f"Wrote {saved}.", flush=True)
-    if not args.no_analyze:
+    is_a_further_rank = bool(rank_of(os.environ))
+    if not args.no_analyze and not is_a_further_rank:
         if len(recording.traces) > 1:
             print("This is the last capture; 'traceoverlap analyze' reads the others.", flush=True)
         _analyze(args, recording.traces[-1])

@@ -37,7 +37,9 @@ class Capture:
             )
 
     def flags(self) -> dict[str, str]:
-        times = {"--delay": self.delay_s, "--duration": self.duration_s}
+        # nsys rounds a duration to tenths of a second, and takes 0 for no limit.
+        duration_s = self.duration_s and max(round(self.duration_s, 1), 0.1)
+        times = {"--delay": self.delay_s, "--duration": duration_s}
         flags = {name: f"{seconds:f}".rstrip("0").rstrip(".") for name, seconds in times.items() if seconds}
         if self.range == PROFILER_API:
             flags["--capture-range"] = PROFILER_API

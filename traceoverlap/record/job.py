@@ -1,6 +1,5 @@
 """Running a program under nsys, and leaving a SQLite export of what it did."""
 
-import glob
 import os
 import shutil
 import sys
@@ -11,13 +10,16 @@ from pathlib import Path
 from typing import TextIO
 
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.output import atomic_output, check_output
+from traceoverlap.core.text import printable
 from traceoverlap.record.capture import ANY_NVTX_STRING, Capture, limit_reached, repeats, why_nothing_was_captured
 from traceoverlap.record.convert import export_report
-from traceoverlap.record.locate import find_nsys, has_option, last_words, numbers_in
-from traceoverlap.record.profile import INTERRUPTED, Run, profile
+from traceoverlap.record.destination import Destination
+from traceoverlap.record.locate import find_nsys, has_option, last_words
+from traceoverlap.record.names import expand, numbered, rank_of
+from traceoverlap.record.profile import INTERRUPTED, Run, profile, say
+from traceoverlap.record.reports import Reports
 
-__all__ = ["INTERRUPTED", "Recording", "record", "record_capture"]
+__all__ = ["INTERRUPTED", "NotSaved", "Recording", "record", "record_capture"]
 
 # CPU sampling and context switches slow the host, often need privileges, and tell the analysis nothing.
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none"}
@@ -31,7 +33,14 @@ _SHORT = {
     "-t": "--trace",
     "-y": "--delay",
 }
-_OTHER_FORMATS = (".nsys-rep", ".qdrep", ".qdstrm", ".xz", ".gz", ".zst")
+
+
+class NotSaved(TraceOverlapError):
+    """A recording could not be exported or written. The message adds to `reason` where its raw form is."""
+
+    def __init__(self, reason: str, whereabouts: str = "") -> None:
+        super().__init__(f"{reason} {whereabouts}".strip())
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,9 @@ def record(
 
     `env` is added to the environment. `options` go to ``nsys profile`` and replace our defaults of the same name.
     What the program prints goes to `stdout`, by default ours. After Ctrl-C the export holds the run so far, and the
-    status is 130. With `rescue`, a recording that cannot be exported is kept beside `output` in its own format.
-    Further captures of a repeated range are numbered, as in ``trace.2.sqlite``.
+    status is 130. A recording that cannot be exported is kept in its own format: with `rescue` beside `output`, else
+    in the temporary folder. `output` may hold nsys's patterns, such as ``%q{RANK}``. Further captures of a repeated
+    range are numbered, as in ``trace.2.sqlite``.
     """
     return record_capture(
         command, output, Capture(), nsys=nsys, force=force, env=env, options=options, stdout=stdout, rescue=rescue
@@ -80,30 +90,28 @@ def record_capture(
     words = _words(capture, options)
     flags = dict(map(_name_and_value, words))
     environment = {**(ANY_NVTX_STRING if "--nvtx-capture" in flags else {}), **os.environ, **(env or {})}
-    _check_outputs(output, force=force, numbered=repeats(flags))
+    output = expand(output, environment)
+    destination = Destination(output, rank_of(environment), force=force, is_numbered=repeats(flags))
     _check_command(command, environment)
     tool = find_nsys(nsys)
     # nsys samples only the processes that turn out to be Python, so this also finds one behind a launcher or a script.
     if capture.python_sampling and _PYTHON_SAMPLING not in flags and has_option(tool, "profile", _PYTHON_SAMPLING):
         words.append(f"{_PYTHON_SAMPLING}=true")
-    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as name:
-        folder = Path(name)
-        words.append(f"--output={folder / 'report'}".replace("%", "%%"))
+    reports = Reports()
+    try:
+        words.append(f"--output={reports.folder / 'report'}".replace("%", "%%"))
         run = profile(tool, words, flags, command, environment, stdout or sys.stdout)
-        reports = _reports(folder, run)
-        if not reports:
-            raise _no_report(run, flags)
-        traces, failures = [], []
-        for number, report in enumerate(reports, start=1):
-            target = _numbered(output, number)
-            try:
-                _export(report, target, run, tool, force)
-                traces.append(target)
-            except TraceOverlapError as error:
-                failures.append(f"{error}{_rescue(report, target) if rescue else ''}")
+        traces, failures = _save(reports, run, tool, destination)
+    except BaseException:
+        if kept := reports.close(destination if rescue else None):
+            say(printable(_kept_as(kept)))
+        raise
+    kept = reports.close(destination if rescue else None)
     if failures:
-        written = [f"Wrote {', '.join(map(str, traces))}."] if traces else []
-        raise TraceOverlapError("\n".join(failures + written))
+        written = f" Wrote {', '.join(map(str, traces))}." if traces else ""
+        raise NotSaved("\n".join(dict.fromkeys(failures)), _kept_as(kept) + written)
+    if not traces:
+        raise _no_report(run, flags)
     cut_short = run.status != INTERRUPTED and limit_reached(flags, run.log, traces[-1])
     return Recording(0 if cut_short else run.status, tuple(traces), cut_short)
 
@@ -126,19 +134,6 @@ def _name_and_value(option: str) -> tuple[str, str]:
     return name, value
 
 
-def _numbered(output: Path, number: int) -> Path:
-    return output if number == 1 else output.with_stem(f"{output.stem}.{number}")
-
-
-def _check_outputs(output: Path, *, force: bool, numbered: bool) -> None:
-    if output.suffix.lower() in _OTHER_FORMATS:
-        raise TraceOverlapError(f"The trace is saved as plain SQLite, not {output.suffix}. End its name in .sqlite.")
-    check_output(output, force=force)
-    if numbered:
-        for earlier in output.parent.glob(f"{glob.escape(output.stem)}.[0-9]*{glob.escape(output.suffix)}"):
-            check_output(earlier, force=force)
-
-
 def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> None:
     if isinstance(command, str) or not command:
         raise TraceOverlapError("Name the program to record and its arguments as a list, such as ['python', 'app.py'].")
@@ -153,19 +148,14 @@ def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> No
     raise TraceOverlapError(f"The program {program} was not found. Check its name, or give its full path.")
 
 
-def _reports(folder: Path, run: Run) -> list[Path]:
-    """One file for each capture, in order: its report, or else its raw stream."""
-    by_name = {file.stem: file for pattern in ("report*.qdstrm", "report*.*rep") for file in folder.glob(pattern)}
-    reports = sorted(by_name.values(), key=lambda file: numbers_in(file.name))
-    if run.unfinished:  # a report that was being written is cut short
-        finished = run.captures - len(run.unfinished)
-        return [*reports[:finished], *run.unfinished]
-    return reports
-
-
 def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
     if run.status == INTERRUPTED:
         return KeyboardInterrupt()
+    if not run.began:
+        return TraceOverlapError(
+            "nsys could not connect to its own agent, so the program has not run. Record again when the machine is "
+            "less busy, or run 'traceoverlap doctor'."
+        )
     if run.hung:
         return TraceOverlapError(
             "nsys hung before it had saved anything. Record again with --duration, so that nsys stops before the "
@@ -181,21 +171,28 @@ def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
     )
 
 
-def _export(report: Path, target: Path, run: Run, nsys: Path, force: bool) -> None:
-    if report in run.unfinished:  # importing it is what hung
+def _save(reports: Reports, run: Run, nsys: Path, destination: Destination) -> tuple[list[Path], list[str]]:
+    """Export each capture. Return the files that were written, and why the others were not."""
+    traces, failures = [], []
+    for number, report in enumerate(reports.collect(run), start=1):
+        wanted = numbered(destination.output, number)
+        try:
+            with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
+                traces.append(destination.move(_export(report, Path(folder), run, nsys), wanted))
+        except TraceOverlapError as error:
+            failures.append(str(error))
+            continue
+        reports.discard(report)
+        if traces[-1] != wanted:
+            say(printable(f"Something else wrote {wanted} during the run, so this trace is {traces[-1]}."))
+    return traces, failures
+
+
+def _export(report: Path, folder: Path, run: Run, nsys: Path) -> Path:
+    if run.hung and report in run.unfinished:  # importing it is what hung
         raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
-    with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
-        export = export_report(report, Path(folder), nsys=nsys)
-        with atomic_output(target, force=force) as partial:
-            shutil.move(export, partial)
+    return export_report(report, folder, nsys=nsys)
 
 
-def _rescue(report: Path, output: Path) -> str:
-    """Keep a recording that could not be exported, so that the program need not run again."""
-    kept = output.with_suffix(report.suffix)
-    try:
-        with atomic_output(kept, force=False) as partial:
-            shutil.move(report, partial)
-    except TraceOverlapError:
-        return ""
-    return f" The recording is kept as {kept}."
+def _kept_as(files: Sequence[Path]) -> str:
+    return f"The recording is kept as {', '.join(map(str, files))}."

@@ -18,6 +18,7 @@ from traceoverlap.record.watch import Watch
 
 INTERRUPTED = 130
 _GRACE_S = 3
+_MOST_STARTS = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Run:
     log: str  # nsys's own messages
     hung: bool
     captures: int  # how many raw recordings nsys announced
-    unfinished: tuple[Path, ...]  # those that a hung nsys had not yet turned into reports
+    unfinished: tuple[Path, ...]  # those that nsys had not yet turned into reports when it hung or died
+    began: bool  # false if nsys gave up before it started the program
 
 
 def profile(
@@ -37,7 +39,31 @@ def profile(
     environment: Mapping[str, str],
     out: TextIO,
 ) -> Run:
-    """Run `program` under nsys and pass its output on to `out`. `flags` has the values of the options in `words`."""
+    """Run `program` under nsys and pass its output on to `out`. `flags` has the values of the options in `words`.
+
+    nsys first starts an agent and connects to it, and gives up if a busy machine delays that by a few seconds. The
+    program has not run by then, so nsys is started again.
+    """
+    for _ in range(_MOST_STARTS - 1):
+        run = _profile_once(nsys, words, flags, program, environment, out)
+        if run.began:
+            return run
+        say("nsys could not connect to its own agent, and has not started the program. Trying again.")
+    return _profile_once(nsys, words, flags, program, environment, out)
+
+
+def say(message: str) -> None:
+    print(f"traceoverlap: {message}", file=sys.stderr, flush=True)
+
+
+def _profile_once(
+    nsys: Path,
+    words: Sequence[str],
+    flags: Mapping[str, str],
+    program: Sequence[str],
+    environment: Mapping[str, str],
+    out: TextIO,
+) -> Run:
     try:
         process = subprocess.Popen([nsys, "profile", *words, *program], env=environment, stdout=subprocess.PIPE)
     except OSError as error:
@@ -57,8 +83,17 @@ def profile(
         process.wait()
     relay.join(timeout=5)  # a daemon that the program left behind can hold the pipe open
     status = status or 0
-    unfinished = tuple(stream for stream in relay.streams if hung and stream.is_file())
-    return Run(128 - status if status < 0 else status, "".join(relay.messages), hung, len(relay.streams), unfinished)
+    never_began = status == 1 and not relay.heard_anything and watch.failed_to_connect()
+    if never_began:
+        watch.end_nsys()
+    return Run(
+        status=128 - status if status < 0 else status,
+        log="".join(relay.messages),
+        hung=hung,
+        captures=len(relay.streams),
+        unfinished=tuple(stream for stream in relay.streams if stream.is_file()),
+        began=not never_began,
+    )
 
 
 def _stop(process: "subprocess.Popen[bytes]", relay: Relay, watch: Watch, by_the_terminal: bool) -> bool:
@@ -97,11 +132,9 @@ def _give_up(nsys: Path, session: str, watch: Watch, environment: Mapping[str, s
     """Say that nsys hangs, have a second nsys write the session's report, and end both."""
     names = ", ".join(sorted(set(watch.leftovers().values())))
     reason = f"still waits for idle processes that it left behind ({printable(names)})" if names else "hangs"
-    print(
-        f"traceoverlap: The program has ended, but nsys {reason}. Stopping nsys and keeping what it has recorded; "
-        "the program's exit status is unknown.",
-        file=sys.stderr,
-        flush=True,
+    say(
+        f"The program has ended, but nsys {reason}. Stopping nsys and keeping what it has recorded; "
+        "the program's exit status is unknown."
     )
     silent = subprocess.DEVNULL
     command = [str(nsys), "stop", "--session", session]

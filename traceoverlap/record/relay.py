@@ -30,6 +30,7 @@ class Relay(threading.Thread):
     def __init__(self, pipe: IO[bytes], out: TextIO) -> None:
         super().__init__(daemon=True)
         self._pipe, self._out = pipe, out
+        self.heard_anything = False
         self.messages: list[str] = []
         self.streams: list[Path] = []  # the raw recordings that nsys has begun to turn into reports
 
@@ -37,6 +38,7 @@ class Relay(threading.Thread):
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with self._pipe:
             while data := os.read(self._pipe.fileno(), 1 << 20):
+                self.heard_anything = True
                 text = decoder.decode(data)
                 ends_a_message = text == "\n" and self.messages and not self.messages[-1].endswith("\n")
                 if ends_a_message:

@@ -13,6 +13,7 @@ _LOOK_EVERY_S = 0.5
 _LOOK_FOR_PROGRAM_EVERY_S = 0.05
 _PROGRAM_STARTS_WITHIN_S = 10
 _NSYS_NAMES = ("nsys", "QdstrmImporter")
+_LAUNCHER = "nsys-launcher"  # the parent of the program
 
 
 class Watch:
@@ -21,7 +22,8 @@ class Watch:
     def __init__(self, pid: int, program: Sequence[str], session: str) -> None:
         self._nsys, self._last_word, self._session = psutil.Process(pid), program[-1], session
         self._program: psutil.Process | None = None
-        self._began = time.monotonic()
+        self._launched = False
+        self._began, self._created = time.monotonic(), self._nsys.create_time()
         self._cpu_s: dict[psutil.Process, float] = {}
 
     def wait(self, process: "subprocess.Popen[bytes]", *, for_leftovers: bool = False) -> int | None:
@@ -44,6 +46,10 @@ class Watch:
     def leftovers(self) -> dict[psutil.Process, str]:
         """The live processes under nsys that are not its own, with their names."""
         return {process: name for process, name in self._descendants().items() if not name.startswith(_NSYS_NAMES)}
+
+    def failed_to_connect(self) -> bool:
+        """Whether an nsys that has ended left its agent behind, and was never seen to launch anything."""
+        return not (self._launched or self._program) and bool(self._of_the_session())
 
     def end_nsys(self) -> None:
         """Kill nsys and its helpers, and none of the program's processes."""
@@ -69,6 +75,7 @@ class Watch:
             for process in filter(_is_alive, self._nsys.children(recursive=True)):
                 with suppress(psutil.Error):
                     names[process] = process.name()
+        self._launched |= _LAUNCHER in names.values()
         return names
 
     def _of_the_session(self) -> list[psutil.Process]:
@@ -76,7 +83,8 @@ class Watch:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.name() == "nsys" and self._session in process.cmdline():
+                is_of_the_session = process.name() == "nsys" and self._session in process.cmdline()
+                if is_of_the_session and process.create_time() >= self._created:  # an earlier run may have its name
                     found += [process, *process.children()]
         return found
 

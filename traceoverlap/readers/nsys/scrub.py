@@ -13,6 +13,7 @@ from traceoverlap.readers.aliases import Aliases, shareable_call, shareable_gpu,
 from traceoverlap.readers.frames import without_folders
 from traceoverlap.readers.kernel_names import short_kernel_name
 from traceoverlap.readers.limits import LONGEST_SIGNATURE, LONGEST_TEXT
+from traceoverlap.readers.nsys.additions import DECLARATION, shareable_rows
 from traceoverlap.readers.nsys.annotations import NVTX, OVERHEAD_TABLES, is_range
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS, not_the_profilers
 from traceoverlap.readers.nsys.database import Database, as_integer, decode, opened_database
@@ -172,6 +173,8 @@ class _Copy:
             f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in diagnostics(db)],
             "META_DATA_EXPORT (name TEXT, value TEXT)": list(versions(db).items()),
         }
+        if additions := shareable_rows(db):
+            tables[DECLARATION] = additions
         for declaration, rows in tables.items():
             db.query(f"CREATE TABLE copy.{declaration}")
             db.connection.executemany(f"INSERT INTO copy.{declaration.split()[0]} VALUES (?, ?)", rows)
