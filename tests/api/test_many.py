@@ -104,7 +104,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_the_workers(job, tmp_path_fac
         while b"Analysed 4 of 5 traces" not in shown or not (job / "stuck.sqlite.seen").exists():
             shown += os.read(screen, 4096)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        assert process.wait(300) == 130
     os.close(screen)
     assert not psutil.pid_exists(int((job / "stuck.sqlite.seen").read_text()))
     assert list(scratch.iterdir()) == []

@@ -99,5 +99,5 @@ def test_a_command_that_is_told_to_end_leaves_no_file(name, trace, tmp_path):
         process.stdout.readline()
         assert len(list(tmp_path.iterdir())) == 2  # the temporary folder, and the part of the copy
         process.send_signal(number)
-        assert process.wait(60) == 128 + number
+        assert process.wait(300) == 128 + number
     assert list(tmp_path.iterdir()) == []

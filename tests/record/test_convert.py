@@ -1,6 +1,7 @@
 """Finding nsys, and converting reports with a scripted one."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from nsys_tools import REPORT, STREAM, TOO_NEW, calls_of, fake_nsys, script
@@ -51,6 +52,12 @@ def test_nsys_is_found_where_installers_put_it(bare_machine, tmp_path, monkeypat
     nsys = script(tmp_path / "odd [name]" / place, "")
     monkeypatch.setenv(variable, str(tmp_path / "odd [name]"))
     assert find_nsys() == nsys
+
+
+def test_an_nsys_in_the_current_folder_can_be_named(bare_machine, tmp_path, monkeypatch):
+    nsys = script(tmp_path / "nsys", "")
+    monkeypatch.chdir(tmp_path)
+    assert find_nsys(Path("./nsys")) == nsys
 
 
 def test_the_newest_nsight_systems_wins_over_older_ones_and_nsight_compute(bare_machine, tmp_path):

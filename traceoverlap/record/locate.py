@@ -31,7 +31,8 @@ def find_nsys(named: Path | None = None) -> Path:
     """Return the nsys to use: the one named, else that in TRACEOVERLAP_NSYS, else the first that is installed."""
     chosen = named or os.environ.get(VARIABLE)
     if chosen:
-        found = shutil.which(chosen) or shutil.which("nsys", path=str(chosen))
+        in_full = os.path.abspath(chosen)  # a Path drops the ./ of ./nsys, which would then be looked for on the PATH
+        found = shutil.which(chosen) or shutil.which(in_full) or shutil.which("nsys", path=in_full)
         if not found:
             raise TraceOverlapError(
                 f"{'--nsys' if named else VARIABLE} names {chosen}, which is not a program. "
