@@ -71,6 +71,7 @@ def compare(tmp_path, monkeypatch):
         ("x=2 took 0.3 s", "x=2 took 0.1 s", "equal"),
         (["took 1.52 s", "took 1.49 s"], "took 0.7 s", "unknown"),
         ("decay time 1.234567 s", "decay time 1.234999 s", "differ"),
+        ("n 1\nold: 3 ms, 5 GB/s", "n 1\nnew: 2 ms, 7 GB/s", "unknown"),
         ("n=5 s=2", "n=6 s=2", "differ"),
         # noise
         (["e 1.0000001", "e 1.0000003"], "e 1.0000006", "equal"),
@@ -112,6 +113,7 @@ def test_a_log_on_stderr_counts_but_warnings_do_not(compare):
     before = {"out": "n 1", "err": "a.py:5: UserWarning: slow\nloss 0.5123"}
     assert compare(before, {"out": "n 1", "err": "a.py:6: UserWarning: slow\nloss 0.5123"}).results == "equal"
     assert compare(before, {"out": "n 1", "err": "loss 0.9123"}).results == "unknown"
+    assert compare([before, {"out": "n 1", "err": "loss 0.9123"}], before).results == "unknown"
 
 
 def reads(*arrays, code="x.get()", out=""):
@@ -176,3 +178,8 @@ def test_files(compare, before, after, unnamed, named):
 def test_a_log_that_grows_is_left_out_with_a_warning(compare):
     tally = compare([wrote(b"a\n"), wrote(b"a\na\n")], wrote(b"a\na\na\n"))
     assert tally.results == "equal" and "out was not compared" in tally.warnings[0]
+
+
+def test_a_result_that_later_runs_may_only_load_proves_nothing(compare):
+    assert compare([wrote(b"1"), "n 1"], "n 1").results == "unknown"
+    assert compare([wrote(b"1"), "n 1"], "n 1", ignore=["^out"]).results == "equal"

@@ -88,7 +88,11 @@ def test_a_step_decides_unless_the_whole_run_says_otherwise(run, step, stopped_e
     assert basis_of(steady(*run), steady(*step), stopped_early=stopped_early) == basis
 
 
-def test_a_longer_setup_is_repaid_by_steps():
-    steps = steps_of("a.py:3", 20, 15, steady(300, 520), steady(10, 6))
+def test_a_longer_setup_is_repaid_by_steps_unless_it_is_noise():
+    def steps_with(*after_ns):
+        return steps_of("a.py:3", 20, 15, [(Times(300, 10), Times(run_ns, 6)) for run_ns in after_ns])
+
+    steps = steps_with(520, 520, 520, 520)
     assert (steps.before_setup_ns, steps.after_setup_ns, steps.repaid_after) == (100, 400, 75)
-    assert steps_of("a.py:3", 20, 15, steady(300, 220), steady(10, 6)).repaid_after is None
+    assert steps_with(220, 220, 220, 220).repaid_after is None
+    assert steps_with(200, 520, 210, 600).repaid_after is None

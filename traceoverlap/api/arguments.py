@@ -21,6 +21,10 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "framework": (str, 'a name, such as "pytorch"'),
     "pinned_rate": (Real, "a number of GB/s, such as 25"),
     "duplex": (Real, "a number, such as 1.25"),
+    "steps": (Integral, "a whole number, such as 50"),
+    "tolerance": (Real, "a number, such as 1e-6"),
+    "budget": (Real, "a number of seconds, such as 60"),
+    "timeout": (Real, "a number of seconds, such as 600"),
     "jobs": (Integral, "a whole number, such as 4"),
 }
 

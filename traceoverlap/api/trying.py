@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from traceoverlap.api.arguments import keywords_in_errors, read_path
+from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_path
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.experiment import outcome
 from traceoverlap.experiment.patches import patched_sources
@@ -72,6 +72,7 @@ def try_change(
     """
     if (after is None) == (patch is None):
         raise TraceOverlapError("Give two commands, or one command and a patch.")
+    check_kinds({"steps": steps, "tolerance": tolerance, "budget": budget, "timeout": timeout})
     old = _program(before)
     new = replace(old, sources=patched_sources(Path(read_path(patch)))) if after is None else _program(after)
     options = Options(

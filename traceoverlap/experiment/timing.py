@@ -106,11 +106,17 @@ def measure(
     return pairs
 
 
-def steps_of(clock: str, count: int, timed: int, run: Speed, step: Speed) -> Steps:
+def steps_of(clock: str, count: int, timed: int, pairs: Sequence[Pair]) -> Steps | None:
+    """None if some run's steps were not timed. A set-up is called longer only if that is clear of its own noise."""
+    run, step = speeds_of(pairs)
+    if step is None:
+        return None
+    before_ns, after_ns = (
+        [max(1, pair[side].run_ns - count * (pair[side].step_ns or 0)) for pair in pairs] for side in (0, 1)
+    )
     before_setup_ns = max(0, run.before_ns - count * step.before_ns)
     after_setup_ns = max(0, run.after_ns - count * step.after_ns)
-    gain_ns, repaid_after = step.before_ns - step.after_ns, None
-    setup_is_longer = after_setup_ns > before_setup_ns * MARGIN
-    if step.outcome == "faster" and setup_is_longer and gain_ns > 0:
-        repaid_after = math.ceil((after_setup_ns - before_setup_ns) / gain_ns)
+    cost_ns, gain_ns, repaid_after = after_setup_ns - before_setup_ns, step.before_ns - step.after_ns, None
+    if step.outcome == "faster" and speed_of(before_ns, after_ns).outcome == "slower" and min(cost_ns, gain_ns) > 0:
+        repaid_after = math.ceil(cost_ns / gain_ns)
     return Steps(clock, count, timed, step, before_setup_ns, after_setup_ns, repaid_after)

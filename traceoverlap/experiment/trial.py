@@ -128,7 +128,7 @@ def _trial(before: Side, after: Side, steps: Counted, pairs: list[Pair], tally: 
         speedup_range=deciding.speedup_range,
         basis=basis,
         run=run,
-        steps=steps_of(steps.clock, steps.count, steps.ticks[1] - steps.ticks[0], run, step) if step else None,
+        steps=steps_of(steps.clock, steps.count, steps.ticks[1] - steps.ticks[0], pairs) if step else None,
         pairs=len(pairs),
         results=tally.results,
         difference=tally.difference,

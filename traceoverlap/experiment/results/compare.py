@@ -13,7 +13,7 @@ from traceoverlap.experiment.results.read_backs import compare_read_backs
 from traceoverlap.experiment.results.tally import Tally
 from traceoverlap.experiment.running import Run
 
-_NOT_A_RESULT = re.compile(r".*(?:Warning: |%\||it/s|s/it).*")  # warnings and progress bars
+_NOT_A_RESULT = re.compile(r"^(?:\[?[IWE]\d{3,4} |.*(?:Warning: |%\||it/s|s/it)).*")  # glog, warnings and progress bars
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _start_of(file: Path) -> str:
 def _compare_log(texts: Texts, tally: Tally) -> None:
     """Libraries fill the error output with what is no result, but a log of results goes there too.
 
-    So only lines that all runs have are compared, and a steady value that changes is a doubt.
+    So only lines that all runs have are compared, and a value that changes is only a doubt.
     """
     everywhere = [*texts.before, *texts.after]
     shared = [key for key in everywhere[0] if all(key in lines for lines in everywhere)]
@@ -79,5 +79,7 @@ def _compare_log(texts: Texts, tally: Tally) -> None:
     agreed = compare_texts(Texts(texts.name, before, after, texts.fast), own)
     if first := own.difference:
         tally.doubt("log", f"At {first.where}, {first.before} became {first.after}.")
-    elif own.is_clean:
+    elif own.is_doubted:
+        tally.doubt("log", own.doubts[0])
+    else:
         tally.agreed["printed"] += agreed

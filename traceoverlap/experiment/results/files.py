@@ -62,12 +62,21 @@ def _only_grows(versions: Sequence[Path]) -> bool:
     return all(len(later) > len(earlier) and later.startswith(earlier) for earlier, later in pairwise(contents))
 
 
+def _results_of(run: Run, files: Files) -> list[Path]:
+    def is_ignored(file: Path) -> bool:
+        return not is_named(file, files.named) and any(pattern.search(shown(file)) for pattern in files.ignore)
+
+    return [file for file in run.files if not is_ignored(file)]
+
+
 def compare_files(files: Files, tally: Tally) -> None:
     """The last run of BEFORE says which files there are, since the first may have filled caches too."""
-    for file in files.before[-1].files:
+    first, last = (_results_of(run, files) for run in (files.before[0], files.before[-1]))
+    if len(first) > len(last):
+        name = printable(shown(next(file for file in first if file not in last)))
+        tally.doubt("kept", f"Only the first run wrote {name}. If later runs take results from it, they prove nothing.")
+    for file in last:
         name, named = printable(shown(file)), is_named(file, files.named)
-        if not named and any(pattern.search(str(file)) for pattern in files.ignore):
-            continue
         before = [run.files[file] for run in files.before if file in run.files]
         after = [run.files[file] for run in files.after if file in run.files]
         is_a_log = len(before) < len(files.before) or (len(before) > 1 and _only_grows(before))

@@ -54,7 +54,7 @@ def _compare_wording(texts: Texts, tally: Tally) -> None:
     elif unsteady := _first_unsteady(texts.after):
         tally.doubt("unsteady", f"AFTER does not print the same each time, as at {texts.where(unsteady)}.")
     missing, extra = _only_in(texts.before, texts.after), _only_in(texts.after, texts.before)
-    results = [line for line in missing if not any(value.looks_timed for value in line.values) or len(line.values) > 1]
+    results = [line for line in missing if not line.values or not all(value.looks_timed for value in line.values)]
     if results and not texts.is_partial:
         instead = next((line for line in extra if line.number >= results[0].number), None)
         found = _quoted(instead) if instead else "no such line"

@@ -70,6 +70,10 @@ class Tally:
         return bool(self._differences)
 
     @property
+    def is_doubted(self) -> bool:
+        return bool(self._doubts or self._differences)
+
+    @property
     def is_clean(self) -> bool:
         """Whether all that was compared agrees, so that further runs have nothing to decide."""
-        return not (self._doubts or self._differences or self.guessed_a_timing)
+        return not (self.is_doubted or self.guessed_a_timing)
