@@ -47,7 +47,16 @@ def test_a_file_that_expands_like_no_trace_is_refused(tmp_path, capsys, monkeypa
     assert "unpacks to over 500 times its size" in refusal(capsys, "analyze", path)
 
 
-@pytest.mark.parametrize("error", [MemoryError(), pa.ArrowMemoryError(), OSError(errno.ENOMEM, "No memory")], ids=repr)
+OUT_OF_MEMORY = [
+    MemoryError(),
+    pa.ArrowMemoryError(),
+    OSError(errno.ENOMEM, "No memory"),
+    ImportError("libllvmlite.so: failed to map segment from shared object"),
+    RuntimeError("can't start new thread"),
+]
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=repr)
 def test_running_out_of_memory_is_no_failed_check(tmp_path, capsys, monkeypatch, error):
     def fail(*arguments):
         raise error

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from traceoverlap._version import __version__
 from traceoverlap.cli.typed import with_units_joined
 from traceoverlap.core.errors import Terminated, TraceOverlapError
-from traceoverlap.core.memory import reuse_freed
+from traceoverlap.core.memory import is_out_of_memory, reuse_freed
 from traceoverlap.core.text import printable
 
 COMMANDS = (
@@ -110,19 +110,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except TraceOverlapError as error:
         _complain(error.with_flags)
         return 2
-    except MemoryError:
-        _complain(_OUT_OF_MEMORY)
-        return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         _silence(sys.stdout)
         return 141
-    except OSError as error:
-        if error.errno == errno.ENOMEM:
+    except Exception as error:
+        if is_out_of_memory(error):
             _complain(_OUT_OF_MEMORY)
             return 2
-        if error.errno not in _CANNOT_WRITE or error.filename:
+        if not isinstance(error, OSError) or error.errno not in _CANNOT_WRITE or error.filename:
             raise
         _silence(sys.stdout)
         _complain(f"Cannot write the output: {error.strerror}. Send it to another place, or make room there.")
