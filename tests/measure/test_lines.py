@@ -1,7 +1,6 @@
 """Findings, idle time and why name the user's own line."""
 
 import json
-import os
 from collections import Counter
 
 import numpy as np
@@ -11,6 +10,7 @@ from runs import HOSTILE, run
 from sampled import IN_A_MODULE, IN_BACKWARD, SOURCE, US, Script, mark, training
 
 import traceoverlap
+from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.core.trace import column
 from traceoverlap.measure.lines import lines_of_actions
 from traceoverlap.measure.lines.sources import Place, Sources
@@ -28,8 +28,8 @@ def path(tmp_path):
     return tmp_path / "run.sqlite"
 
 
-def steady(path):
-    result = traceoverlap.analyze(path)
+def steady(path, **options):
+    result = traceoverlap.analyze(path, **options)
     return result.steady or result
 
 
@@ -174,21 +174,21 @@ def test_the_steady_part_keeps_its_lines(path):
 def test_the_reports_quote_the_line(path, tmp_path, capsys):
     (tmp_path / "train.py").write_text(SOURCE)
     training().sampled().write(path)
-    out = " ".join(run(capsys, "analyze", path)[1].split())
+    out = " ".join(run(capsys, "analyze", path, "--source", ".")[1].split())
     assert 'At train.py:3 x = x.to("cuda") ' in out
     assert " ms a step, 1 call " in out
     assert "at train.py:8 (log(step))" in out
     assert "Line lost a step GPU idle meanwhile causes" in out
     assert "To see your" not in out
-    assert '`train.py:3` x = `x.to("cuda")` ' in run(capsys, "analyze", path, "--markdown")[1]
-    why = " ".join(run(capsys, "why", path, "update")[1].split())
+    assert '`train.py:3` x = `x.to("cuda")` ' in run(capsys, "analyze", path, "--source", ".", "--markdown")[1]
+    why = " ".join(run(capsys, "why", path, "update", "--source", ".")[1].split())
     assert "Line train.py:8 log(step)" in why
-    assert traceoverlap.analyze(path).why("upload").line.text in ('x = x.to("cuda")', 'y = y.to("cuda")')
+    assert traceoverlap.analyze(path, source=".").why("upload").line.text in ('x = x.to("cuda")', 'y = y.to("cuda")')
 
 
 def test_the_table_of_lines_in_python(path, tmp_path):
     (tmp_path / "train.py").write_text(SOURCE)
-    result = steady(training().sampled().write(path))
+    result = steady(training().sampled().write(path), source=tmp_path)
     table = result.frames.lines.set_index("line")
     assert table.loc["train.py:8", ["text", "number", "function"]].tolist() == ["log(step)", 8, "train"]
     assert table.lost_ns.sum() == pytest.approx(sum(one.lost_ns for one in result.findings), rel=0.01)
@@ -214,54 +214,13 @@ def test_a_trace_without_lines_says_how_to_get_them(path, capsys):
     assert ["--include-json=true." in line for line in hints()] == [True]
 
 
-def test_an_edit_after_the_recording_is_pointed_out(path, tmp_path, capsys):
-    (source := tmp_path / "train.py").write_text(SOURCE)
-    export = training().sampled()
-    export.row("TARGET_INFO_SESSION_START_TIME", utcEpochNs=10**18)
-    for seconds, warned in ((10**9 - 1, False), (10**9 + 1, True)):
-        os.utime(source, (seconds, seconds))
-        assert ("Changed since the recording" in run(capsys, "analyze", export.write(path))[1]) == warned
-
-
-def text(file, number=3, function="train"):
-    return Sources([Place(str(file), number, function)])[0].text
-
-
-def test_a_file_is_found_where_it_was_recorded_or_under_the_current_folder(tmp_path):
-    (tmp_path / "src").mkdir()
-    (tmp_path / "src" / "train.py").write_text(SOURCE)
-    for file in (tmp_path / "src" / "train.py", "/cluster/me/src/train.py", r"C:\Users\me\src\train.py"):
-        assert text(file) == 'x = x.to("cuda")'
-    assert text("/cluster/me/train.py") is None
-
-
-@pytest.mark.parametrize(("number", "function"), [(3, "evaluate"), (10, "train"), (500, "train")])
-def test_a_file_that_cannot_be_the_one_that_ran_is_not_quoted(tmp_path, number, function):
-    (tmp_path / "train.py").write_text(SOURCE)
-    assert text(tmp_path / "train.py", number, function) is None
-
-
-def test_only_regular_source_files_of_a_sane_size_are_read(tmp_path):
-    (tmp_path / "notes.txt").write_text(SOURCE)
-    (tmp_path / "link.py").symlink_to("notes.txt")
-    (tmp_path / "loop.py").symlink_to("loop.py")
-    (tmp_path / "folder.py").mkdir()
-    (tmp_path / "large.py").write_text(SOURCE * 20_000)
-    os.mkfifo(tmp_path / "pipe.py")
-    names = ["notes.txt", "link.py", "loop.py", "folder.py", "large.py", "pipe.py", "a\0.py", "a" * 5_000 + ".py"]
-    assert [text(f"{tmp_path}/{name}") for name in names] == [None] * len(names)
-
-
-def test_a_quoted_line_is_short_and_printable(tmp_path):
-    (tmp_path / "odd.py").write_bytes(b"\xff\x0c\n" + b"x = '\x1b" + b"a" * 1_000)
-    quoted = text(tmp_path / "odd.py", 2, "<module>")
-    assert quoted.startswith("x = '\\x1baaa")
-    assert len(quoted) == 120
-
-
 def test_files_of_one_name_keep_the_folders_that_tell_them_apart():
     rows = [("/p/data/utils.py", 1, "f"), ("/p/model/utils.py", 1, "f"), ("/p/train.py", 2, "f")]
-    assert Sources([Place(*row) for row in rows]).names == ["data/utils.py:1", "model/utils.py:1", "train.py:2"]
+    assert Sources([Place(*row) for row in rows], SourceFiles()).names == [
+        "data/utils.py:1",
+        "model/utils.py:1",
+        "train.py:2",
+    ]
 
 
 def test_a_cpp_finding_names_the_first_function_of_the_users_binary(path):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from traceoverlap.api.arguments import (
     check_kinds,
@@ -26,7 +26,7 @@ from traceoverlap.api.objects import (
     as_analysis,
     as_sweep,
 )
-from traceoverlap.api.studies import Model, export_once, studied
+from traceoverlap.api.studies import Model, export_once, read_source_folder, studied
 from traceoverlap.core.cache import switched_off
 from traceoverlap.core.frameworks import framework_named
 from traceoverlap.core.trace import Selection, Trace
@@ -56,6 +56,7 @@ class Options(TypedDict, total=False):
     framework: str | None
     pinned_rate: float | None
     duplex: float | None
+    source: _Path | Literal[False] | None
     in_full: bool
     cache: bool
     progress: Callable[[str], None] | None
@@ -65,6 +66,7 @@ def check_before_work(options: Options) -> None:
     """Refuse a wrong option at once, for callers that do slow or repeated work before they analyse."""
     check_kinds(options)
     check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
+    read_source_folder(options.get("source"))
     for time in (options.get("start"), options.get("end")):
         read_instant(time, 0)
 
@@ -114,7 +116,8 @@ def _study(path: _Path, options: Options) -> Iterator[Study | LongStudy]:
         selection = _selection(path, options)
         framework = options["framework"] and framework_named(options["framework"])
         model = Model(framework, Overrides(options["pinned_rate"], options["duplex"]), options["steady"])
-        with studied(read_path(path), selection, model, options["in_full"], options["progress"]) as study:
+        source = read_source_folder(options["source"])
+        with studied(read_path(path), selection, model, source, options["in_full"], options["progress"]) as study:
             yield study
 
 
@@ -135,6 +138,7 @@ def analyze(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
     progress: Callable[[str], None] | None = None,
@@ -155,6 +159,8 @@ def analyze(
             one recognised.
         pinned_rate: the link's pinned rate in GB/s, instead of the measured or assumed one.
         duplex: how many times slower a pinned copy is while the other direction is active.
+        source: the folder of the program's source files, to quote their lines. A trace that `record` made needs none.
+            With ``False``, no line is quoted.
         in_full: analyse every row of a window of over ten million, and not only a stretch of each of its phases.
         cache: whether to use the cache of converted reports and read traces.
         progress: called with a few words at each stage of the work.
@@ -182,6 +188,7 @@ def whatif(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
     progress: Callable[[str], None] | None = None,
@@ -205,6 +212,7 @@ def sweep(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
     progress: Callable[[str], None] | None = None,
@@ -229,6 +237,7 @@ def why(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
     progress: Callable[[str], None] | None = None,

@@ -5,20 +5,23 @@ entry is of use only to the same source code, so nothing here is a file format.
 """
 
 import mmap
+import os
 import pickle
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from traceoverlap import samples
 from traceoverlap.core import cache
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.second_thread import meanwhile
+from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.core.trace import Selection, Trace
 from traceoverlap.measure.study import Study, study_trace
 from traceoverlap.readers import limits
@@ -32,6 +35,8 @@ from traceoverlap.whole_run.long_runs.study import LongStudy, study_long_run
 
 WORTH_KEEPING_ROWS = 200_000  # operations, calls and ranges; fewer are read again in a moment
 _ALIGNMENT = 64
+
+Source = Path | Literal[False] | None  # the folder of the source files; False to quote none
 
 
 class Model(NamedTuple):
@@ -65,15 +70,34 @@ def export_once(report: Path, folder: Path) -> Path:
     return export
 
 
-def _read(path: Path, name: str, selection: Selection, in_full: bool, progress: Progress | None) -> Trace | LongTrace:
+def read_source_folder(source: object) -> Source:
+    if source is None or source is False:
+        return source
+    if not isinstance(source, str | os.PathLike) or not os.path.isdir(folder := os.path.expanduser(source)):
+        raise TraceOverlapError(f"{source} is not a folder. Give --source the folder of the program's source files.")
+    return Path(folder).resolve()
+
+
+def _with_source(trace: Trace, source: Source) -> Trace:
+    files = SourceFiles() if source is False else replace(trace.source_files, folder=source)
+    return replace(trace, source_files=files)
+
+
+def _read(
+    path: Path, name: str, selection: Selection, source: Source, in_full: bool, progress: Progress | None
+) -> Trace | LongTrace:
     with opened_trace(path, progress, export_once) as plain:
+
+        def read(part: Selection) -> Trace:
+            return _with_source(read_plain(plain, name, part, progress), source)
+
         if not (plain.is_json or in_full):
             from traceoverlap.readers.nsys.long_export import opened_if_long
 
             with opened_if_long(plain.path, name, selection, limits.most_rows(), progress) as export:
                 if export:
-                    return read_stretches(export, selection, lambda part: read_plain(plain, name, part, progress))
-        return read_plain(plain, name, selection, progress)
+                    return read_stretches(export, selection, read)
+        return read(selection)
 
 
 def _study(rows: Trace | LongTrace, model: Model) -> Study | LongStudy:
@@ -108,12 +132,13 @@ def _load(path: Path) -> _Entry:
     return entry
 
 
-def _key(path: Path, selection: Selection, in_full: bool) -> str | None:
+def _key(path: Path, selection: Selection, source: Source, in_full: bool) -> str | None:
     """None if the cache is off, or if the reader will have to say what is wrong with the file."""
     with suppress(OSError, ValueError):
         if cache.is_on() and path.is_file():
             versions = cache.package_key(), np.__version__, pa.__version__
-            return cache.key_of("study", cache.checksum(path), selection, in_full or limits.most_rows(), versions)
+            most_rows = in_full or limits.most_rows()
+            return cache.key_of("study", cache.checksum(path), selection, source, most_rows, versions)
     return None
 
 
@@ -129,13 +154,14 @@ def _size(rows: Trace | LongTrace) -> int:
 
 @contextmanager
 def studied(
-    name: str, selection: Selection, model: Model, in_full: bool, progress: Progress | None
+    name: str, selection: Selection, model: Model, source: Source, in_full: bool, progress: Progress | None
 ) -> Iterator[Study | LongStudy]:
     """Yield the study of the file with this name. If it is new and large, it goes to the cache during the block."""
     path = Path(name)
+    source = samples.folder_of_source(path) if source is None else source
     with unchanged(path):
-        kept = _found(key := _key(path, selection, in_full))
-        rows = kept.rows if kept else _read(path, name, selection, in_full, progress)
+        kept = _found(key := _key(path, selection, source, in_full))
+        rows = kept.rows if kept else _read(path, name, selection, source, in_full, progress)
     if kept and kept.model == model:
         yield kept.study
         return

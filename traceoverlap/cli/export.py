@@ -2,7 +2,8 @@
 
 perfetto is JSON for ui.perfetto.dev, with an arrow from each blocker to what it
 blocked. parquet and csv have a row for each operation of either timeline.
-A perfetto or csv file is compressed if OUT ends in .gz.
+A perfetto or csv file is compressed if OUT ends in .gz. It holds no text
+of a source file, unless you name their folder with --source.
 
 example:
   traceoverlap export report.sqlite --format perfetto -o timeline.json
@@ -83,6 +84,7 @@ def run(args: argparse.Namespace) -> int:
 
     write = {"perfetto": write_perfetto, "parquet": write_parquet, "csv": write_csv}[form]
     with reading(args) as options:
+        options["source"] = args.source or False  # nobody looks for source text in a table before passing it on
         diagnosis = analyze(args.file, **options)._diagnosis
         if diagnosis.stretch:  # an export has every operation
             options["in_full"] = True

@@ -41,6 +41,9 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--duplex", type=number_of("x"), metavar="X", help="a copy's slowdown while both directions are active"
     )
+    parser.add_argument(
+        "--source", type=Path, metavar="DIR", help="quote lines from this folder; a trace made by 'record' needs none"
+    )
     effort = parser.add_argument_group("large traces")
     effort.add_argument("--in-full", action="store_true", help="analyse every row, even of over ten million")
     effort.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor fill the cache")
@@ -113,6 +116,7 @@ def trace_options(args: argparse.Namespace) -> Options:
         "framework": args.framework,
         "pinned_rate": args.pinned_rate,
         "duplex": args.duplex,
+        "source": args.source,
         "in_full": args.in_full,
         "cache": args.cache,
     }

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.schema import LINES, SAMPLES, TABLES
+from traceoverlap.core.source_files import SourceFiles
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +82,7 @@ class Trace:
     samples: pa.Table = field(default_factory=lambda: make_table(SAMPLES))
     lines: pa.Table = field(default_factory=lambda: make_table(LINES))
     recorded_at_ns: int | None = None  # since 1970; only a trace with lines has it, to notice a later edit
+    source_files: SourceFiles = field(default_factory=SourceFiles)  # whose lines may be quoted
     cuda_version: tuple[int, int] | None = None  # the newest CUDA that the driver supports, if the export says
     marked_end_ns: int | None = None  # when the last of the ranges that `selection.nvtx` names closed
     profiler: Profiler = Profiler()

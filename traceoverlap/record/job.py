@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -17,6 +19,7 @@ from traceoverlap.record.destination import Destination
 from traceoverlap.record.locate import find_nsys, has_option, last_words
 from traceoverlap.record.names import expand, numbered, rank_of
 from traceoverlap.record.profile import INTERRUPTED, Run, profile, say
+from traceoverlap.record.provenance import add_provenance
 from traceoverlap.record.reports import Reports
 
 __all__ = ["INTERRUPTED", "NotSaved", "Recording", "record", "record_capture"]
@@ -151,7 +154,7 @@ def _check_command(command: Sequence[str], environment: Mapping[str, str]) -> No
 def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
     if run.status == INTERRUPTED:
         return KeyboardInterrupt()
-    if not run.began:
+    if not run.connected:
         return TraceOverlapError(
             "nsys could not connect to its own agent, so the program has not run. Record again when the machine is "
             "less busy, or run 'traceoverlap doctor'."
@@ -191,7 +194,10 @@ def _save(reports: Reports, run: Run, nsys: Path, destination: Destination) -> t
 def _export(report: Path, folder: Path, run: Run, nsys: Path) -> Path:
     if run.hung and report in run.unfinished:  # importing it is what hung
         raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
-    return export_report(report, folder, nsys=nsys)
+    export = export_report(report, folder, nsys=nsys)
+    with suppress(sqlite3.DatabaseError):  # the reader will say what is wrong with the export
+        add_provenance(export, run.began_ns)
+    return export
 
 
 def _kept_as(files: Sequence[Path]) -> str:

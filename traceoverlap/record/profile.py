@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,7 +29,8 @@ class Run:
     hung: bool
     captures: int  # how many raw recordings nsys announced
     unfinished: tuple[Path, ...]  # those that nsys had not yet turned into reports when it hung or died
-    began: bool  # false if nsys gave up before it started the program
+    began_ns: int  # when nsys was started, since 1970
+    connected: bool  # false if nsys gave up before it started the program
 
 
 def profile(
@@ -46,7 +48,7 @@ def profile(
     """
     for _ in range(_MOST_STARTS - 1):
         run = _profile_once(nsys, words, flags, program, environment, out)
-        if run.began:
+        if run.connected:
             return run
         say("nsys could not connect to its own agent, and has not started the program. Trying again.")
     return _profile_once(nsys, words, flags, program, environment, out)
@@ -64,6 +66,7 @@ def _profile_once(
     environment: Mapping[str, str],
     out: TextIO,
 ) -> Run:
+    began_ns = time.time_ns()
     try:
         process = subprocess.Popen([nsys, "profile", *words, *program], env=environment, stdout=subprocess.PIPE)
     except OSError as error:
@@ -92,7 +95,8 @@ def _profile_once(
         hung=hung,
         captures=len(relay.streams),
         unfinished=tuple(stream for stream in relay.streams if stream.is_file()),
-        began=not never_began,
+        began_ns=began_ns,
+        connected=not never_began,
     )
 
 

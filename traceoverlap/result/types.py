@@ -98,8 +98,8 @@ class SourceLine:
     file: str | None = None  # with only the folders that tell it from another file of that name
     number: int | None = None
     function: str | None = None
-    text: str | None = None  # if the file is at hand
-    edited: bool = False  # the file is newer than the trace, so the text may be another line's
+    text: str | None = None  # if the file is known to be the one that ran, or is in the folder that was named
+    edited: bool = False  # the file has changed since the recording, so any text may be another line's
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ Each is named ``WORKLOAD-VARIANT``, and its NVTX range ``run`` is the part that 
 ``train`` and ``train-fixed`` are an ordinary PyTorch program instead. They have Python frames, and no range.
 """
 
+import filecmp
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -52,6 +54,14 @@ def _folder() -> Path:
 def programs_folder() -> Path:
     """Where the source files of `PROGRAMS` are."""
     return _folder() / "programs"
+
+
+def folder_of_source(trace: Path) -> Path | None:
+    """`programs_folder` if the file is a recording of one of `PROGRAMS`, or a copy of one."""
+    with suppress(OSError, ValueError, TraceOverlapError):
+        if any(filecmp.cmp(trace, _folder() / f"{name}.sqlite.xz", shallow=False) for name in PROGRAMS):
+            return programs_folder()
+    return None
 
 
 @cache

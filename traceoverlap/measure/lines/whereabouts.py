@@ -53,7 +53,9 @@ class Whereabouts:
 
         frames, names = [*(Place(**row) for row in trace.lines.to_pylist()), Place()], [*operators, ""]
         pairs = zip(line[somewhere][first].tolist(), operator[somewhere][first].tolist(), strict=True)
-        self.sources = Sources([frames[one]._replace(operator=names[inner]) for one, inner in pairs])
+        self.sources = Sources(
+            [frames[one]._replace(operator=names[inner]) for one, inner in pairs], trace.source_files
+        )
 
     def at(self, instant: Times, thread: Rows) -> Array:
         return _look_up(self._moves, instant, thread)

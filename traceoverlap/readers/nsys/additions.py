@@ -8,9 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.readers.nsys.database import Database
 
 ADDITIONS = "TRACEOVERLAP_ADDITIONS"
+DIGESTS = "source-digests"  # the addition that has the digest of each source file, by its path
 DECLARATION = f"{ADDITIONS} (name TEXT PRIMARY KEY, value TEXT)"
 # By the name of an addition, the fields that a scrubbed copy keeps if they are numbers. It keeps nothing else.
 SHAREABLE: dict[str, tuple[str, ...]] = {}
@@ -35,6 +37,10 @@ def read_addition(db: Database, name: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def source_files(db: Database) -> SourceFiles:
+    return SourceFiles({file: text for file, text in read_addition(db, DIGESTS).items() if isinstance(text, str)})
 
 
 def _is_number(value: object) -> bool:

@@ -10,6 +10,7 @@ from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.kernel_names import name_columns
 from traceoverlap.readers.matching import count_unmatched, keep_relevant_calls
 from traceoverlap.readers.nsys.activity import read_activity
+from traceoverlap.readers.nsys.additions import source_files
 from traceoverlap.readers.nsys.annotations import read_overheads, read_ranges
 from traceoverlap.readers.nsys.database import opened_database
 from traceoverlap.readers.nsys.devices import Gpus
@@ -92,6 +93,7 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         samples=make_table(schema.SAMPLES, samples),
         lines=lines,
         recorded_at_ns=recorded_at(reading.db) if lines.num_rows else None,
+        source_files=source_files(reading.db),
         start_ns=window.start,
         end_ns=window.end,
         selection=selection,

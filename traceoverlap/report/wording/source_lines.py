@@ -78,8 +78,15 @@ def line_blocks(result: Result) -> Iterator[Block]:
 
 def line_remarks(result: Result) -> Iterator[Line]:
     """A warning about edited files, or the hint, where there is something to locate."""
-    if edited := sorted({row.line.file for row in result.lines if row.line.edited and row.line.file}):
-        yield Line("Lines", f"Changed since the recording, so the text may be another line's: {', '.join(edited)}.")
+    lines = [row.line for row in result.lines if row.line.file and row.line.number]
+    if edited := sorted({str(line.file) for line in lines if line.edited}):
+        is_quoted = any(line.edited and line.text for line in lines)
+        effect = "the text may be another line's" if is_quoted else "not quoted"
+        yield Line("Lines", f"Changed since the recording, so {effect}: {', '.join(edited)}.")
+    elif lines and not any(line.text for line in lines):
+        yield Line(
+            "Lines", "To see their text, name the program's folder with --source.", minor=not result.worth_fixing
+        )
     if result.lines_from in (None, "operators"):
         stalls = any(role_of(note).in_a_pause for note in result.notes)
         yield Line("Lines", _hint(result), minor=not (result.worth_fixing or stalls))
