@@ -29,4 +29,4 @@ def find(script: Script) -> Iterator[Edit]:
             )
 
 
-KIND = Kind("loader-pinning", find, "pin", ("pageable-memory",), "The dataset's tensors are in the host's memory.")
+KIND = Kind("loader-pinning", find, "pin", ("pageable-memory",), "The dataset is in the host's memory, and the run is long enough to repay the pinning.")

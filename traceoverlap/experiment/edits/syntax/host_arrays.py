@@ -40,10 +40,9 @@ def is_host_array(script: Script, node: Node, seen: frozenset[Node] = frozenset(
 
 def _was_seen_on_the_host(script: Script, mention: cst.BaseExpression) -> bool:
     call = call_around(script, mention)
-    if call is None or mention not in positional(call):
+    if call is None or not kernel_of(script, call) or mention not in positional(call):
         return False
-    is_watched = kernel_of(script, call) or script.called(call) in (f"{CUDA}.to_device", "cupy.asarray")
-    return bool(is_watched) and (script.line(call), positional(call).index(mention)) in script.host_arguments
+    return (script.line(call), positional(call).index(mention)) in script.host_arguments
 
 
 def _operands(node: cst.BinaryOperation | cst.UnaryOperation | cst.Comparison) -> list[Node]:
