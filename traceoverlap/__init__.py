@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from traceoverlap.api.batch import analyze_many
     from traceoverlap.api.comparing import compare
     from traceoverlap.api.trying import try_change
+    from traceoverlap.api.tuning import tune
 
 __all__ = [
     "Analysis",
@@ -24,6 +25,7 @@ __all__ = [
     "samples",
     "sweep",
     "try_change",
+    "tune",
     "whatif",
     "why",
 ]
@@ -34,7 +36,8 @@ def __getattr__(name: str) -> Any:
     if name == "samples":
         return importlib.import_module("traceoverlap.samples")
     if name in __all__:
-        module = {"analyze_many": "api.batch", "compare": "api.comparing", "try_change": "api.trying"}.get(name, "api")
+        modules = {"analyze_many": "batch", "compare": "comparing", "try_change": "trying", "tune": "tuning"}
+        module = f"api.{modules[name]}" if name in modules else "api"
         return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")
 

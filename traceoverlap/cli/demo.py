@@ -6,6 +6,7 @@ is also recorded with its fix.
 
 example:
   traceoverlap demo train
+  traceoverlap demo train --patch
   traceoverlap demo one_stream --html report.html
 """
 
@@ -13,6 +14,8 @@ import argparse
 from pathlib import Path
 
 from traceoverlap.cli.options import print_analysis
+from traceoverlap.cli.patch_output import print_tuning
+from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import check_output
 from traceoverlap.core.text import printable
 
@@ -30,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--list", action="store_true", help="list the samples")
     instead.add_argument("--path", action="store_true", help="print the sample's path, for use with other commands")
     instead.add_argument("--source", action="store_true", help="print the program that the sample records")
+    instead.add_argument("--patch", action="store_true", help="print the untried patch that 'analyze --patch' proposes")
     instead.add_argument("--html", type=Path, metavar="FILE", help="also write an interactive page that works offline")
     parser.add_argument("--force", action="store_true", help="replace the page if it exists")
 
@@ -44,9 +48,24 @@ def run(args: argparse.Namespace) -> int:
         print(samples.path(args.name))
     elif args.source:
         print(samples.source(args.name), end="")
+    elif args.patch:
+        _show_patch(args)
     else:
         _show(args)
     return 0
+
+
+def _show_patch(args: argparse.Namespace) -> None:
+    from contextlib import chdir
+
+    from traceoverlap import samples
+    from traceoverlap.api.functions import analyze
+    from traceoverlap.api.tuning import untried_patch
+
+    if samples.describe(args.name).name not in samples.PROGRAMS:
+        raise TraceOverlapError("This sample was recorded without source lines. Try: traceoverlap demo train --patch")
+    with chdir(samples.programs_folder()):
+        print_tuning(args, untried_patch(analyze(samples.path(args.name))))
 
 
 def _show(args: argparse.Namespace) -> None:

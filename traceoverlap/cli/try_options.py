@@ -35,6 +35,10 @@ def add_trial_options(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="for one run (default: 600s for the first, then 120s and ten times the first)",
     )
+    add_result_options(parser)
+
+
+def add_result_options(parser: argparse.ArgumentParser) -> None:
     results = parser.add_argument_group("results")
     results.add_argument(
         "--file",
@@ -58,14 +62,14 @@ def add_trial_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def progress_of_runs(*, in_notebook: bool = False) -> Iterator[Callable[[str], None]]:
+def progress_of_runs(side_effects: str = _SIDE_EFFECTS, *, in_notebook: bool = False) -> Iterator[Callable[[str], None]]:
     """Warn of the side effects before the first run. A terminal or a notebook then shows each run on one line."""
     has_begun, is_watched = False, in_notebook or sys.stderr.isatty()
 
     def show(stage: str) -> None:
         nonlocal has_begun
         if not has_begun:
-            print(_SIDE_EFFECTS, file=sys.stderr, flush=True)
+            print(side_effects, file=sys.stderr, flush=True)
         has_begun = True
         if is_watched:
             print(f"\r{stage + ' ...':<70}", end="", file=sys.stderr, flush=True)

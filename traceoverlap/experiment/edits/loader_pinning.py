@@ -29,4 +29,10 @@ def find(script: Script) -> Iterator[Edit]:
             )
 
 
-KIND = Kind("loader-pinning", find, "pin", ("pageable-memory",), "The dataset is in the host's memory, and the run is long enough to repay the pinning.")
+KIND = Kind(
+    "loader-pinning",
+    find,
+    "pin",
+    ("pageable-memory",),
+    "The dataset is in the host's memory, and the run is long enough to repay the pinning.",
+)

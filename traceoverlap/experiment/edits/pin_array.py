@@ -99,5 +99,9 @@ def _is_only_read_from_then_on(script: Script, name: Node, copies: list[cst.Call
 
 
 KIND = Kind(
-    "pin-array", find, "pin", ("pageable-memory",), "The run is long enough to repay the pinning, and the machine can spare the memory."
+    "pin-array",
+    find,
+    "pin",
+    ("pageable-memory",),
+    "The run is long enough to repay the pinning, and the machine can spare the memory.",
 )

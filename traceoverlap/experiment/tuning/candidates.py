@@ -76,7 +76,9 @@ def _of_file(draft: Draft, path: Path, losses: Losses, facts: Facts, kinds: Sequ
 
 def candidates(draft: Draft, losses: Losses, facts: Facts, kinds: Sequence[Kind] = KINDS) -> list[Candidate]:
     """Edits that remove copies come first, since they leave less for the others to do. Then the largest share does."""
-    found = [one for path in draft.current if draft.current[path] for one in _of_file(draft, path, losses, facts, kinds)]
+    found = [
+        one for path in draft.current if draft.current[path] for one in _of_file(draft, path, losses, facts, kinds)
+    ]
     return sorted(found, key=lambda one: (one.kind.fix != "resident", -one.share))
 
 

@@ -1,6 +1,5 @@
 """A diagnosis as the edits need it: the share of the time that each cause loses at each line of the unchanged files."""
 
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -42,7 +42,9 @@ def _left(losses: Losses, cause: str, title: str, fix: str, advice: str, lines: 
     path, line = places[0]
     script = script_of(draft.original[path])
     loops = [loop for loop in all_loops(script) if line in script.lines(loop)]
-    return Remaining(cause, title, fix, share, advice, draft.name(path), line, _names(script, loops[-1]) if loops else None)
+    return Remaining(
+        cause, title, fix, share, advice, draft.name(path), line, _names(script, loops[-1]) if loops else None
+    )
 
 
 def _names(script: Script, loop: Loop) -> LoopNames:

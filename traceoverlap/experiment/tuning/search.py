@@ -68,7 +68,9 @@ class Search:
 
     def _is_worth_pooling(self, candidate: Candidate, too_small: Sequence[Candidate]) -> bool:
         is_new = candidate.key not in self.proposals and not candidate.edit.apart
-        return any(candidate.key == one.key for one in too_small) or (is_new and bool(candidate.share or candidate.facts))
+        return any(candidate.key == one.key for one in too_small) or (
+            is_new and bool(candidate.share or candidate.facts)
+        )
 
     def _try_together(self, group: list[Candidate]) -> None:
         """If the group does harm, its halves are tried, so that one bad edit does not take the others with it."""

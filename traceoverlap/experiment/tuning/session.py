@@ -24,7 +24,6 @@ from traceoverlap.record.capture import Capture
 from traceoverlap.record.job import INTERRUPTED, record_capture
 from traceoverlap.result.types import Result
 
-BUDGET_S = 900.0
 _RUNS_IN_A_TRIAL = 12  # at the least
 _SHORTEST_LIMIT_S = 60.0  # for a recorded run, however small the budget
 _FACT_KINDS = ("array", "waits", "host-arguments")

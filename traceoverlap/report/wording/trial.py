@@ -30,7 +30,7 @@ def _span(low: float, high: float) -> str:
     return f"{_ratio(low)} to {_ratio(high)}"
 
 
-def _speed_verdict(trial: Trial) -> str:
+def speed_verdict(trial: Trial) -> str:
     (low, high), what = trial.speedup_range, "a step" if trial.basis == "step" else "the whole run"
     if trial.outcome == "faster":
         return f"Faster: {what} is {_ratio(trial.speedup)}x as fast ({_span(low, high)})."
@@ -70,6 +70,13 @@ def _timing(trial: Trial) -> Iterator[Line]:
         )
 
 
+def agreement(trial: Trial) -> str:
+    """What was compared and found equal."""
+    parts = [counted(trial.compared[source], noun) for source, noun in _SOURCES.items() if trial.compared[source]]
+    timings = f"; {counted(trial.timings_ignored, 'timing')} left out" if trial.timings_ignored else ""
+    return f"{', '.join(parts)}{timings}."
+
+
 def _results(trial: Trial) -> Iterator[Line]:
     if first := trial.difference:
         text = f"At {first.where}, {first.before} became {first.after}."
@@ -78,10 +85,8 @@ def _results(trial: Trial) -> Iterator[Line]:
             text += f" That is {first.relative:.1e} of the value; --tolerance {allowing:.0e} would allow it."
         yield Line("Differs", text, "unsure")
         return
-    parts = [counted(trial.compared[source], noun) for source, noun in _SOURCES.items() if trial.compared[source]]
-    if parts:
-        timings = f"; {counted(trial.timings_ignored, 'timing')} left out" if trial.timings_ignored else ""
-        yield Line("Agree", f"{', '.join(parts)}{timings}.")
+    if any(trial.compared.values()):
+        yield Line("Agree", agreement(trial))
     yield from (Line("Unknown", doubt, "poor") for doubt in trial.doubts)
 
 
@@ -104,7 +109,7 @@ def _races(trial: Trial) -> list[Line]:
 
 def trial_report(trial: Trial) -> Report:
     adds_a_race = any(race.added for race in trial.races)
-    headline = f"{_speed_verdict(trial)} {'AFTER adds a race.' if adds_a_race else _RESULTS[trial.results]}"
+    headline = f"{speed_verdict(trial)} {'AFTER adds a race.' if adds_a_race else _RESULTS[trial.results]}"
     is_a_gain = trial.outcome == "faster" and trial.results == "equal"
     tone: Tone = "unsure" if trial.failed else "good" if is_a_gain else "plain"
     commands = [Line("Before", trial.before), Line("After", trial.after)]
