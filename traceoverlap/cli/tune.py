@@ -18,9 +18,7 @@ from traceoverlap.cli.patch_output import add_patch_output, check_patch_output, 
 from traceoverlap.cli.try_options import add_result_options, progress_of_runs
 from traceoverlap.experiment.tuning import BUDGET_S
 
-_SIDE_EFFECTS = (
-    "The program will run a dozen times for each edit, with all its side effects. No source file is changed."
-)
+_SIDE_EFFECTS = "The program will run a dozen times for each edit, with all its side effects. No source is changed."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,13 @@
 """The edits that a draft allows, each with the time that the diagnosis and the facts put on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from traceoverlap.experiment.edits import KINDS
-from traceoverlap.experiment.edits.edit import Edit, Kind
+from traceoverlap.experiment.edits.edit import WAITING, Edit, Kind
+from traceoverlap.experiment.edits.syntax.loops import all_loops
 from traceoverlap.experiment.edits.syntax.script import Script
 from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.known import Facts
@@ -27,6 +28,7 @@ class Candidate:
     places: frozenset[Place]
     lost: dict[str, float] | None  # the share of each cause there; None if the trace has no lines
     facts: tuple[ArrayFact | WaitFact, ...]
+    would_take_over: float  # the share that its loop loses in waits, which its own wait gets once the others go
 
     @property
     def key(self) -> Key:
@@ -63,14 +65,27 @@ def _of_file(draft: Draft, path: Path, losses: Losses, facts: Facts, kinds: Sequ
         for line in range(1, content.count(b"\n") + 2)
         for position in facts.host_arguments.get((path, draft.old_line(path, line)), ())
     )
+    script = script_of(content, arguments)
+
+    def places_of(lines: Iterable[int]) -> frozenset[Place]:
+        return frozenset((path, draft.old_line(path, line)) for line in lines)
+
     for kind in kinds:
-        for edit in _edits(kind, script_of(content, arguments)):
-            lines = {draft.old_line(path, line) for line in edit.lines}
-            places = frozenset((path, line) for line in lines)
-            about_waits = kind.name == "drop-synchronize"
-            seen = tuple(fact for fact in facts.at(file, lines) if isinstance(fact, WaitFact) == about_waits)
+        for edit in _edits(kind, script):
+            places, about_waits = places_of(edit.lines), kind.name == "drop-synchronize"
+            seen = facts.at(file, {line for _, line in places})
+            loops = [lines for loop in all_loops(script) if edit.line in (lines := script.lines(loop))]
+            waits = losses.at(places_of(loops[-1]), WAITING) if loops and kind.fix == "no-sync" else None
             yield Candidate(
-                kind, edit, path, file, draft.old_line(path, edit.line), places, losses.at(places, kind.causes), seen
+                kind=kind,
+                edit=edit,
+                path=path,
+                file=file,
+                line=draft.old_line(path, edit.line),
+                places=places,
+                lost=losses.at(places, kind.causes),
+                facts=tuple(fact for fact in seen if isinstance(fact, WaitFact) == about_waits),
+                would_take_over=sum((waits or {}).values()),
             )
 
 

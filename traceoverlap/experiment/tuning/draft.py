@@ -37,7 +37,7 @@ class Draft:
     def old_line(self, path: Path, line: int) -> int:
         """A changed line has the number of the line that it is most like, and a new one that of its neighbour."""
         numbers = _old_numbers(self.original[path], self.current[path])
-        return numbers[max(0, min(line, len(numbers)) - 1)]
+        return numbers[line - 1] if 0 < line <= len(numbers) else line
 
     def diff(self, since: "Draft | None" = None) -> str:
         """A patch for ``git apply``. Bytes that are not UTF-8 are kept as surrogates."""

@@ -1,6 +1,7 @@
 """What is left for a person to do, with the names that the program has for it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import libcst as cst
 
@@ -11,43 +12,41 @@ from traceoverlap.experiment.edits.syntax.loops import Loop, all_loops
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.tensors import is_a_move
 from traceoverlap.experiment.tuning.candidates import script_of
+from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.losses import Losses, place_of
 from traceoverlap.experiment.tuning.tuned import LoopNames, Remaining
-from traceoverlap.result.types import SourceLine
+from traceoverlap.result.types import Finding
 
 _WORTH_A_PERSON = 0.03  # of the time
 _MOST_NAMES = 4
 
 
-def remaining(losses: Losses) -> tuple[Remaining, ...]:
+def remaining(losses: Losses, patched: Draft) -> tuple[Remaining, ...]:
     """The findings and notes of the diagnosis that still lose time, the largest first."""
-    result = losses.result
-    left = [
-        _left(losses, one.cause, one.title, one.fix, one.advice, [share.line for share in one.by_line])
-        for one in result.findings
-    ]
+    left = [_of_finding(losses, patched, finding) for finding in losses.result.findings]
     left += [
-        _left(losses, one.id, one.text, one.fix, one.advice, [])
-        for one in result.notes
-        if one.fix and one.advice and one.fix != "resident"  # its time is that of the findings about copies
+        Remaining(note.id, note.text, note.fix, losses.by_cause.get(note.id, 0), note.advice)
+        for note in losses.result.notes
+        if note.fix and note.advice and note.fix != "resident"  # its time is that of the findings about copies
     ]
     return tuple(sorted((one for one in left if one.share >= _WORTH_A_PERSON), key=lambda one: -one.share))
 
 
-def _left(losses: Losses, cause: str, title: str, fix: str, advice: str, lines: list[SourceLine]) -> Remaining:
-    draft, share = losses.draft, losses.by_cause.get(cause, 0)
-    places = [place for line in lines if (place := place_of(line, draft)) and (place, cause) in losses.by_place]
-    if not places:
-        return Remaining(cause, title, fix, share, advice)
-    path, line = places[0]
-    script = script_of(draft.original[path])
-    loops = [loop for loop in all_loops(script) if line in script.lines(loop)]
-    return Remaining(
-        cause, title, fix, share, advice, draft.name(path), line, _names(script, loops[-1]) if loops else None
-    )
+def _of_finding(losses: Losses, patched: Draft, finding: Finding) -> Remaining:
+    left = Remaining(finding.cause, finding.title, finding.fix, losses.by_cause.get(finding.cause, 0), finding.advice)
+    places = [place_of(share.line, losses.draft) for share in finding.by_line]
+    place = next((one for one in places if one and (one, finding.cause) in losses.by_place), None)
+    if place is None:
+        return left
+    (path, line), names = place, None
+    script = script_of(patched.current[path])
+    for loop in all_loops(script):  # an inner loop comes after the one around it
+        if line in {patched.old_line(path, one) for one in script.lines(loop)}:
+            names = _names(script, loop, patched.old_line(path, script.line(loop)))
+    return replace(left, file=patched.name(path), line=line, loop=names)
 
 
-def _names(script: Script, loop: Loop) -> LoopNames:
+def _names(script: Script, loop: Loop, line: int) -> LoopNames:
     uploads: list[Node] = []
     work: list[Node] = []
     downloads: list[Node] = []
@@ -66,7 +65,7 @@ def _names(script: Script, loop: Loop) -> LoopNames:
         elif script.contains(loop, call) and script.variable(call.func) and not script.called(call):
             is_a_step = isinstance(call.func, cst.Name) or method(call) in ("backward", "step")
             work += [call.func] if is_a_step else []
-    return LoopNames(script.line(loop), *(_words(script, nodes) for nodes in (uploads, work, downloads)))
+    return LoopNames(line, *(_words(script, nodes) for nodes in (uploads, work, downloads)))
 
 
 def _words(script: Script, nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -51,14 +51,21 @@ class Search:
         self._unproven: list[list[Candidate]] = []  # faster, in a program whose results cannot be compared
 
     def run(self) -> None:
+        while self._round():
+            pass
+        self._confirm()
+        self._try_apart()
+
+    def _round(self) -> bool:
+        """Try the promising edits alone, then the rest together. Return whether those gained, and may unmask more."""
         too_small: list[Candidate] = []
-        while (candidate := self._next(lambda one: not one.edit.apart and one.share >= _MEASURABLE)) is not None:
+        while candidate := self._next(lambda one: not one.edit.apart and one.share >= _MEASURABLE):
             trial = self._try([candidate])
             if trial and trial.outcome == "same" and not trial.failed:  # another cause may mask its gain
                 too_small.append(candidate)
+        gains = len(self._gains)
         self._try_together([one for one in self._candidates() if self._is_worth_pooling(one, too_small)])
-        self._confirm()
-        self._try_apart()
+        return len(self._gains) > gains
 
     def _candidates(self, draft: Draft | None = None) -> list[Candidate]:
         return candidates(draft or self.draft, self.losses, self._facts)
@@ -68,9 +75,8 @@ class Search:
 
     def _is_worth_pooling(self, candidate: Candidate, too_small: Sequence[Candidate]) -> bool:
         is_new = candidate.key not in self.proposals and not candidate.edit.apart
-        return any(candidate.key == one.key for one in too_small) or (
-            is_new and bool(candidate.share or candidate.facts)
-        )
+        is_supported = bool(candidate.share or candidate.facts or candidate.would_take_over)
+        return (is_new and is_supported) or any(candidate.key == one.key for one in too_small)
 
     def _try_together(self, group: list[Candidate]) -> None:
         """If the group does harm, its halves are tried, so that one bad edit does not take the others with it."""

@@ -66,7 +66,7 @@ class Session:
             facts=(*facts.arrays, *facts.waits),
             plan=tuple(dict.fromkeys([*confirmed, *(step.fix for step in losses.result.plan)])),
             confirmed=confirmed,
-            remaining=remaining(search.losses),
+            remaining=remaining(search.losses, search.draft),
             warnings=(*warnings, *search.warnings),
         )
 

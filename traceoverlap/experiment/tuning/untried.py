@@ -1,14 +1,14 @@
 """A patch from a trace and the source alone, for ``analyze --patch``. Nothing is run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
-from traceoverlap.experiment.tuning.candidates import Key, apply, candidates
+from traceoverlap.experiment.tuning.candidates import Candidate, Key, apply, candidates
 from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.known import Facts
-from traceoverlap.experiment.tuning.losses import losses_of
+from traceoverlap.experiment.tuning.losses import Losses, losses_of
 from traceoverlap.experiment.tuning.own_files import find_own_file, read_draft
 from traceoverlap.experiment.tuning.remaining import remaining
 from traceoverlap.experiment.tuning.tuned import Proposal, Tuning
@@ -25,14 +25,7 @@ def propose_patch(result: Result, named_files: Iterable[str]) -> Tuning:
     proposals: dict[Key, Proposal] = {}
     drafts = []
     for apart in (False, True):
-        while chosen := next(
-            (
-                one
-                for one in candidates(draft, losses, Facts())
-                if one.share >= _WORTH_AN_EDIT and bool(one.edit.apart) == apart and one.key not in proposals
-            ),
-            None,
-        ):
+        while chosen := _next(draft, losses, proposals, apart=apart):
             proposals[chosen.key] = chosen.proposal("apart" if apart else "untried")
             draft, _ = apply(draft, [chosen], losses, Facts())
             left = left if apart else left.without(chosen.places, chosen.kind.causes)
@@ -50,9 +43,14 @@ def propose_patch(result: Result, named_files: Iterable[str]) -> Tuning:
         facts=(),
         plan=tuple(step.fix for step in losses.result.plan),
         confirmed=(),
-        remaining=remaining(left),
+        remaining=remaining(left, main),
         warnings=tuple(warnings),
     )
+
+
+def _next(draft: Draft, losses: Losses, made: Collection[Key], *, apart: bool) -> Candidate | None:
+    fresh = [one for one in candidates(draft, losses, Facts()) if one.key not in made and bool(one.edit.apart) == apart]
+    return next((one for one in fresh if max(one.share, one.would_take_over) >= _WORTH_AN_EDIT), None)
 
 
 def _read(named: list[str], result: Result, warnings: list[str]) -> Draft:

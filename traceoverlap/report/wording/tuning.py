@@ -1,5 +1,6 @@
 """The report of tune and of analyze --patch. The patch itself is printed after it, byte for byte."""
 
+import re
 from collections.abc import Iterator
 
 from traceoverlap.core.units import counted
@@ -14,11 +15,11 @@ _MOST_REMAINING = 4
 _NEARLY_ALL = 0.9  # of the copies; the first can never be a repeat
 # For each fix that restructures a loop, its advice in the loop's own words.
 _RESTRUCTURING = {
-    "streams": "Give each pass one of several streams, for {uploads}, {work} and {downloads}.",
-    "copy-stream": "Move {uploads} and {downloads} to a second stream, and let {work} wait for an event.",
-    "async": "Issue {uploads} and {downloads} in the stream of {work}, and wait before the host touches them.",
-    "chunk": "If the data allows, cut {uploads}, {work} and {downloads} into chunks, over several streams.",
-    "graph": "Capture {work} as one CUDA graph, and leave {downloads} outside it.",
+    "streams": "give each pass one of several streams, for {uploads}, {work} and {downloads}.",
+    "copy-stream": "move {uploads} and {downloads} to a second stream, and let {work} wait for an event.",
+    "async": "issue {uploads} and {downloads} in the stream of {work}, and wait before the host touches them.",
+    "chunk": "if the data allows, cut {uploads}, {work} and {downloads} into chunks, over several streams.",
+    "graph": "capture {work} as one CUDA graph, and leave {downloads} outside it.",
 }
 
 
@@ -69,6 +70,8 @@ def _about(edit: Proposal) -> Iterator[Line]:
         yield Line("Predicted", "The trace has no lines to tell.", minor=not is_offered)
     elif edit.causes:
         yield Line("Predicted", f"Up to {edit.predicted_speedup:.2f}x as fast, for {', '.join(edit.causes)}.")
+    elif edit.status == "untried":
+        yield Line("Predicted", "Nothing by itself, but the loop's other waits would move here.")
     if edit.failure:
         yield Line("Failed", edit.failure.splitlines()[-1].strip(), "unsure")
     if edit.trial:
@@ -90,18 +93,17 @@ def _edits(tuning: Tuning, prefix: str, *statuses: str) -> list[Section]:
 
 
 def _left(left: Remaining) -> Section:
-    advice, loop = left.advice, left.loop
-    template = _RESTRUCTURING.get(left.fix.partition("=")[0])
+    """A note has no title, so its first clause stands for one."""
+    place = f", most at {left.file}:{left.line}" if left.file else ""
+    lines = [Line("Loses", f"Up to {left.share:.0%} of the time{place}."), Line("Fix", left.advice)]
+    template, loop = _RESTRUCTURING.get(left.fix.partition("=")[0]), left.loop
     if loop and loop.work and template:
         uploads = f"the upload of {listed(loop.uploads)}" if loop.uploads else "any upload"
         downloads = f"the download of {listed(loop.downloads)}" if loop.downloads else "any download"
-        advice = f"In the loop at line {loop.line}: " + template.format(
-            uploads=uploads, work=listed(loop.work), downloads=downloads
-        )
-    lines = [
-        Line("Loses", f"{left.share:.0%} of the time" + (f", most at {left.file}:{left.line}." if left.file else "."))
-    ]
-    return Section(f"Left to do: {left.title.partition('. ')[0]}", [*lines, Line("Fix", advice)], left.cause)
+        named = template.format(uploads=uploads, work=listed(loop.work), downloads=downloads)
+        lines.append(Line("Here", f"In the loop at line {loop.line}, {named}"))
+    title = re.split(r"[,.:] | for \d", left.title)[0]
+    return Section(f"Left to do: {title}", lines, left.cause)
 
 
 def _headline(tuning: Tuning) -> tuple[str, Tone]:
