@@ -1,6 +1,5 @@
 """The search, on the bundled training program, with made-up losses and trials."""
 
-import lzma
 from dataclasses import replace
 
 import pytest
