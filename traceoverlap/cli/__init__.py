@@ -24,6 +24,7 @@ COMMANDS = (
     "explain",
     "compare",
     "try",
+    "tune",
     "check",
     "export",
     "record",

@@ -62,7 +62,9 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def progress_of_runs(side_effects: str = _SIDE_EFFECTS, *, in_notebook: bool = False) -> Iterator[Callable[[str], None]]:
+def progress_of_runs(
+    side_effects: str = _SIDE_EFFECTS, *, in_notebook: bool = False
+) -> Iterator[Callable[[str], None]]:
     """Warn of the side effects before the first run. A terminal or a notebook then shows each run on one line."""
     has_begun, is_watched = False, in_notebook or sys.stderr.isatty()
 

@@ -15,6 +15,7 @@ from traceoverlap.experiment.edits import (
 )
 
 ON_GPU = NUMBA + "d_a, d_b = cuda.to_device(a), cuda.to_device(b)\n"
+IN_A_STREAM = ON_GPU + "s = cuda.stream()\nc = np.ones(2)\n"
 SHOW = "\nprint(d_b.copy_to_host())"
 LOOP = "for i in range(3):\n    "
 NO_PASS = "for i in range(len([])):\n    "
@@ -51,6 +52,7 @@ HITS = [
         loop("d_b.copy_to_device(c)", "c += 1") + SHOW,
         {"allocations": 3},
     ),
+    (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "s.synchronize()", "print(c)"), {"allocations": 3}),
     (pin_array, ROWS, loop("print(cp.asnumpy(cp.asarray(x[i])))"), {"uploads": 3}),
     (
         pin_download,
@@ -92,6 +94,10 @@ NEAR_MISSES = [
     (pin_array, ON_GPU + "c = a.reshape(2)\n", loop("d_b.copy_to_device(c)")),
     (pin_array, ON_GPU, loop("c = np.ones(2)", "d_b.copy_to_device(c)")),
     (pin_array, ON_GPU + "c = np.ones(2)\n", loop("with cuda.pinned(c):", "    d_b.copy_to_device(c)")),
+    (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "print(c)", "s.synchronize()")),
+    (pin_array, IN_A_STREAM, loop("c[0] = i", "d_b.copy_to_device(c, s)")),
+    (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "if i:", "    s.synchronize()", "print(c)")),
+    (pin_download, IN_A_STREAM + "d = cuda.to_device(a, s)\n", loop("print(d.copy_to_host())")),
     (pin_array, ROWS, loop("g = cp.asarray(x)", "x[0] = i")),
     (pin_download, ON_GPU + "kept = []\n", loop("kept.append(d_b.copy_to_host())")),
     (pin_download, ON_GPU + "kept = {}\n", loop("kept[i] = d_b.copy_to_host()")),

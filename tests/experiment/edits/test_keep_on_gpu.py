@@ -34,6 +34,32 @@ KEPT = {
     ),
     "a swap": ("for i in range(3):\n    add[1, 2](a, b)\n    a, b = b, a\nprint(a, b)", 2, 2),
     "a swap and a read": ("for i in range(3):\n    add[1, 2](a, b)\n    a, b = b, a\n    print(a)\nprint(a, b)", 2, 4),
+    "a swap in three lines": (
+        "for i in range(3):\n    add[1, 2](a, b)\n    c = a\n    a = b\n    b = c\nprint(a, b)",
+        2,
+        2,
+    ),
+    "the host refills the input": (
+        "for i in range(3):\n    add[1, 2](a, b)\n    a[:] = b\n    a[0] = 0\nprint(a, b)",
+        5,
+        3,
+    ),
+    "a helper writes in some passes": (
+        """
+        def clear():
+            b.fill(0)
+        for i in range(5):
+            add[1, 2](a, b)
+            if i == 1:
+                clear()
+                continue
+            if i == 3:
+                b *= 2
+        print(b)
+        """,
+        4,
+        3,
+    ),
     "a loop without a pass": ("n = len([])\nfor i in range(n):\n    add[1, 2](a, b)\nprint(b)", 0, 0),
     "a helper with keywords": (
         """
@@ -117,7 +143,6 @@ NEAR_MISSES = {
     "the host writes": "for i in range(3):\n    add[1, 2](a, b)\n    b[0] = 0",
     "the host writes in place": "for i in range(3):\n    add[1, 2](a, b)\n    b *= 2",
     "it is an output": "for i in range(3):\n    add[1, 2](a, b)\n    np.sqrt(np.ones(2), b)",
-    "a helper writes": "def clear():\n    b.fill(0)\nfor i in range(3):\n    add[1, 2](a, b)\n    clear()",
     "another name": "c = b\nfor i in range(3):\n    add[1, 2](a, b)\n    print(c)",
     "a view": "edge = b[:1]\nfor i in range(3):\n    add[1, 2](a, b)\n    edge[0] = 0",
     "it is a view": "both = np.zeros(4)\nb = both[:2]\nfor i in range(3):\n    add[1, 2](a, b)\n    print(both)",
@@ -125,11 +150,13 @@ NEAR_MISSES = {
     "it is kept": "kept = []\nfor i in range(3):\n    add[1, 2](a, b)\n    kept.append(b)",
     "unknown code": "import viewer\nfor i in range(3):\n    add[1, 2](a, b)\n    viewer.update(b)",
     "a new array": "for i in range(3):\n    b = np.zeros(2)\n    add[1, 2](a, b)",
-    "a swap in three lines": "for i in range(3):\n    add[1, 2](a, b)\n    c = a\n    a = b\n    b = c",
-    "a swap with one that goes": "for i in range(3):\n    add[1, 2](a, b)\n    a, b = b, a\n    a[0] = 1",
+    "a temporary in use": "for i in a:\n    add[1, 2](a, b)\n    c = a\n    a = b\n    b = c\n    c[0] = 1",
+    "a helper that writes and launches": "def f():\n    b[0] = 0\n    add[1, 2](a, b)\nfor i in range(3):\n    f()",
+    "a swap with one that goes": "for i in range(3):\n    add[1, 2](a, b)\n    a, b = b, a\n    a = a + 1",
     "the loop's own test": "while b[0] < 5:\n    add[1, 2](a, b)",
     "a return": "def f():\n    for i in range(3):\n        add[1, 2](a, b)\n        if i:\n            return\nf()",
     "a handler": "try:\n    for i in range(3):\n        add[1, 2](a, b)\nexcept KeyboardInterrupt:\n    print(b)",
+    "a helper that times it": "def f():\n    add[1, 2](a, b)\n    time.time()\nfor i in range(3):\n    f()",
     "a stream": "s = cuda.stream()\nfor i in range(3):\n    add[1, 2, s](a, b)",
     "a launch that may never run": "for i in range(3):\n    if cuda.is_available():\n        add[1, 2](a, b)",
     "it is on the GPU": "b = cuda.to_device(b)\nfor i in range(3):\n    add[1, 2](a, b)",

@@ -1,13 +1,15 @@
 """numba.cuda: keep on the GPU the host arrays that a loop passes to kernels.
 
-numba uploads such an array before each launch and downloads it afterwards. The edit uploads it once, and downloads it
-only if a kernel may have written it, before the host reads it and after the loop.
+numba uploads such an array before each launch and downloads it afterwards. The edit uploads it once, and again after
+the host has written to it. It downloads it only if a kernel may have written it: before the host uses it, and after
+the loop.
 
-Conditions: in the loop the host only reads the array or swaps it with another that stays, no other variable there may
-share its memory, and the file uses the default stream alone.
+Conditions: nothing in the loop keeps the array or gives its name another value, except by a swap with an array that
+also stays. No other variable there may share its memory, and the file uses the default stream alone.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import libcst as cst
 
@@ -28,7 +30,7 @@ from traceoverlap.experiment.edits.syntax.loops import (
 )
 from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
 from traceoverlap.experiment.edits.syntax.sharing import has_other_names, mentions_in_reach, swaps_in
-from traceoverlap.experiment.edits.syntax.staleness import RUNNING, Names, Staleness
+from traceoverlap.experiment.edits.syntax.staleness import RUNNING, Access, Names, Staleness
 from traceoverlap.experiment.edits.syntax.uses import LAUNCHED, Use, uses_at
 
 
@@ -59,6 +61,8 @@ def _arrays_that_can_stay(script: Script, loop: Loop) -> list[Variable]:
         torn_apart = [swapped for swapped in _swaps(script, loop, arrays).values() if not swapped <= names]
         staleness = _staleness(script, loop, arrays)
         left_stale = staleness.after_loop(loop)
+        if RUNNING in staleness.unplaceable:  # a timer that would no longer wait for the kernels
+            return []
         refused = staleness.unplaceable.union(*torn_apart, () if ends_in_one_place(script, loop) else left_stale)
         if not refused & names:
             return arrays
@@ -71,15 +75,28 @@ def _can_stay(script: Script, loop: Loop, array: Variable) -> bool:
     if not launched or not is_visible or not is_host_array(script, launched[0]):
         return False
     swaps = swaps_in(script, loop)
-    for mention in mentions_in_reach(script, array, loop):
-        uses = set() if script.statement(mention) in swaps else uses_at(script, mention)
-        if not (uses <= {Use.LAYOUT, Use.READ} or uses <= {Use.LAYOUT, *LAUNCHED}):
+    mentions = [one for one in mentions_in_reach(script, array, loop) if script.statement(one) not in swaps]
+    for mention in mentions:
+        uses = uses_at(script, mention)
+        is_in_place = isinstance(script.parent(mention), cst.AugAssign)
+        if not (is_in_place or uses <= {Use.LAYOUT, Use.READ, Use.WRITTEN} or uses <= {Use.LAYOUT, *LAUNCHED}):
             return False
         if uses & LAUNCHED and not _sees_the_copy(script, loop, array, mention):
             return False
-    is_swapped = any(script.mentions(array, swap) for swap in swaps)
-    is_needed = is_swapped or any(_always_launches(script, loop, array, line) for line in loop.body.body)
-    return is_needed and not has_other_names(script, array, loop, swaps)
+    if not any(_always_launches(script, loop, array, line) for line in loop.body.body):
+        return False
+    return not _must_go_both_ways(script, loop, mentions) and not has_other_names(script, array, loop, swaps)
+
+
+def _must_go_both_ways(script: Script, loop: Loop, mentions: Sequence[Node]) -> bool:
+    """Whether the host and a single launch both write to the array in every pass, so that no copy could be saved."""
+    own = [one for one in mentions if script.contains(loop, one) and in_every_pass(script, one, loop)]
+    launched = [one for one in mentions if uses_at(script, one) & LAUNCHED]
+    is_launched_once = (
+        len(launched) == 1 and launched[0] in own and call_around(script, launched[0]) in launches(script, loop)
+    )
+    uses = {use for one in own for use in uses_at(script, one)}
+    return is_launched_once and {Use.WRITTEN, Use.KERNEL_WRITES} <= uses
 
 
 def _always_launches(script: Script, loop: Loop, array: Variable, statement: Node) -> bool:
@@ -106,21 +123,27 @@ def _sees_the_copy(script: Script, loop: Loop, array: Variable, mention: Node) -
 
 def _swaps(script: Script, loop: Loop, arrays: Sequence[Variable]) -> dict[Node, Names]:
     swaps = swaps_in(script, loop).items()
-    return {swap: frozenset(one.text for one in names) for swap, names in swaps if not set(names).isdisjoint(arrays)}
+    return {line: frozenset(one.text for one in swap) for line, swap in swaps if not set(swap).isdisjoint(arrays)}
 
 
 def _staleness(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Staleness:
-    def used(code: Node, use: Use) -> set[str]:
-        return {one.text for one in arrays for at in mentions_in_reach(script, one, code) if use in uses_at(script, at)}
+    @cache
+    def access(code: Node) -> Access:
+        uses = {
+            array.text: {use for one in mentions_in_reach(script, array, code) for use in uses_at(script, one)}
+            for array in arrays
+        }
 
-    def reads(code: Node) -> Names:
-        return frozenset(used(code, Use.READ) | ({RUNNING} if reads_a_clock(script, code) else set()))
+        def used(*ways: Use) -> Names:
+            return frozenset(name for name, found in uses.items() if found.intersection(ways))
 
-    def writes(code: Node) -> Names:
-        launching = any(_launched(script, array, code) for array in arrays)
-        return frozenset(used(code, Use.KERNEL_WRITES) | ({RUNNING} if launching else set()))
+        return Access(
+            host_uses=used(Use.READ, Use.WRITTEN) | ({RUNNING} if reads_a_clock(script, code) else set()),
+            host_writes=used(Use.WRITTEN),
+            kernel_writes=used(Use.KERNEL_WRITES) | ({RUNNING} if used(*LAUNCHED) else set()),
+        )
 
-    return Staleness(script, reads, writes, _swaps(script, loop, arrays))
+    return Staleness(script, access, _swaps(script, loop, arrays))
 
 
 def _name_on_the_gpu(script: Script, loop: Loop, array: Variable) -> str:
@@ -138,10 +161,9 @@ def _edit(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Edit:
         copies[array.text] = f"{name}_{len(copies)}" if name in copies.values() else name
         for mention in _launched(script, array, loop):
             change.replace(mention, copies[array.text])
-    for swap in _swaps(script, loop, arrays):
-        assignment = script.find(cst.Assign, swap)[0]
-        sides = (cst.ensure_type(side, cst.Tuple).elements for side in (assignment.targets[0].target, assignment.value))
-        change.after(swap, " = ".join(", ".join(copies[script.code(one.value)] for one in side) for side in sides))
+    for line in _swaps(script, loop, arrays):
+        swap = swaps_in(script, loop)[line]
+        change.after(line, " = ".join(", ".join(copies[one.text] for one in side) for side in (swap, swap.values())))
 
     def downloads(stale: Names) -> list[str]:
         lines = [f"{copy}.copy_to_host({name})" for name, copy in copies.items() if name in stale]
@@ -158,6 +180,8 @@ def _edit(script: Script, loop: Loop, arrays: Sequence[Variable]) -> Edit:
     left_stale = staleness.after_loop(loop)
     for statement, stale in staleness.downloads.items():
         change.before(statement, "\n".join(downloads(stale)))
+    for statement, written in staleness.uploads.items():
+        change.after(statement, "\n".join(f"{copies[name]}.copy_to_device({name})" for name in sorted(written)))
     if left_stale - {RUNNING} or (left_stale and reads_a_clock(script, script.module)):
         last = downloads(left_stale)
         change.after(loop, "\n".join(last) if runs else "\n    ".join([f"if {first} is not None:", *last]))

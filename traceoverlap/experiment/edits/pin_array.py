@@ -1,8 +1,8 @@
 """numba.cuda and CuPy: pin, where it is made, a host array that a loop copies.
 
 Conditions: the array is new memory, made outside the loops that copy it. Pinning must not let a copy run on behind the
-host's back: with numba the file uses the default stream alone, and with CuPy nothing writes to the array once the
-uploads have begun.
+host's back. With numba the file uses the default stream alone, or one stream that is waited for before the host uses
+the array again. With CuPy nothing writes to the array once the uploads have begun.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from traceoverlap.experiment.edits.edit import Edit, Kind
+from traceoverlap.experiment.edits.syntax.awaited import is_always_awaited
 from traceoverlap.experiment.edits.syntax.calls import (
     call_around,
     definition,
@@ -47,7 +48,7 @@ def find(script: Script) -> Iterator[Edit]:
             if not _is_only_read_from_then_on(script, name, copies):
                 continue
             allocate = change.imported("cupyx", "import cupyx", "cupyx", value) + ".empty_like_pinned"
-        elif only_default_stream(script) and not _manages_memory_itself(script):
+        elif (only_default_stream(script) or is_always_awaited(script, name)) and not _manages_memory_itself(script):
             allocate = import_cuda(change, value) + ".pinned_array_like"
         else:
             continue

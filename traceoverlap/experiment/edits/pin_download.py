@@ -1,7 +1,8 @@
 """numba.cuda and CuPy: download into a pinned buffer that is used again, where a loop gets a new array each time.
 
 Conditions: the host only reads the result, and keeps neither it nor a view of it, since the next download from that
-line overwrites it. The download blocks, as it did before.
+line overwrites it. The download must still block. So with numba the file uses the default stream alone, since an array
+that was made in another stream is downloaded in that one.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from traceoverlap.experiment.edits.edit import Edit, Kind
 from traceoverlap.experiment.edits.syntax.calls import method, reach, receiver, references
 from traceoverlap.experiment.edits.syntax.change import Change
 from traceoverlap.experiment.edits.syntax.host_arrays import cupy_download
-from traceoverlap.experiment.edits.syntax.kernels import CUDA, import_cuda
+from traceoverlap.experiment.edits.syntax.kernels import CUDA, import_cuda, only_default_stream
 from traceoverlap.experiment.edits.syntax.loops import repeats
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.uses import Use, uses_at, uses_of
@@ -37,6 +38,8 @@ def find(script: Script) -> Iterator[Edit]:
             or not repeats(script, call)
             or not _is_only_read(script, call)
         ):
+            continue
+        if method(call) == "copy_to_host" and not only_default_stream(script):
             continue
         change, array = Change(script), script.code(source)
         name = assigned_name(script, call)
@@ -77,4 +80,4 @@ def _unused_label(script: Script, wanted: str) -> str:
     return next(one for one in (wanted, *(f"{wanted} {n}" for n in range(2, len(taken) + 3))) if one not in taken)
 
 
-KIND = Kind("pin-download", find, "pin", ("pageable-memory",))
+KIND = Kind("pin-download", find, "pin", ("pageable-memory",), "No other file gives the array a stream of its own.")

@@ -10,7 +10,7 @@ from traceoverlap.experiment.edits.syntax.kernels import LAYOUT
 from traceoverlap.experiment.edits.syntax.loops import Loop
 from traceoverlap.experiment.edits.syntax.script import Node, Script, Variable
 from traceoverlap.experiment.edits.syntax.uses import READING, uses_at
-from traceoverlap.experiment.edits.syntax.values import bindings, bound_values, is_alone, origins, whole_target
+from traceoverlap.experiment.edits.syntax.values import bindings, bound_values, origins, whole_target
 
 
 def mentions_in_reach(script: Script, variable: Variable, code: Node) -> list[cst.BaseExpression]:
@@ -18,16 +18,38 @@ def mentions_in_reach(script: Script, variable: Variable, code: Node) -> list[cs
     return list(dict.fromkeys(one for part in reach(script, code) for one in script.mentions(variable, part)))
 
 
-def swaps_in(script: Script, loop: Loop) -> dict[Node, list[Variable]]:
-    """The loop's lines such as ``a, b = b, a``, each with its variables."""
-    swaps: dict[Node, list[Variable]] = {}
-    for assignment in script.find(cst.Assign, loop):
-        left, right = assignment.targets[0].target, assignment.value
-        if isinstance(left, cst.Tuple) and isinstance(right, cst.Tuple) and len(assignment.targets) == 1:
-            targets, values = ([script.variable(one.value) for one in side.elements] for side in (left, right))
-            if set(targets) == set(values) and None not in targets and is_alone(script, assignment):
-                swaps[script.statement(assignment)] = [one for one in targets if one]
+def swaps_in(script: Script, loop: Loop) -> dict[Node, dict[Variable, Variable]]:
+    """The loop's swaps: for each line, the variable from which each gets its value.
+
+    A swap through a temporary counts at its last line, and the two before that exchange nothing.
+    """
+    swaps: dict[Node, dict[Variable, Variable]] = {}
+    for block in script.find(cst.IndentedBlock, loop):
+        moves = [_moves(script, line) for line in block.body]
+        for index, (line, move) in enumerate(zip(block.body, moves, strict=True)):
+            if len(move) > 1 and move.keys() == set(move.values()):
+                swaps[line] = move
+            three = [pair for one in moves[max(0, index - 2) : index + 1] if len(one) == 1 for pair in one.items()]
+            if len(three) == 3:
+                (temporary, first), (second, third), (fourth, last) = three
+                goes_round = (first, third, temporary) == (second, fourth, last) and len({temporary, first, third}) == 3
+                if goes_round and len(script.mentions(temporary)) == 2:
+                    swaps |= {block.body[index - 2]: {}, block.body[index - 1]: {}, line: {first: third, third: first}}
     return swaps
+
+
+def _moves(script: Script, line: Node) -> dict[Variable, Variable]:
+    """For a line such as ``a = b`` or ``a, b = b, a``, the variable from which each gets its value."""
+    assignment = line.body[0] if isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1 else None
+    if not isinstance(assignment, cst.Assign) or len(assignment.targets) > 1:
+        return {}
+    sides = [
+        [one.value for one in side.elements] if isinstance(side, cst.Tuple) else [side]
+        for side in (assignment.targets[0].target, assignment.value)
+    ]
+    targets, values = ([variable for one in side if (variable := script.variable(one))] for side in sides)
+    is_plain = len(targets) == len(values) == len(sides[0]) == len(sides[1])
+    return dict(zip(targets, values, strict=True)) if is_plain else {}
 
 
 def _held_by(script: Script, value: Node) -> set[Variable]:
