@@ -10,7 +10,7 @@ from programs import BLOCKING, LEGACY, MB, PAGEABLE_UP, Writer, writers
 
 from traceoverlap import TraceOverlapError
 from traceoverlap.graph import program as p
-from traceoverlap.graph.dataflow import TINY_BYTES
+from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.replay.fixes.by_name import CATALOGUE, parse_fixes
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import CallCosts

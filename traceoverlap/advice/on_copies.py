@@ -5,7 +5,7 @@ from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import column
 from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.diagnose.cause import typical
-from traceoverlap.graph.dataflow import TINY_BYTES
+from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.program import DOWN, PAGEABLE, STAGED, UP
 
 _PINNING_NS_PER_BYTE = 0.7  # the slower of two machines; see docs/advice.md

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from traceoverlap.core.arrays import expand
-from traceoverlap.core.trace import Array, Times
+from traceoverlap.core.trace import Array, Mask, Times
 
 
 class Intervals(NamedTuple):
@@ -50,6 +51,29 @@ class Intervals(NamedTuple):
         return Intervals(
             np.maximum(self.start[mine], other.start[theirs]), np.minimum(self.end[mine], other.end[theirs])
         )
+
+    def without(self, other: Intervals) -> Intervals:
+        if not len(self.start):
+            return self
+        return self.intersect(union(np.append(self.start[0], other.end), np.append(other.start, self.end[-1])))
+
+    def holds(self, instants: Times) -> Mask:
+        """Which of some instants lie in the set."""
+        return np.searchsorted(self.start, instants, "right") > np.searchsorted(self.end, instants, "right")
+
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.start.tolist(), self.end.tolist(), strict=True))
+
+
+def between(start_ns: int, end_ns: int) -> Intervals:
+    """The set of one interval."""
+    return union(np.array([start_ns], np.int64), np.array([end_ns], np.int64))
+
+
+def joined(sets: Iterable[Intervals]) -> Intervals:
+    """All the time that lies in any of some sets."""
+    starts, ends = zip(between(0, 0), *sets, strict=True)
+    return union(np.concatenate(starts), np.concatenate(ends))
 
 
 def union(start: Times, end: Times, bridge_ns: int = 0) -> Intervals:

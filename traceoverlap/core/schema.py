@@ -25,6 +25,7 @@ class OpKind(IntEnum):
 
 KERNEL_KINDS = (OpKind.KERNEL, OpKind.GRAPH)
 LINK_KINDS = (OpKind.UPLOAD, OpKind.DOWNLOAD, OpKind.PEER)
+TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
 NOUNS = {  # what reports call the operations that move or set bytes
     OpKind.UPLOAD: "upload",
     OpKind.DOWNLOAD: "download",

@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous, runs
-from traceoverlap.core.schema import OpKind
+from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
 
-TINY_BYTES = 4_096  # a copy of up to this size carries parameters or a verdict, not a chain's data
 # An upload between a read-back and the next kernel may be made from that value, as a decoder's next token is, or be
 # new data. Between TINY_BYTES and the larger of these a trace cannot tell,
 # and predictions span both readings.

@@ -21,6 +21,8 @@ from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Rows, Trace, column
 from traceoverlap.core.trace import labels as labels_of
 
+PROFILER_STEP = "ProfilerStep"  # the range that PyTorch's profiler opens for each step
+
 _RUNNING_NUMBER = re.compile(r"[\s#:_=\[(-]*\d+[\])]?$")
 _OPERATOR_IDS = re.compile(r", (seq|op_id|sizes|input_op_ids) = .*")
 _LOADERS_CLASS = re.compile(r"^enumerate\(DataLoader\)#\w+")  # ``DataLoader.__next__`` says as much

@@ -1,15 +1,18 @@
 """The NVTX ranges that repeat, and which range a call was made in."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 
 from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.compiled import frozen, light_loop
 from traceoverlap.core.frameworks import is_library_range
 from traceoverlap.core.neighbours import earlier_peak, pick
+from traceoverlap.core.outline import Marks
 from traceoverlap.core.trace import Array, Times, Trace, column, labels
-from traceoverlap.readers.range_names import family_name
+from traceoverlap.readers.range_names import PROFILER_STEP, family_name
 
 _AT_LEAST = 3
 _MOST_FAMILIES = 12
@@ -20,28 +23,31 @@ _OPERATOR = re.compile(
 _COPYING = re.compile(r"aten::(_to_copy|copy_|_local_scalar_dense|nonzero)(,|$)")
 
 
-def _is_the_users(trace: Trace) -> list[bool]:
+def _is_the_users(ranges: pa.Table, operators: Collection[str]) -> list[bool]:
     """For each label of a range, whether the user's own code opened it."""
-    return [not (label in trace.operators or is_library_range(label)) for label in labels(trace.ranges)]
+    return [not (label in operators or is_library_range(label)) for label in labels(ranges)]
 
 
-def range_families(trace: Trace) -> list[tuple[str, Array]]:
-    """The user's repeated ranges that take the most time, each with its rows from one thread and not nested."""
+def repeated_marks(ranges: pa.Table, operators: Collection[str] = ()) -> list[Marks]:
+    """The user's repeated ranges that take the most time, each from one thread. One `ProfilerStep` is enough."""
     own = [
         family_name(label) if mine else None
-        for label, mine in zip(labels(trace.ranges), _is_the_users(trace), strict=True)
+        for label, mine in zip(labels(ranges), _is_the_users(ranges, operators), strict=True)
     ]
     names = {name: code for code, name in enumerate(dict.fromkeys([None, *own]))}
-    start, end, thread = (column(trace.ranges, name) for name in ("start_ns", "end_ns", "thread"))
-    family = np.array([names[name] for name in own], np.int32)[column(trace.ranges, "name")]
-    totals = np.where(np.bincount(family) >= _AT_LEAST, np.bincount(family, end - start), 0)
+    fewest = np.array([1 if name == PROFILER_STEP else _AT_LEAST for name in names])
+    start, end, thread = (column(ranges, name) for name in ("start_ns", "end_ns", "thread"))
+    family = np.array([names[name] for name in own], np.int32)[column(ranges, "name")]
+    repeats = np.bincount(family, minlength=len(names)) >= fewest
+    totals = np.where(repeats, np.bincount(family, end - start, len(names)), 0)
+    totals[0] = 0  # the ranges of libraries
     found = []
-    for one in np.argsort(-totals, kind="stable")[:_MOST_FAMILIES]:
-        rows = np.flatnonzero((family == one) & (thread >= 0) & (totals[one] > 0))
+    for one in np.argsort(-totals, kind="stable")[: min(_MOST_FAMILIES, np.count_nonzero(totals))]:
+        rows = np.flatnonzero((family == one) & (thread >= 0))
         rows = rows[thread[rows] == np.bincount(thread[rows], minlength=1).argmax()]
         rows = rows[start[rows] >= np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]]
-        if (name := list(names)[one]) and len(rows) >= _AT_LEAST:
-            found.append((name, rows))
+        if (name := list(names)[one]) and len(rows) >= fewest[one]:
+            found.append(Marks(name, start[rows], end[rows]))
     return found
 
 
@@ -92,7 +98,7 @@ def innermost_range(
 
 
 def _own_ranges(trace: Trace) -> Array:
-    own = np.array(_is_the_users(trace), np.bool_)
+    own = np.array(_is_the_users(trace.ranges, trace.operators), np.bool_)
     return np.flatnonzero(own[column(trace.ranges, "name")]).astype(np.int32)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from traceoverlap.core.units import format_time
 from traceoverlap.diagnose.notes.clues import Clues
-from traceoverlap.graph.dataflow import TINY_BYTES
+from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE
 from traceoverlap.measure.describe import call_name, instance, op_name
 from traceoverlap.result.types import Note

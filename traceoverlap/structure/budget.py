@@ -1,0 +1,143 @@
+"""Dividing a run's time among set-up, its loops, what comes between their steps, and tear-down."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.intervals import Intervals, between, joined, union
+from traceoverlap.core.schema import TINY_BYTES, OpKind
+from traceoverlap.core.trace import Array, Mask
+from traceoverlap.structure.landmarks import FEWEST_STEPS
+from traceoverlap.structure.sequence import Sequence
+from traceoverlap.structure.steps import Steps
+from traceoverlap.structure.timing import begins, rare_waits, warm_up_count
+
+_KINDS = ("pause", "output", "work")
+_LISTED = 0.01  # of the loops' time; what takes less counts as part of the steps
+_MOST_LISTED = 6
+_ONE_OFF = 2.5  # something that takes this many times as long as all but one other does not recur
+_INTERRUPTS = 0.05  # of the loops' time; something shorter does no harm, however rare it is
+
+
+class Part(NamedTuple):
+    """One kind of time. The parts of a run add up to it."""
+
+    kind: str  # set-up, warm-up, steps, output, pause, work or tear-down
+    spans: Intervals
+    steady: bool
+    loop: int | None = None  # for steps and warm-up, the number of the loop in the tree
+    step_count: int = 0
+
+
+class Counted(NamedTuple):
+    """A loop that gets a part of its own."""
+
+    number: int
+    steps: Steps
+    is_important: bool  # it belongs to the steady part wherever it lies
+
+
+def _spans(steps: Steps, chosen: Mask | slice = slice(None)) -> Intervals:
+    return union(begins(steps)[chosen], steps.sequence.done[steps.stop[chosen]])
+
+
+def _only(spans: Intervals, chosen: Mask) -> Intervals:
+    return Intervals(spans.start[chosen], spans.end[chosen])
+
+
+def _one_offs(between_steps: Intervals, loops_ns: int) -> Mask:
+    length = between_steps.end - between_steps.start
+    third_longest = np.sort(length)[-FEWEST_STEPS] if len(length) >= FEWEST_STEPS else 0
+    return np.asarray(length > max(_ONE_OFF * third_longest, _INTERRUPTS * loops_ns))
+
+
+def _kinds(sequence: Sequence, spans: Intervals) -> tuple[Array, Array]:
+    """Per span, what it is as an index of `_KINDS`, and the symbol with which it begins."""
+    first, stop = (np.searchsorted(sequence.done[1:], edge, "right") for edge in spans)
+    copies = sequence.copies
+    downloads = copies[(sequence.kind[copies] == OpKind.DOWNLOAD) & (sequence.bytes[copies] > TINY_BYTES)]
+    download_ns_before = np.append(0, np.cumsum(sequence.end[downloads] - sequence.start[downloads]))
+    download_ns = np.diff(download_ns_before[np.searchsorted(downloads, [first, stop])], axis=0)[0]
+    kernel_ns = sequence.kernel_ns_before[stop] - sequence.kernel_ns_before[first]
+    computes = kernel_ns > (spans.end - spans.start) // 10
+    kind = np.select([download_ns > kernel_ns, computes], [_KINDS.index("output"), _KINDS.index("work")], 0)
+    return kind, sequence.symbol[np.minimum(first, sequence.size - 1)]
+
+
+def _grouped(sequence: Sequence, spans: Intervals, steady: bool, least_ns: float) -> list[Part]:
+    """The largest groups of spans that are of one kind and begin at the same place."""
+    kind, symbol = _kinds(sequence, spans)
+    group, example = number_groups(kind, symbol)
+    totals = np.bincount(group, spans.end - spans.start)
+    largest = [one for one in np.argsort(-totals, kind="stable")[:_MOST_LISTED] if totals[one] >= least_ns]
+    return [Part(_KINDS[kind[example[one]]], _only(spans, group == one), steady) for one in largest]
+
+
+def _settled(steps: Steps, interruptions: Intervals) -> Mask:
+    """The steps after the warm-up, except for each that an interruption lies in or leads up to."""
+    settled = np.arange(steps.count) >= warm_up_count(steps)
+    following = np.searchsorted(steps.sequence.done[steps.stop], interruptions.end, "right")
+    begin = np.append(begins(steps), np.iinfo(np.int64).max)
+    settled[following[begin[following] <= interruptions.end]] = False
+    return settled
+
+
+def _end_of_what_recurs(steps: Steps) -> int:
+    """The end of the last step. If what follows it has come between the steps twice before, as the last of three
+    checkpoints has, the end of that."""
+    sequence, stop = steps.sequence, int(steps.stop[-1])
+    gaps = np.flatnonzero(steps.first[1:] > steps.stop[:-1])
+    sizes = steps.first[gaps + 1] - steps.stop[gaps]
+    if stop < sequence.size:
+        alike = sequence.symbol[steps.stop[gaps]] == sequence.symbol[stop]
+        if alike.sum() >= FEWEST_STEPS - 1:
+            stop = min(stop + int(np.median(sizes[alike])), sequence.size)
+    return int(sequence.done[stop])
+
+
+def _between_steps(loops: list[Steps]) -> tuple[Intervals, Intervals]:
+    """The time from the first step after the warm-up to the last, and what in it is no ordinary part of a step."""
+    warm = joined(_spans(steps, slice(warm_up_count(steps), None)) for steps in loops)
+    end_ns = max(map(_end_of_what_recurs, loops))
+    extent = between(warm.start.min(initial=end_ns), end_ns)
+    waits = (rare_waits(steps).intersect(warm) for steps in loops)
+    return extent, joined([extent.without(joined(map(_spans, loops))), *waits])
+
+
+def divide(window: Intervals, loops: list[Counted]) -> list[Part]:
+    """The main loop comes first."""
+    sequence, important = loops[0].steps.sequence, [one.steps for one in loops if one.is_important]
+    extent, besides = _between_steps(important)
+    if not extent.length:
+        return []
+    steps_ns = extent.length - besides.length
+    interruptions = _only(besides, _one_offs(besides, steps_ns))
+    settled = [_settled(one.steps, interruptions) for one in loops]
+    unsettled = [_spans(one.steps, ~kept).without(interruptions) for one, kept in zip(loops, settled, strict=True)]
+    steady = extent.without(joined([interruptions, *(cold for one, cold in zip(loops, unsettled, strict=True) if one.is_important)]))
+
+    parts = []
+    for one, kept, cold in zip(loops, settled, unsettled, strict=True):
+        if one.is_important:
+            parts.append(Part("warm-up", cold, False, one.number, int((~kept).sum())))
+        if one.is_important and one is not loops[0]:
+            parts.append(Part("steps", _spans(one.steps, kept).without(besides), True, one.number, int(kept.sum())))
+        elif not one.is_important:
+            spans = _spans(one.steps)
+            is_steady = 2 * spans.intersect(steady).length > spans.length
+            spans = spans.intersect(steady) if is_steady else spans.without(steady)
+            parts.append(Part("steps", spans, is_steady, one.number, one.steps.count))
+
+    def unclaimed(spans: Intervals) -> Intervals:
+        return spans.without(joined(part.spans for part in parts))
+
+    claimed, parts = parts, []
+    for part in claimed:
+        parts.append(part._replace(spans=unclaimed(part.spans)))
+    parts += _grouped(sequence, unclaimed(interruptions), False, 0)
+    parts += _grouped(sequence, unclaimed(besides), True, _LISTED * steps_ns)
+    parts.append(Part("steps", unclaimed(steady), True, loops[0].number, int(settled[0].sum())))
+    parts.append(Part("set-up", unclaimed(between(window.start[0], extent.start[0])), False))
+    parts.append(Part("tear-down", unclaimed(window), False))
+    return sorted((part for part in parts if part.spans.length), key=lambda part: part.spans.start[0])

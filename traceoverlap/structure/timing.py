@@ -1,0 +1,100 @@
+"""When a loop's steps begin, which of them are warm-up, and the rare long waits in them."""
+
+import numpy as np
+
+from traceoverlap.core.arrays import number_groups
+from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Times
+from traceoverlap.structure.landmarks import FEWEST_STEPS
+from traceoverlap.structure.steps import Steps
+
+_SLOWER = 1.25  # a leading step that takes this many times the usual is warm-up
+_BURST = 2.0  # a step of this many times the quick ones waited for something
+_IN_BURSTS = 0.25  # the share of the time in such waits from which only whole bursts count
+_MOST_PLACES = 8  # at which rare waits are looked for
+
+
+def begins(steps: Steps) -> Times:
+    """A step begins when the GPU work before it has ended. After other work, the pause before it is not all its own:
+    it then begins with its range, or as long before its first call as the other steps do."""
+    sequence = steps.sequence
+    begin, issued = sequence.done[steps.first], sequence.issued[steps.first]
+    follows_a_step = np.append(False, steps.first[1:] == steps.stop[:-1])
+    if steps.marks:
+        own_begin = steps.marks.start
+    else:
+        pauses = np.maximum(issued - begin, 0)[follows_a_step]
+        own_begin = issued - (int(np.median(pauses)) if len(pauses) else 0)
+    return np.where(follows_a_step, begin, np.clip(own_begin, begin, sequence.done[steps.stop]))
+
+
+def _effort(steps: Steps, number: int, begin_ns: int) -> int:
+    """The time of a step's operations, and the GPU's idle time before them. A step that only waits for a pipeline to
+    fill, or behind other work, has no more of it than any other."""
+    sequence, places = steps.sequence, steps.places(number)
+    idle = sequence.start[places] - np.maximum(sequence.done[places], begin_ns)
+    return int((sequence.end[places] - sequence.start[places] + np.maximum(idle, 0)).sum())
+
+
+def _slow_leading_steps(steps: Steps, begin: Times, wall: Times) -> int:
+    """How many of the first steps are slower than three quarters of the later ones are."""
+    count = 0
+    while steps.count - count >= FEWEST_STEPS:
+        later = np.argsort(wall[count + 1 :], kind="stable")
+        usual = count + 1 + int(later[3 * (len(later) - 1) // 4])
+        most_ns, most_effort = _SLOWER * wall[usual], _SLOWER * _effort(steps, usual, begin[usual])
+        slow = max(count, 1)  # the first step may look quick, since the pause before it counts as set-up
+        while wall[slow] > most_ns and _effort(steps, slow, begin[slow]) > most_effort:
+            slow += 1
+        first_is_slow = wall[0] > most_ns and _effort(steps, 0, begin[0]) > most_effort
+        if slow == count or (slow == 1 and not first_is_slow):
+            break
+        count = slow
+    return min(count, max(steps.count - 2, 0))
+
+
+def _prefetched_steps(steps: Steps, wall: Times) -> int:
+    """A loader fills its queue during the warm-up, so the first steps after it never wait. Where input comes in
+    bursts, this many steps have to go for the rest to have their share of the waits."""
+    quick = np.quantile(wall, 0.25)
+    waits = np.flatnonzero(wall > _BURST * quick)
+    if len(waits) < FEWEST_STEPS or (wall[waits] - quick).sum() < _IN_BURSTS * wall.sum():
+        return 0
+    sequence, first = steps.sequence, steps.first[-len(wall) :][waits]
+    before_upload = (sequence.kind[first] == OpKind.UPLOAD) & (sequence.issued[first] - sequence.done[first] > quick)
+    period = (waits[-1] - waits[0]) / (len(waits) - 1)
+    surplus = round(len(wall) - len(waits) * period)
+    return min(max(surplus, 0), int(waits[0])) if before_upload.mean() > 0.5 else 0
+
+
+def warm_up_count(steps: Steps) -> int:
+    """How many steps pass before the loop has found its pace."""
+    begin = begins(steps)
+    wall = steps.sequence.done[steps.stop] - begin
+    slow = _slow_leading_steps(steps, begin, wall)
+    return slow + _prefetched_steps(steps, wall[slow:])
+
+
+def rare_waits(steps: Steps) -> Intervals:
+    """The times at which a step loses over half its usual length, at a place where most steps do not."""
+    sequence = steps.sequence
+    enough_ns = np.median(steps.wall) / 2
+    advance = np.diff(sequence.done)
+    advance[steps.first] = sequence.done[steps.first + 1] - begins(steps)
+    long = np.flatnonzero(advance > enough_ns)
+    long = long[steps.holds(long) & (long > 0)]
+    place, example = number_groups(sequence.symbol[long - 1], sequence.symbol[long])
+    starts, ends = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for one in np.argsort(-np.bincount(place, advance[long]))[:_MOST_PLACES]:
+        before, own = sequence.symbol[long[example[one]] - 1], sequence.symbol[long[example[one]]]
+        everywhere = 1 + np.flatnonzero((sequence.symbol[:-1] == before) & (sequence.symbol[1:] == own))
+        usual_ns = int(np.median(advance[everywhere])) if len(everywhere) > steps.count // 2 else 0
+        waits = long[(place == one) & (advance[long] - usual_ns > enough_ns)]
+        if len(waits) > steps.count // 2:
+            continue
+        lost = advance[waits] - usual_ns
+        in_the_operation = sequence.end[waits] - sequence.start[waits] > lost / 2
+        starts.append(sequence.done[waits + 1] - advance[waits] + usual_ns * in_the_operation)
+        ends.append(starts[-1] + lost)
+    return union(np.concatenate(starts), np.concatenate(ends))
