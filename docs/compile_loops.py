@@ -19,6 +19,7 @@ def loops_in_use():
     with patch.object(machine_code, "Native", noted), patch.object(compiled, "python_is_faster", lambda *_: False):
         analysis = traceoverlap.analyze(traceoverlap.samples.path("bulk_first-faulty"))
         analysis.tables.operations, analysis.why("last"), analysis.critical_path(), analysis.timeline()
+        traceoverlap.analyze(traceoverlap.samples.path("one_stream-faulty"))  # which has a loop
     return found
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from programs import BLOCKING, LEGACY, MB, PAGEABLE_UP, Writer, writers
 
 from traceoverlap import TraceOverlapError
-from traceoverlap.graph import program as p
 from traceoverlap.core.schema import TINY_BYTES
+from traceoverlap.graph import program as p
 from traceoverlap.replay.fixes.by_name import CATALOGUE, parse_fixes
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import CallCosts

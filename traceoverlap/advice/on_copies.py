@@ -1,11 +1,10 @@
 """Advice on the copies themselves: pin them, make them async, or batch them."""
 
 from traceoverlap.advice.situation import COPIES, Advice, Situation, advice
-from traceoverlap.core.schema import OpKind
+from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import column
 from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.diagnose.cause import typical
-from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.program import DOWN, PAGEABLE, STAGED, UP
 
 _PINNING_NS_PER_BYTE = 0.7  # the slower of two machines; see docs/advice.md

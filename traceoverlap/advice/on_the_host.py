@@ -7,8 +7,8 @@ import numpy as np
 from traceoverlap.advice.on_copies import async_snippet, cost_of_async
 from traceoverlap.advice.situation import Advice, Situation, advice
 from traceoverlap.core.neighbours import pick, previous
-from traceoverlap.core.trace import labels
 from traceoverlap.core.schema import TINY_BYTES
+from traceoverlap.core.trace import labels
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.program import DOWN, OP, UP
 from traceoverlap.replay.fixes.by_name import KEEP_NEEDED

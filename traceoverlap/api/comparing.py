@@ -41,9 +41,7 @@ class Comparison(plain.Comparison):
         from traceoverlap.api.figures import stacked_timelines_figure
 
         runs = {"Before": self.before, "After": self.after}
-        return stacked_timelines_figure(
-            [(name, recorded_timeline(run._diagnosis.in_detail.study)) for name, run in runs.items()]
-        )
+        return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
 
     def _scenes(self) -> dict[str, Any]:
         from traceoverlap.report.viewer.scenes import comparison_scenes

@@ -22,23 +22,23 @@ from traceoverlap.api.objects import (
     Explanation,
     Prediction,
     Sweep,
-    answer_whatif,
     as_analysis,
+    as_prediction,
     as_sweep,
 )
 from traceoverlap.api.studies import Model, export_once, read_source_folder, studied
 from traceoverlap.core.cache import switched_off
 from traceoverlap.core.frameworks import framework_named
 from traceoverlap.core.trace import Selection, Trace
-from traceoverlap.measure.study import Study, check_options, steady_part
+from traceoverlap.measure.run import Run
+from traceoverlap.measure.study import check_options
 from traceoverlap.measure.why import explain_op, is_an_id_in
 from traceoverlap.readers.read import read_trace
 from traceoverlap.replay.calibrate import Overrides
 from traceoverlap.report.wording.fix_list import lists_the_fixes
-from traceoverlap.whole_run.long_runs.diagnose import diagnose_long_run
-from traceoverlap.whole_run.long_runs.study import LongStudy
-from traceoverlap.whole_run.phases import diagnose_run
-from traceoverlap.whole_run.predict import sweep_chunks
+from traceoverlap.structure.divided import steady_rows
+from traceoverlap.whole_run.diagnosis import diagnose
+from traceoverlap.whole_run.predict import predict, sweep_chunks
 
 __all__ = ["Analysis", "Options", "analyze", "read", "sweep", "whatif", "why"]
 
@@ -107,18 +107,18 @@ def read(
             path, Options(nvtx=nvtx, start=start, end=end, device=device, steady=steady, progress=progress)
         )
         trace = read_trace(read_path(path), selection, progress=progress, convert=export_once)
-    return steady_part(trace) if steady else trace
+    return steady_rows(trace) if steady else trace
 
 
 @contextmanager
-def _study(path: _Path, options: Options) -> Iterator[Study | LongStudy]:
+def _study(path: _Path, options: Options) -> Iterator[Run]:
     with switched_off(not options["cache"]):
         selection = _selection(path, options)
         framework = options["framework"] and framework_named(options["framework"])
         model = Model(framework, Overrides(options["pinned_rate"], options["duplex"]), options["steady"])
         source = read_source_folder(options["source"])
-        with studied(read_path(path), selection, model, source, options["in_full"], options["progress"]) as study:
-            yield study
+        with studied(read_path(path), selection, model, source, options["in_full"], options["progress"]) as run:
+            yield run
 
 
 def _given(arguments: Mapping[str, Any]) -> Options:
@@ -161,17 +161,16 @@ def analyze(
         duplex: how many times slower a pinned copy is while the other direction is active.
         source: the folder of the program's source files, to quote their lines. A trace that `record` made needs none.
             With ``False``, no line is quoted.
-        in_full: analyse every row of a window of over ten million, and not only a stretch of each of its phases.
+        in_full: replay every row of a long run, and not only the steps that stand for the others.
         cache: whether to use the cache of converted reports and read traces.
         progress: called with a few words at each stage of the work.
 
     Raises:
         TraceOverlapError: the file or an argument is unusable; the message says why and what to do.
     """
-    with _study(path, _given(locals())) as study:
-        tell = progress or (lambda stage: None)
-        diagnosis = diagnose_long_run(study, tell) if isinstance(study, LongStudy) else diagnose_run(study, tell)
-    return as_analysis(diagnosis, Path(read_path(path)).absolute(), study)
+    with _study(path, _given(locals())) as run:
+        diagnosis = diagnose(run, progress or (lambda stage: None))
+    return as_analysis(diagnosis, Path(read_path(path)).absolute())
 
 
 @keywords_in_errors()
@@ -195,8 +194,8 @@ def whatif(
 ) -> Prediction:
     """Predict a trace's window under fixes such as ``"pin,streams=2"``. The options are those of `analyze`."""
     parsed = read_fixes(fixes)
-    with _study(path, _given(locals())) as study:
-        return answer_whatif(study, parsed)
+    with _study(path, _given(locals())) as run:
+        return as_prediction(predict(run, parsed))
 
 
 @keywords_in_errors()
@@ -219,9 +218,8 @@ def sweep(
 ) -> Sweep:
     """Predict a trace's window for each number of chunks. The options are those of `analyze`."""
     parsed = read_fixes(fixes, required=False)
-    with _study(path, _given(locals())) as study:
-        in_detail = (study.steady or study.parts[0].study) if isinstance(study, LongStudy) else study
-        return as_sweep(sweep_chunks(in_detail, parsed))
+    with _study(path, _given(locals())) as run:
+        return as_sweep(sweep_chunks(run, parsed))
 
 
 @keywords_in_errors()
@@ -244,10 +242,8 @@ def why(
 ) -> Explanation:
     """Give the chain of rules and operations that held an operation back. The options are those of `analyze`."""
     wanted, options = read_op(op), _given(locals())
-    with _study(path, options) as study:
-        if isinstance(study, Study):
+    with _study(path, options) as run:
+        with_it = (one.study for one in run.stretches if is_an_id_in(one.study, wanted))
+        if study := run.whole or next(with_it, None):
             return Explanation(**vars(explain_op(study, wanted)))
-        for part in study.parts:
-            if is_an_id_in(part.study, wanted):
-                return Explanation(**vars(explain_op(part.study, wanted)))
     return why(path, op, **(options | Options(in_full=True)))  # the operation may be anywhere in a long window

@@ -6,7 +6,7 @@ The command line loads this module too, so rich, plotly, pandas and IPython are 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
@@ -16,17 +16,13 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.core.trace import Trace
 from traceoverlap.core.units import format_instant, format_time
-from traceoverlap.measure.study import Study
 from traceoverlap.measure.why import critical_path, explain_op
-from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.answers import answer_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
 from traceoverlap.report.wording.fix_list import lists_the_fixes
 from traceoverlap.result import types as result
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.long_runs.predict import predict_long_run
-from traceoverlap.whole_run.long_runs.study import LongStudy
 from traceoverlap.whole_run.predict import predict, sweep_chunks
 
 if TYPE_CHECKING:
@@ -76,7 +72,7 @@ class Tables(Generic[_Table]):
     """The tables of an analysis. Each is built anew when it is asked for. Times are nanoseconds."""
 
     def __init__(self, diagnosis: Diagnosis, convert: Callable[[pa.Table], _Table]) -> None:
-        self._result, self._study, self._convert = diagnosis.result, diagnosis.in_detail.study, convert
+        self._result, self._diagnosis, self._convert = diagnosis.result, diagnosis, convert
 
     @property
     def findings(self) -> _Table:
@@ -97,12 +93,12 @@ class Tables(Generic[_Table]):
         """A row for each kernel, copy and memset: when it was issued and ran, and what it waited for."""
         from traceoverlap.report.tables import operations_table
 
-        return self._convert(operations_table(self._study))
+        return self._convert(operations_table(self._diagnosis.study))
 
     @property
     def critical_path(self) -> _Table:
         """The operations and calls that the recorded window's length hangs on, in the order of time."""
-        return self._convert(critical_path(self._study))
+        return self._convert(critical_path(self._diagnosis.study))
 
     @property
     def steps(self) -> _Table:
@@ -139,7 +135,6 @@ class Analysis(result.Result):
 
     _diagnosis: Diagnosis = field(compare=False)
     _path: Path = field(compare=False)
-    _long_run: LongStudy | None = field(default=None, compare=False, kw_only=True)
     steady: Analysis | None = field(default=None, kw_only=True)
 
     @property
@@ -155,22 +150,22 @@ class Analysis(result.Result):
     @property
     def trace(self) -> Trace:
         """The window's rows as they were read, API calls and NVTX ranges included."""
-        return self._diagnosis.in_detail.study.trace
+        return self._diagnosis.study.trace
 
     @keywords_in_errors()
     @lists_the_fixes
     def whatif(self, fixes: str | Iterable[str]) -> Prediction:
         """Predict the window under fixes such as ``"pin,streams=2"``, or on other hardware, such as ``"link=25"``."""
-        return answer_whatif(self._long_run or self._diagnosis.study, read_fixes(fixes))
+        return as_prediction(predict(self._diagnosis.run, read_fixes(fixes)))
 
     @keywords_in_errors()
     def sweep(self, fixes: str | Iterable[str] = ()) -> Sweep:
         """Predict the window for each number of chunks, on top of any other fixes."""
-        return as_sweep(sweep_chunks(self._diagnosis.in_detail.study, read_fixes(fixes, required=False)))
+        return as_sweep(sweep_chunks(self._diagnosis.run, read_fixes(fixes, required=False)))
 
     def why(self, op: str | int) -> Explanation:
         """Explain when an operation started. Name it by its id, by a part of its name, or as ``"last"``."""
-        return Explanation(**vars(explain_op(self._diagnosis.in_detail.study, read_op(op))))
+        return Explanation(**vars(explain_op(self._diagnosis.study, read_op(op))))
 
     def critical_path(self) -> pa.Table:
         """Return ``tables.critical_path``."""
@@ -251,16 +246,9 @@ class Analysis(result.Result):
         show_report(for_python(diagnosis_report(self)), str(self), lambda: diagnosis_scenes(self._diagnosis.in_detail))
 
 
-def as_analysis(diagnosis: Diagnosis, path: Path, study: Study | LongStudy | None = None) -> Analysis:
+def as_analysis(diagnosis: Diagnosis, path: Path) -> Analysis:
     steady = as_analysis(diagnosis.steady, path) if diagnosis.steady else None
-    long_run = study if isinstance(study, LongStudy) else None
-    return Analysis(
-        **vars(replace(diagnosis.result, steady=steady)), _diagnosis=diagnosis, _path=path, _long_run=long_run
-    )
-
-
-def answer_whatif(study: Study | LongStudy, fixes: Sequence[Fix]) -> Prediction:
-    return as_prediction(predict_long_run(study, fixes) if isinstance(study, LongStudy) else predict(study, fixes))
+    return Analysis(**vars(replace(diagnosis.result, steady=steady)), _diagnosis=diagnosis, _path=path)
 
 
 def as_prediction(found: result.Prediction) -> Prediction:

@@ -1,9 +1,10 @@
 """From a file to its model, by way of the cache: a second question about a large trace skips the reading.
 
-A study is kept as a pickle, followed by its arrays as they lie in memory. Only this user can write the cache, and an
+A run is kept as a pickle, followed by its arrays as they lie in memory. Only this user can write the cache, and an
 entry is of use only to the same source code, so nothing here is a file format.
 """
 
+import functools
 import mmap
 import os
 import pickle
@@ -20,18 +21,18 @@ import pyarrow as pa
 from traceoverlap import samples
 from traceoverlap.core import cache
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.second_thread import meanwhile
 from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.core.trace import Selection, Trace
-from traceoverlap.measure.study import Study, study_trace
+from traceoverlap.measure.run import MoreRows, Run, in_memory, study_run
 from traceoverlap.readers import limits
-from traceoverlap.readers.read import read_plain
-from traceoverlap.readers.source import Progress, opened_trace, unchanged
+from traceoverlap.readers.read import read_plain, read_trace
+from traceoverlap.readers.source import Plain, Progress, opened_trace, unchanged
 from traceoverlap.record.convert import export_report
 from traceoverlap.record.locate import find_nsys
 from traceoverlap.replay.calibrate import Overrides
-from traceoverlap.whole_run.long_runs.stretches import LongTrace, read_stretches
-from traceoverlap.whole_run.long_runs.study import LongStudy, study_long_run
+from traceoverlap.structure.divided import Cut, Divided, divide_outline, divide_trace
+from traceoverlap.structure.ranges import repeated_marks
+from traceoverlap.core.units import counted
 
 WORTH_KEEPING_ROWS = 200_000  # operations, calls and ranges; fewer are read again in a moment
 _ALIGNMENT = 64
@@ -45,12 +46,6 @@ class Model(NamedTuple):
     framework: str | None
     overrides: Overrides
     steady: bool
-
-
-class _Entry(NamedTuple):
-    rows: Trace | LongTrace
-    model: Model
-    study: Study | LongStudy
 
 
 def export_once(report: Path, folder: Path) -> Path:
@@ -83,32 +78,44 @@ def _with_source(trace: Trace, source: Source) -> Trace:
     return replace(trace, source_files=files)
 
 
-def _read(
-    path: Path, name: str, selection: Selection, source: Source, in_full: bool, progress: Progress | None
-) -> Trace | LongTrace:
-    with opened_trace(path, progress, export_once) as plain:
+def _outlined(plain: Plain, name: str, selection: Selection, read: Cut, progress: Progress | None) -> Divided | None:
+    """A long export's outline and stretches, without its other calls. None for a short one."""
+    from traceoverlap.readers.nsys.long_export import opened_if_long
+
+    with opened_if_long(plain.path, name, selection, limits.OUTLINED_ROWS, progress) as export:
+        found = export.outlined() if export else None
+    if export is None or found is None:
+        return None
+    outline = replace(found.outline, marks=repeated_marks(found.ranges))
+    divided = divide_outline(outline, selection, lambda part: read(replace(part, nvtx=None)))
+    damage = f"{counted(found.unusable_ops, 'damaged GPU operation')} had to be dropped, so the figures can be off."
+    return replace(divided, rows=export.rows, warnings=(damage,) if found.unusable_ops else ())
+
+
+def _read(name: str, selection: Selection, source: Source, in_full: bool, progress: Progress | None) -> Divided:
+    with opened_trace(Path(name), progress, export_once) as plain:
 
         def read(part: Selection) -> Trace:
             return _with_source(read_plain(plain, name, part, progress), source)
 
-        if not (plain.is_json or in_full):
-            from traceoverlap.readers.nsys.long_export import opened_if_long
-
-            with opened_if_long(plain.path, name, selection, limits.most_rows(), progress) as export:
-                if export:
-                    return read_stretches(export, selection, read)
-        return read(selection)
+        divided = None if plain.is_json or in_full else _outlined(plain, name, selection, read, progress)
+        return divided or divide_trace(read(selection), in_full)
 
 
-def _study(rows: Trace | LongTrace, model: Model) -> Study | LongStudy:
-    if isinstance(rows, LongTrace):
-        whole = study_long_run(rows, model.framework, model.overrides)
-        return replace(whole.steps, by_time=whole.window.by_time) if model.steady else whole
-    return study_trace(rows, model.framework, model.overrides, model.steady)
+def _more_rows(path: Path, divided: Divided, source: Source) -> MoreRows:
+    """Rows that were not read with the outline are read when a picture, a table or a search asks for them."""
+    if divided.trace:
+        return in_memory(divided.trace)
+
+    def read(part: Selection) -> Trace:
+        return _with_source(read_trace(path, part, convert=export_once), source)
+
+    everything = functools.cache(lambda: read(divided.selection) if divided.rows <= limits.most_rows() else None)
+    return MoreRows(everything, lambda part: read(replace(part, nvtx=None)))
 
 
-def _pieces(entry: _Entry) -> list[memoryview]:
-    """A table of the pieces' lengths, the pickle, and its arrays. A later change to the study does not show in them."""
+def _pieces(entry: Divided) -> list[memoryview]:
+    """A table of the pieces' lengths, the pickle, and its arrays. A later change to the run does not show in them."""
     arrays: list[pickle.PickleBuffer] = []
     pieces = [memoryview(pickle.dumps(entry, 5, buffer_callback=arrays.append)), *(array.raw() for array in arrays)]
     return [np.array([len(pieces), *map(len, pieces)], np.int64).data.cast("B"), *pieces]
@@ -121,14 +128,14 @@ def _write(pieces: list[memoryview], path: Path) -> None:
             file.write(bytes(-len(piece) % _ALIGNMENT))
 
 
-def _load(path: Path) -> _Entry:
+def _load(path: Path) -> Divided:
     with path.open("rb") as file:
         content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     count = int(np.frombuffer(content, np.int64, 1)[0])
     lengths = np.append(8 * (count + 1), np.frombuffer(content, np.int64, count, 8))
     starts = np.append(0, np.cumsum(lengths + -lengths % _ALIGNMENT))
     _, pickled, *arrays = (content[start : start + length] for start, length in zip(starts, lengths, strict=False))
-    entry: _Entry = pickle.loads(pickled, buffers=arrays)
+    entry: Divided = pickle.loads(pickled, buffers=arrays)
     return entry
 
 
@@ -137,44 +144,32 @@ def _key(path: Path, selection: Selection, source: Source, in_full: bool) -> str
     with suppress(OSError, ValueError):
         if cache.is_on() and path.is_file():
             versions = cache.package_key(), np.__version__, pa.__version__
-            most_rows = in_full or limits.most_rows()
-            return cache.key_of("study", cache.checksum(path), selection, source, most_rows, versions)
+            return cache.key_of("study", cache.checksum(path), selection, source, in_full, versions)
     return None
 
 
-def _found(key: str | None) -> _Entry | None:
+def _found(key: str | None) -> Divided | None:
     with suppress(OSError), cache.found(key) if key else nullcontext() as kept:
         return _load(kept) if kept else None
     return None
 
 
-def _size(rows: Trace | LongTrace) -> int:
-    return rows.rows if isinstance(rows, LongTrace) else rows.ops.num_rows + rows.calls.num_rows + rows.ranges.num_rows
-
-
 @contextmanager
 def studied(
     name: str, selection: Selection, model: Model, source: Source, in_full: bool, progress: Progress | None
-) -> Iterator[Study | LongStudy]:
-    """Yield the study of the file with this name. If it is new and large, it goes to the cache during the block."""
+) -> Iterator[Run]:
+    """Yield the run in the file with this name. If it is new and large, it goes to the cache."""
     path = Path(name)
     source = samples.folder_of_source(path) if source is None else source
+    if selection.is_chosen:  # any other window has its steady part set apart anyway
+        selection = replace(selection, steady=model.steady)
     with unchanged(path):
         kept = _found(key := _key(path, selection, source, in_full))
-        rows = kept.rows if kept else _read(path, name, selection, source, in_full, progress)
-    if kept and kept.model == model:
-        yield kept.study
-        return
+        divided = kept or _read(name, selection, source, in_full, progress)
     if progress:
         progress("Building the dependency graph")
-    study = _study(rows, model)
-    if kept or key is None or _size(rows) < WORTH_KEEPING_ROWS:
-        yield study
-        return
-    _ = study.steady  # most questions need it too
-    pieces = _pieces(_Entry(rows, model, study))
-    written = meanwhile(_size(rows), lambda: cache.keep(key, sum(map(len, pieces)), lambda file: _write(pieces, file)))
-    try:
-        yield study
-    finally:
-        written()
+    run = study_run(divided, _more_rows(path.absolute(), divided, source), *model)
+    if not kept and key is not None and divided.rows >= WORTH_KEEPING_ROWS:
+        pieces = _pieces(divided)
+        cache.keep(key, sum(map(len, pieces)), functools.partial(_write, pieces))
+    yield run

@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
     with reading(args) as options:
         options["source"] = args.source or False  # nobody looks for source text in a table before passing it on
         diagnosis = analyze(args.file, **options)._diagnosis
-        if diagnosis.stretch:  # an export has every operation
+        if diagnosis.run.whole is None:  # an export has every operation
             options["in_full"] = True
             diagnosis = analyze(args.file, **options)._diagnosis
         if progress := options["progress"]:

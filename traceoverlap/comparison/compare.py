@@ -164,7 +164,7 @@ def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
 def _with_prediction(found: Comparison, before: _Run, after: _Run, fixes: Sequence[Fix]) -> Comparison:
     study = before.diagnosis.study
     length_ns = study.replayer.length(fixes)
-    times = length_ns, *forecast(study, fixes, length_ns).range_ns
+    times = length_ns, *forecast(before.diagnosis.run.in_one_stretch(), fixes, length_ns).range_ns
     predicted_ns, low, high = (round(time_ns * before.studied_share) for time_ns in times)
     held = low <= after.time(after.result.wall_ns) <= high
     return replace(
@@ -211,7 +211,7 @@ def _compare(before: _Run, after: _Run, fixes: Sequence[Fix], per_step: bool) ->
 
 
 def _one_time(first: Diagnosis, second: Diagnosis, gain_per_step_ns: int) -> str | None:
-    was_ns, is_ns = (one.study.layout.set_up.length if one.study.layout else 0 for one in (first, second))
+    was_ns, is_ns = (one.run.tree.set_up_ns if one.steady else 0 for one in (first, second))
     if max(was_ns, is_ns) < 0.01 * first.result.wall_ns:
         return None
     said = f"Set apart: set-up took {format_time(was_ns)} before and {format_time(is_ns)} after"

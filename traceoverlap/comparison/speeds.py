@@ -54,7 +54,7 @@ def speed_warnings(before: Study, after: Study) -> Iterator[str]:
             "user made that part of the difference."
         )
     old, new = _launch_ns(before), _launch_ns(after)
-    host_matters = any(study.host_share > 0.25 for study in (before, after))
+    host_matters = any(study.host_ns / study.wall_ns > 0.25 for study in (before, after))
     if old and new and host_matters and not 1 / _HOST_DIFFERS < new / old < _HOST_DIFFERS:
         yield (
             f"The host made its launches {_how(new / old)} after the change. Unless it touched them, the CPU's load "

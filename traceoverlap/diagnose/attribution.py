@@ -5,14 +5,18 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.chunking import NEAR_BEST
-from traceoverlap.replay.excerpts import Excerpts
 from traceoverlap.replay.fixes.by_name import Fix
+from traceoverlap.replay.replayer import Replayer
+from traceoverlap.replay.weighted import Weighted
 
 _NOISE = 0.003  # of the window: a fix that changes less does nothing
 _MOST_CAUSES = 6  # besides a last resort; each one more doubles the replays
+
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Suspicion:
     """Causes with their fixes, and the window's length with any of them removed."""
 
     fixes: Mapping[str, Fix]
-    lengths: Excerpts
+    lengths: Weighted
 
     def length(self, causes: Collection[str]) -> int:
         return self.lengths.length(self.fixes[cause] for cause in causes)
@@ -36,7 +40,7 @@ class Suspicion:
         return self.length(()) - self.length([cause])
 
 
-def _propose(lengths: Excerpts) -> Suspicion:
+def _propose(lengths: Weighted) -> Suspicion:
     """Each cause that finds something to change names its fix: of several, the simplest that is about the best."""
     chosen: dict[str, Fix] = {}
     for cause in CAUSES.values():
@@ -116,7 +120,7 @@ def _shares(suspicion: Suspicion) -> tuple[Suspicion, dict[str, float]]:
         suspicion = _prune(suspicion.without(min(slight, key=lambda cause: shares[cause])))
 
 
-def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
+def find_causes(lengths: Weighted) -> tuple[Suspicion, dict[str, float]]:
     """The causes that cost time, and their Shapley values. A last resort gets what the others leave."""
     proposed = _propose(lengths)
     first = _first_choices(proposed)
@@ -128,7 +132,15 @@ def find_causes(lengths: Excerpts) -> tuple[Suspicion, dict[str, float]]:
     return suspicion, shares
 
 
-def apportion(shares: Mapping[str, float], total: int) -> dict[str, int]:
+def shares_in(suspicion: Suspicion, stretch: Replayer) -> dict[str, float]:
+    """What each cause loses in one stretch of the run."""
+    alone = Suspicion(suspicion.fixes, Weighted(((stretch, 1.0),)))
+    first = _first_choices(alone)
+    last_resorts = {cause: max(alone.last_gain(cause), 0) for cause in alone.fixes if cause not in first.fixes}
+    return shapley(first.fixes, _at_best(first)) | last_resorts
+
+
+def apportion(shares: Mapping[_Key, float], total: int) -> dict[_Key, int]:
     """Whole nanoseconds in the same proportions that add up to exactly `total`."""
     whole = sum(shares.values())
     reached = [round(part / whole * total) for part in itertools.accumulate(shares.values())]

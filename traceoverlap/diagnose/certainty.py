@@ -14,6 +14,8 @@ from traceoverlap.graph.infer.timing import spread
 from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
 from traceoverlap.graph.program import DOWN, FAULTING, OP, RIGID, UP
 from traceoverlap.measure.describe import several_processes
+from traceoverlap.measure.fit import Fit
+from traceoverlap.measure.run import Run
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 from traceoverlap.replay.hardware import Constant
@@ -56,8 +58,9 @@ def _trust(doubts: Sequence[Doubt]) -> Trust:
     return Trust(ranked[0].level if ranked else "high", tuple(dict.fromkeys(doubt.text for doubt in ranked)))
 
 
-def _fit_doubts(study: Study) -> Iterator[Doubt]:
-    wall_ns, missed, fit = study.wall_ns, study.wall_ns - study.replay_ns, study.fit
+def _fit_doubts(run: Run) -> Iterator[Doubt]:
+    wall_ns, missed = run.wall_ns, run.wall_ns - run.replay_ns
+    fit = Fit(run.total(lambda study: study.fit.late_ns), run.total(lambda study: study.fit.absorbed_ns))
     held = ": something that the trace or the model lacks held the GPU." if missed > 0 else "."
     yield from _judged(
         abs(missed) / wall_ns,
@@ -83,8 +86,8 @@ def _pace_ns(study: Study) -> int:
     return int(np.median(periods)) if spread(periods) < spread(gaps) / 4 else 0
 
 
-def _blind_spots(study: Study) -> Iterator[str]:
-    program = study.seen.program
+def _blind_spots(run: Run) -> Iterator[str]:
+    study, program = run.main, run.main.seen.program
     if study.trace.platform != "linux":
         yield "Windows and WSL2 batch and reorder GPU work in ways that a trace does not show."
     ops = program.enqueues == OP
@@ -100,23 +103,25 @@ def _blind_spots(study: Study) -> Iterator[str]:
             f"The loop starts every {format_time(period_ns)}, however long its work takes. If a camera or a timer sets "
             "that pace, a fix shortens each round, but not the run."
         )
-    if program.has(FAULTING).any():
+    if any(one.seen.program.has(FAULTING).any() for one in run.large):
         yield "Kernels stall on managed memory, and the trace does not show how long they take without."
     if several_processes(study.trace):
         yield "The trace does not show where its processes wait for each other."
 
 
-def _model_doubts(study: Study) -> list[Doubt]:
-    doubts = [Doubt("low", text) for text in study.trace.doubts]
-    doubts += [*_fit_doubts(study), *(Doubt("medium", text) for text in _blind_spots(study))]
-    if not (is_kernel(study.seen.program).any() or study.trace.selection.is_chosen):
+def _model_doubts(run: Run) -> list[Doubt]:
+    doubts = [Doubt("low", text) for one in run.stretches for text in one.study.trace.doubts]
+    doubts += [*_fit_doubts(run), *(Doubt("medium", text) for text in _blind_spots(run))]
+    if run.step_count and run.tree.doubt:
+        doubts.append(Doubt("medium", run.tree.doubt))
+    if not (run.total(lambda study: is_kernel(study.seen.program).sum()) or run.divided.selection.is_chosen):
         doubts.insert(0, Doubt("low", "The program may have ended, or the capture stopped, before its work began."))
     return doubts
 
 
-def confidence(study: Study) -> Trust:
+def confidence(run: Run) -> Trust:
     """In the model of the recorded run."""
-    return _trust(_model_doubts(study))
+    return _trust(_model_doubts(run))
 
 
 def _kernels_are_short(study: Study) -> bool:
@@ -130,32 +135,34 @@ def _margin(study: Study, fixes: Sequence[Fix]) -> float:
     return max(RUN_TO_RUN, _FROM_SHORT_KERNELS * from_short_kernels, *(CATALOGUE[fix.name].rough for fix in fixes))
 
 
-def _fix_doubts(study: Study, fixes: Sequence[Fix]) -> Iterator[str]:
-    program = study.seen.program
-    nccl = pick(communicating(study.trace), study.recording.op, False)
-    if program.work[nccl].sum() > 0.05 * study.wall_ns:
+def _nccl_ns(study: Study) -> int:
+    return int(study.seen.program.work[pick(communicating(study.trace), study.recording.op, False)].sum())
+
+
+def _fix_doubts(run: Run, fixes: Sequence[Fix]) -> Iterator[str]:
+    if run.total(_nccl_ns) > 0.05 * run.wall_ns:
         yield "NCCL kernels wait for other ranks, so this one may only wait longer in them."
     for fix in fixes:
         if CATALOGUE[fix.name].guesses_the_data:
             yield f"The trace does not show whether the data allows {fix.name}."
-    if Fix("no-sync") in fixes and (study.replayer.base.flow.decisions & program.blocks).any():
+    if Fix("no-sync") in fixes and any((one.flow.decisions & one.seen.program.blocks).any() for one in run.large):
         yield "Some of the waits that go look like decisions, which the host needs."
 
 
-def forecast(study: Study, fixes: Sequence[Fix], predicted_ns: int) -> Forecast:
+def forecast(run: Run, fixes: Sequence[Fix], predicted_ns: int) -> Forecast:
     """The range spans replays with the host and every assumed constant at their fast and their slow ends, and under
     each other reading of the trace. It is widened by noise and by the replay's miss."""
-    doubts, lengths = _model_doubts(study), study.excerpts
+    doubts, lengths = _model_doubts(run), run.replays
     ratios, open_ratios = [1.0], [1.0]
     if fixes:
         chosen_ns = max(lengths.length(fixes), 1)
         ratios += [lengths.extreme(slow).length(fixes) / chosen_ns for slow in (False, True)]
-        doubts += [Doubt("medium", text) for text in _fix_doubts(study, fixes)]
-        for doubt, other in study.readings:
+        doubts += [Doubt("medium", text) for text in _fix_doubts(run, fixes)]
+        for doubt, other in run.readings.items():
             open_ratios.append(other.length(fixes) / other.length() * lengths.length() / chosen_ns)
             doubts += _judged(abs(open_ratios[-1] - 1), (2 * RUN_TO_RUN, np.inf), doubt)
-    margin, missed = _margin(study, fixes), study.wall_ns - study.replay_ns
-    low = predicted_ns * min(*ratios, *open_ratios) * (1 - margin) * min(study.wall_ns / max(study.replay_ns, 1), 1)
+    margin, missed = _margin(run.main, fixes), run.wall_ns - run.replay_ns
+    low = predicted_ns * min(*ratios, *open_ratios) * (1 - margin) * min(run.wall_ns / max(run.replay_ns, 1), 1)
     high = predicted_ns * max(*ratios, *open_ratios) * (1 + margin) + max(missed, 0)
     reach = max(high - predicted_ns, predicted_ns - low) / max(predicted_ns, 1)
     if reach > _WIDE[0] and not doubts:
@@ -168,9 +175,10 @@ def _about(constants: list[Constant], unit: str, digits: int) -> str:
     return f"{values}{unit} ({' and '.join(dict.fromkeys(constant.source for constant in constants))})"
 
 
-def assumptions(study: Study, fixes: Sequence[Fix]) -> tuple[str, ...]:
+def assumptions(run: Run, fixes: Sequence[Fix]) -> tuple[str, ...]:
     """What the fixes assume of the data, and which of the hardware's numbers they rest on."""
     found = [CATALOGUE[fix.name].assumes for fix in fixes]
+    study, _ = run.most(lambda study: study.seen.program.bytes.sum())
     program, names = study.seen.program, {fix.name for fix in fixes}
     lanes = [lane for lane in (UP, DOWN) if (is_bulk(program) & (program.lane == lane)).any()]
     device = study.replayer.base.hardware.devices[study.seen.streams.device[program.stream[program.bytes.argmax()]]]
@@ -183,7 +191,7 @@ def assumptions(study: Study, fixes: Sequence[Fix]) -> tuple[str, ...]:
         found.append(f"Uploads and downloads slow each other by {_about(list(device.duplex), 'x', 2)}{hint}.")
     if fixes and UP in lanes and study.framework == "pytorch" and "input" not in names and not program.due.any():
         found.append("The input keeps up with the new pace; the trace shows only that it keeps up with the old one.")
-    if fixes and communicating(study.trace).any():
+    if fixes and run.total(_nccl_ns):
         found.append("NCCL kernels keep their recorded durations, which include waiting for other ranks.")
     if fixes and several_processes(study.trace):
         found.append("Time in which a process waits for another on the host, as in MPI, stays as recorded.")

@@ -13,6 +13,7 @@ from traceoverlap.replay.fixes.chunk import FEW_BLOCKS
 from traceoverlap.replay.fixes.order import depth_first
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.replay.weighted import Weighted
 
 NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
 _FEW = 8  # a chain with more kernels or copies is unlikely to be a map over its data
@@ -24,6 +25,7 @@ class Shape(NamedTuple):
 
     chunks: int
     bytes: int  # the largest copy of each chain, added up
+    actions: int
     actions_per_count: int  # over all batches: how many actions each further chunk adds
     simple: bool  # the chains of all batches have few kernels and copies
     divisible: bool  # most of the kernel time is in kernels with enough blocks to deal out
@@ -45,7 +47,8 @@ def shape_of(scenario: Scenario) -> Shape | None:
         np.sum(program.work[kernels], where=program.fill[kernels] >= FEW_BLOCKS) >= program.work[kernels].sum() / 2
     )
     main = sizes.argmax()
-    return Shape(int(counts[main]), int(sizes[main]), int(widths.sum()) + 1, bool(simple), bool(divisible))
+    actions = int(np.count_nonzero(found.batch == main))
+    return Shape(int(counts[main]), int(sizes[main]), actions, int(widths.sum()) + 1, bool(simple), bool(divisible))
 
 
 def fewer_counts(shape: Shape) -> list[int]:
@@ -55,6 +58,6 @@ def fewer_counts(shape: Shape) -> list[int]:
     return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.chunks]
 
 
-def best_count(replayer: Replayer, others: Sequence[Fix], counts: Sequence[int]) -> int:
+def best_count(replayer: Replayer | Weighted, others: Sequence[Fix], counts: Sequence[int]) -> int:
     times = [replayer.length([*others, Fix("chunk", count)]) for count in counts]
     return next(count for count, time in zip(counts, times, strict=True) if time <= NEAR_BEST * min(times))

@@ -1,7 +1,7 @@
 """A GPU's idle time by reason and place. What the fixes would remove goes to the findings, and to nothing else."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from traceoverlap.measure.lines.over_time import Stretches, line_changes, lines_
 from traceoverlap.measure.outcome import Outcome, Placed
 from traceoverlap.measure.overlap import Spans, recorded_spans
 from traceoverlap.measure.study import Study
-from traceoverlap.result.types import Finding, Idle, SourceLine
+from traceoverlap.result.types import Device, Finding, Idle, SourceLine
 from traceoverlap.structure.ranges import range_edges, range_places
 
 _MOST_PLACES = 5  # per reason
@@ -45,13 +45,25 @@ class Remaining(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Books:
-    """One GPU's idle time. The arrays are per piece."""
+    """One GPU's idle time in one stretch, before any finding has claimed its part. The arrays are per piece."""
 
-    device: int
-    rows: tuple[Idle, ...]
+    study: Study
+    rows: tuple[Idle, ...]  # one for every reason and place
+    row_of_piece: Rows
     pieces: Pieces
     reason: Array
     line: Array  # where the host was, as a code of the study's line index, or -1
+
+    def time_ns(self, reason: Reason) -> int:
+        return int(np.sum(self.pieces.length, where=self.reason == reason))
+
+
+@dataclass(frozen=True, eq=False)
+class IdleTime:
+    """One GPU's idle time over a run. Its rows add up to the time that was measured."""
+
+    rows: tuple[Idle, ...]
+    books: tuple[tuple[Books, float], ...]  # of the stretches in which the GPU works, each with its weight
 
     def of(self, reason: Reason) -> list[Idle]:
         return [row for row in self.rows if row.reason == reason.id]
@@ -59,17 +71,19 @@ class Books:
     def total_ns(self, reason: Reason) -> int:
         return sum(row.idle_ns for row in self.of(reason))
 
-    def recorded_within(self, reason: Reason, spans: Intervals) -> int:
-        """The time with this reason in some stretches of the window, whether a finding claims it or not."""
-        mine = self.reason == reason
-        return int(spans.within(self.pieces.start[mine], self.pieces.end[mine]).sum())
+    def with_most(self, reason: Reason) -> Books:
+        """The books of the stretch that stands for the most idle time with this reason."""
+        return max(self.books, key=lambda one: one[1] * one[0].time_ns(reason))[0]
 
-
-class OpenBooks(NamedTuple):
-    """Books with a row for every reason and place, before any finding has claimed its part."""
-
-    books: Books
-    row_of_piece: Rows
+    def by_line(self, spans: Intervals | None = None) -> Counter[SourceLine]:
+        """How long the GPU idled while the host was at each line, in all of the run or in some spans of it."""
+        found = Counter[SourceLine]()
+        for books, weight in self.books:
+            origin, sources = books.study.trace.start_ns, line_index(books.study).sources
+            start, end = books.pieces.start + origin, books.pieces.end + origin
+            totals = np.bincount(books.line + 1, spans.within(start, end) if spans else end - start)[1:]
+            found.update({sources[code]: round(weight * totals[code]) for code in np.flatnonzero(totals).tolist()})
+        return found
 
 
 def _keys(action: Rows, stage: Array) -> Array:
@@ -88,7 +102,7 @@ def _recorded_pieces(study: Study, spans: Spans, device: int) -> Pieces:
     here, origin = spans.device == device, study.trace.start_ns
     ops = spans.start[here] - origin, spans.end[here] - origin, study.recording.action_of_op[here]
     pieces = idle_pieces(study.seen.program, study.seen.timing, *ops, study.wall_ns)
-    edges = [range_edges(study.trace), *(study.layout.work if study.layout else ())]
+    edges = [range_edges(study.trace), *(study.work or ())]
     return pieces.split(np.unique(np.concatenate(edges)) - origin)
 
 
@@ -204,27 +218,51 @@ def _largest_places(rows: list[Idle]) -> tuple[Idle, ...]:
     return (*kept, *rest.values())
 
 
-def open_books(study: Study, device: int) -> OpenBooks:
+def books_of(study: Study, device: int) -> Books:
+    """They are kept with the stretch, which the whole run and its steady part share."""
+    if (Books, device) not in study.kept:
+        study.kept[Books, device] = _open_books(study, device)
+    books: Books = study.kept[Books, device]
+    return books
+
+
+def _open_books(study: Study, device: int) -> Books:
     pieces = _recorded_pieces(study, recorded_spans(study.trace), device)
     pieces, reason, line = _cut_by_line(study, pieces, reasons(study, pieces))
     rows, row_of_piece = _group(study, device, pieces, reason, line) if len(reason) else ([], reason)
-    return OpenBooks(Books(device, tuple(rows), pieces, reason, line), row_of_piece)
+    return Books(study, tuple(rows), row_of_piece, pieces, reason, line)
 
 
-def close_books(study: Study, opened: OpenBooks, remaining: Remaining, findings: Sequence[Finding]) -> Books:
-    """Book the idle time that the possible run does not have to the findings."""
-    books, row_of_piece = opened
-    rows, pieces = list(books.rows), books.pieces
-    if findings and rows:
-        claimable = books.reason != Reason.UNEXPLAINED
-        if CAUSES[findings[0].cause].last_resort:  # it may hide a slow loader too, which is much simpler to mend
-            claimable &= books.reason != Reason.INPUT
-        removable = np.floor(np.bincount(row_of_piece, _removable(pieces, remaining) * claimable))
-        gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
-        claimed_ns = min(gone_ns, sum(finding.lost_ns for finding in findings), int(removable.sum()))
-        if claimed_ns > 0:
-            taken = np.floor(removable * (claimed_ns / removable.sum())).astype(np.int64).tolist()
-            rows = [replace(row, idle_ns=row.idle_ns - ns) for row, ns in zip(rows, taken, strict=True)]
-            shares = apportion({finding.cause: finding.lost_ns for finding in findings}, sum(taken))
-            rows += [_finding_row(books.device, finding, shares[finding.cause]) for finding in findings]
-    return replace(books, rows=_largest_places(rows))
+def closed_rows(books: Books, remaining: Remaining, findings: Sequence[Finding], lost: Mapping[str, int]) -> list[Idle]:
+    """Book the idle time that the possible run does not have to the findings. `lost` is theirs in this stretch."""
+    study, rows, pieces = books.study, list(books.rows), books.pieces
+    if not (findings and rows):
+        return rows
+    claimable = books.reason != Reason.UNEXPLAINED
+    if CAUSES[findings[0].cause].last_resort:  # it may hide a slow loader too, which is much simpler to mend
+        claimable &= books.reason != Reason.INPUT
+    removable = np.floor(np.bincount(books.row_of_piece, _removable(pieces, remaining) * claimable))
+    gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)
+    claimed_ns = min(gone_ns, sum(lost.values()), int(removable.sum()))
+    if claimed_ns <= 0:
+        return rows
+    taken = np.floor(removable * (claimed_ns / removable.sum())).astype(np.int64).tolist()
+    rows = [replace(row, idle_ns=row.idle_ns - ns) for row, ns in zip(rows, taken, strict=True)]
+    shares = apportion(lost, sum(taken))
+    return rows + [_finding_row(rows[0].device, finding, shares[finding.cause]) for finding in findings]
+
+
+def added_up(stretches: Iterable[tuple[Sequence[Idle], float]], device: Device) -> tuple[Idle, ...]:
+    """The rows of some stretches, each by its weight, in whole nanoseconds that add up to the GPU's idle time."""
+    times, counts = defaultdict[Idle, float](float), defaultdict[Idle, float](float)
+    for rows, weight in stretches:
+        for row in rows:
+            key = replace(row, idle_ns=0, count=row.count if row.cause else 0)  # a finding's count is the run's already
+            times[key] += weight * row.idle_ns
+            counts[key] += weight * row.count
+    if not sum(times.values()):
+        times[Idle(device.id, Reason.UNEXPLAINED.id, "outside the stretches that were replayed", 0, 1)] = 1
+    exact = apportion(times, device.idle_ns)
+    return _largest_places(
+        [replace(key, idle_ns=ns, count=key.count or round(counts[key])) for key, ns in exact.items()]
+    )

@@ -58,8 +58,7 @@ def reasons(study: Study, pieces: Pieces) -> Array:
     found[long[awaited_until > pieces.start[long] + length[long] // 2]] = Reason.OTHER_GPU
     held = (pieces.stage == AFTER_CALL) & (pick(seen.program.enqueues, pick(seen.blockers.gpu, pieces.action)) == MARK)
     found[held] = Reason.HELD_STREAM
-    if study.layout:
-        work = study.layout.work
+    if work := study.work:
         found[pieces.start < work.start[0] - study.trace.start_ns] = Reason.SET_UP
         found[pieces.start >= work.end[-1] - study.trace.start_ns] = Reason.TEAR_DOWN
     return found

@@ -1,15 +1,12 @@
-"""Busy time, overlap and achieved bandwidth, for a recorded or a replayed timeline alike."""
+"""Busy time and overlap, for a recorded or a replayed timeline alike."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.frameworks import communicating
 from traceoverlap.core.intervals import Intervals, union
-from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS, Memory, OpKind
+from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS, OpKind
 from traceoverlap.core.trace import Array, Trace, column
-from traceoverlap.replay import hardware
-from traceoverlap.result.types import Bandwidth, Constant, Device, Direction
 
 
 class Spans(NamedTuple):
@@ -56,70 +53,12 @@ def activity(spans: Spans, device: int) -> Activity:
 
 
 class Summary(NamedTuple):
-    """What is kept of a replay's activity."""
+    """The three busy times of a GPU."""
 
     kernel_ns: int
     copy_ns: int
     overlap_ns: int
-    overlap_share: float
 
-
-def summarise(busy: Activity) -> Summary:
-    return Summary(busy.kernels.length, busy.copies.length, busy.overlap.length, busy.overlap_share)
-
-
-def _bandwidth(trace: Trace, here: Array) -> tuple[Bandwidth, ...]:
-    start, end, kind, memory, size = (
-        column(trace.ops, name) for name in ("start_ns", "end_ns", "kind", "memory", "bytes")
-    )
-    found = []
-    for direction in LINK_KINDS:
-        rows = np.flatnonzero(here & (kind == direction))
-        rows = rows[(start[rows] >= trace.start_ns) & (end[rows] <= trace.end_ns)]
-        for one in np.flatnonzero(np.bincount(memory[rows])):
-            mine = rows[memory[rows] == one]
-            moved, busy_ns = int(size[mine].sum()), union(start[mine], end[mine]).length
-            name = "device" if direction == OpKind.PEER else Memory(int(one)).name.lower()
-            found.append(Bandwidth(direction.name.lower(), name, len(mine), moved, busy_ns, moved / max(busy_ns, 1)))
-    return tuple(found)
-
-
-def _constants(device: hardware.Device) -> tuple[Constant, ...]:
-    found = []
-    for direction, rate, duplex in zip(("upload", "download"), device.rate, device.duplex, strict=True):
-        found.append(Constant(f"pinned-{direction}", round(rate.value, 2), "GB/s", rate.source))
-        found.append(Constant(f"duplex-{direction}", round(duplex.value, 3), "x", duplex.source))
-    if device.awake_ns:
-        found.append(Constant("first-submission", device.awake_ns, "ns", "measured"))
-    if device.switch_ns >= 0:
-        found.append(Constant("process-switch", device.switch_ns, "ns", "measured"))
-    return tuple(found)
-
-
-def describe_device(
-    trace: Trace, spans: Spans, row: int, actual: Activity, possible: Summary, fitted: hardware.Device
-) -> Device:
-    """`spans` are the recorded ones, and `row` is the device's in the trace's table."""
-    device, name = (trace.devices.column(name)[row].as_py() for name in ("id", "name"))
-    here = spans.device == device
-    kernels = here & spans.of_kinds(KERNEL_KINDS)
-    return Device(
-        id=device,
-        name=name,
-        kernel_count=int(kernels.sum()),
-        kernel_busy_ns=actual.kernels.length,
-        copy_busy_ns=actual.copies.length,
-        overlap_ns=actual.overlap.length,
-        overlap_share=actual.overlap_share,
-        communication_ns=spans.busy(kernels & communicating(trace)).length,
-        possible_kernel_busy_ns=possible.kernel_ns,
-        possible_copy_busy_ns=possible.copy_ns,
-        possible_overlap_ns=possible.overlap_ns,
-        possible_overlap_share=possible.overlap_share,
-        directions=tuple(
-            Direction(direction, busy.length, busy.intersect(actual.overlap).length)
-            for direction, busy in actual.directions.items()
-        ),
-        bandwidth=_bandwidth(trace, here),
-        constants=_constants(fitted),
-    )
+    @property
+    def overlap_share(self) -> float:
+        return self.overlap_ns / max(min(self.kernel_ns, self.copy_ns), 1)

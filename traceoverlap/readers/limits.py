@@ -6,7 +6,8 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 
 BYTES_PER_ROW = 250  # what the whole analysis needs at its peak
-MOST_ROWS = 10_000_000  # a window of more is diagnosed from stretches, whatever memory there is
+OUTLINED_ROWS = 600_000  # of a longer window of an export, only the outline and some stretches are read at first
+MOST_ROWS = 10_000_000  # a window of more is never held whole unasked, whatever memory there is
 ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than it is worth
 LARGEST_UNPACKED = 64 * 10**9  # bytes
 # A trace unpacks to some tens of times its size. A file that expands this much is mostly one repeated byte.

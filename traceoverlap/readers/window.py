@@ -1,13 +1,16 @@
 """The stretch of time that a user asks for, the rows that lie in it, and what to say if none does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
 from traceoverlap.core.trace import Array, Selection
 from traceoverlap.core.units import format_instant
 from traceoverlap.readers.limits import LATEST_NS
+from traceoverlap.readers.range_names import PROFILER_STEP, family_name
 from traceoverlap.readers.rows import Columns
 
 
@@ -35,6 +38,15 @@ def overlapping(rows: Columns, window: Span) -> Array:
     """Which rows share time with a window or, having no length, lie in it."""
     start, end = rows["start_ns"], rows["end_ns"]
     return ((end > window.start) | (start >= window.start)) & ((start < window.end) | (end <= window.end))
+
+
+def from_its_step(window: Span, selection: Selection, ranges: Columns, labels: Sequence[str]) -> Span:
+    """A window with no chosen start begins with the `ProfilerStep` around its first call, if there is one."""
+    if selection.nvtx is not None or selection.start_ns is not None:
+        return window
+    around = np.flatnonzero((ranges["start_ns"] < window.start) & (ranges["end_ns"] > window.start))
+    steps = [row for row in around if family_name(labels[ranges["name"][row]]) == PROFILER_STEP]
+    return Span(int(ranges["start_ns"][steps].max()), window.end) if steps else window
 
 
 def no_work_error(

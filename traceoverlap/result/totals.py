@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from traceoverlap.result.types import Device, Result
+from traceoverlap.result.types import Device, Figures
 
 
-def lost_ns(result: Result) -> int:
+def lost_ns(result: Figures) -> int:
     return sum(finding.lost_ns for finding in result.findings)
 
 
@@ -14,13 +14,13 @@ def overlappable_ns(device: Device) -> int:
     return min(device.kernel_busy_ns, device.copy_busy_ns)
 
 
-def overlap_share(result: Result) -> float | None:
+def overlap_share(result: Figures) -> float | None:
     """None if no GPU has both kernels and copies."""
     most_ns = sum(map(overlappable_ns, result.devices))
     return sum(device.overlap_ns for device in result.devices) / most_ns if most_ns else None
 
 
-def communication_ns(result: Result) -> int:
+def communication_ns(result: Figures) -> int:
     """The time in NCCL kernels, on the GPU that has the most."""
     return max(device.communication_ns for device in result.devices)
 

@@ -215,17 +215,35 @@ class Idle:
 
 @dataclass(frozen=True)
 class Phase:
-    """One kind of time in a run: `set-up`, `steps`, `work` that does not repeat, a `pause` or `tear-down`."""
+    """One kind of time in a run: `set-up`, `warm-up`, `steps`, `output`, other `work`, a `pause` or `tear-down`."""
 
     kind: str
     start_ns: int  # of its first stretch
     end_ns: int  # of its last
     wall_ns: int  # of its stretches together; the phases add up to the window
     stretch_count: int
-    name: str | None = None  # the user's NVTX range for its steps
+    name: str | None = None  # the user's NVTX range for its steps, or the one that it lies in
     step_count: int | None = None
     step_ns: int | None = None
-    result: Result | None = None  # for its longest stretch; the largest phase has its own in `steady`
+    result: Result | None = None  # for a large loop other than the one whose steps are counted
+    steady: bool = False  # it belongs to the steady part
+    longest_ns: int = 0  # of its stretches
+    line: SourceLine | None = None  # where the host was while the GPU idled in it
+    loop: int | None = None  # for steps and their warm-up, the place of the loop in `loops`
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One loop of a run. Its figures leave out its warm-up, and what comes between its steps."""
+
+    step_count: int
+    step_ns: int  # their mean time
+    parent: int | None  # the place in `loops` of the loop in whose steps it turns
+    start_ns: int
+    end_ns: int
+    name: str | None = None  # the user's NVTX range for its steps
+    counted: bool = False  # its steps are those that the result counts
+    line: SourceLine | None = None  # for that loop: a line that runs once in each step
 
 
 @dataclass(frozen=True, repr=False)
@@ -290,8 +308,11 @@ class Recorder:
 
 
 @dataclass(frozen=True, repr=False)
-class Result(Stepwise):
-    """The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``."""
+class Figures(Stepwise):
+    """All that a verdict is drawn from.
+
+    The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``.
+    """
 
     window: Window
     wall_ns: int
@@ -303,7 +324,6 @@ class Result(Stepwise):
     confidence: str
     confidence_reasons: tuple[str, ...]
     worth_fixing: bool
-    verdict: str
     framework: str
     devices: tuple[Device, ...]
     findings: tuple[Finding, ...]
@@ -319,7 +339,17 @@ class Result(Stepwise):
     lines: tuple[LineTotal, ...] = ()  # the costliest first
     lines_from: str | None = None  # backtraces, samples, native-stacks, functions or operators; or null
     recorded_with: Recorder | None = None
-    phases: tuple[Phase, ...] = ()  # empty without a steady part
+    examined_share: float = 1.0  # of the time; the rest of a long run is taken to be like the stretches replayed
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Figures):
+    """The diagnosis of a window."""
+
+    verdict: str
+    _: KW_ONLY
+    loops: tuple[Loop, ...] = ()  # an outer loop comes before those inside it
+    phases: tuple[Phase, ...] = ()  # the budget of the run; empty if the user chose the window, and in a steady part
     steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.intervals import Intervals, between, joined, union
 from traceoverlap.core.schema import TINY_BYTES, OpKind
-from traceoverlap.core.trace import Array, Mask
+from traceoverlap.core.trace import Array, Mask, Times
 from traceoverlap.structure.landmarks import FEWEST_STEPS
 from traceoverlap.structure.sequence import Sequence
 from traceoverlap.structure.steps import Steps
@@ -46,10 +46,15 @@ def _only(spans: Intervals, chosen: Mask) -> Intervals:
     return Intervals(spans.start[chosen], spans.end[chosen])
 
 
-def _one_offs(between_steps: Intervals, loops_ns: int) -> Mask:
-    length = between_steps.end - between_steps.start
-    third_longest = np.sort(length)[-FEWEST_STEPS] if len(length) >= FEWEST_STEPS else 0
-    return np.asarray(length > max(_ONE_OFF * third_longest, _INTERRUPTS * loops_ns))
+def _third_longest(lengths: Times) -> int:
+    return int(np.sort(lengths)[-FEWEST_STEPS]) if len(lengths) >= FEWEST_STEPS else 0
+
+
+def _one_offs(besides: Intervals, steps: Steps, steps_ns: int) -> Mask:
+    """Which spans come only once or twice: neither a third one nor a third step is nearly as long."""
+    length = besides.end - besides.start
+    recurring_ns = max(_third_longest(length), _third_longest(steps.wall[1:]) // 2)
+    return np.asarray(length > max(_ONE_OFF * recurring_ns, _INTERRUPTS * steps_ns))
 
 
 def _kinds(sequence: Sequence, spans: Intervals) -> tuple[Array, Array]:
@@ -83,26 +88,28 @@ def _settled(steps: Steps, interruptions: Intervals) -> Mask:
     return settled
 
 
-def _end_of_what_recurs(steps: Steps) -> int:
-    """The end of the last step. If what follows it has come between the steps twice before, as the last of three
-    checkpoints has, the end of that."""
+def _end_of_what_recurs(steps: Steps, waits: Intervals) -> int:
+    """The end of the last step. If what follows it has come twice before, as the last of three checkpoints has, the
+    end of that."""
     sequence, stop = steps.sequence, int(steps.stop[-1])
+    if stop == sequence.size:
+        return int(sequence.done[stop])
     gaps = np.flatnonzero(steps.first[1:] > steps.stop[:-1])
-    sizes = steps.first[gaps + 1] - steps.stop[gaps]
-    if stop < sequence.size:
-        alike = sequence.symbol[steps.stop[gaps]] == sequence.symbol[stop]
-        if alike.sum() >= FEWEST_STEPS - 1:
-            stop = min(stop + int(np.median(sizes[alike])), sequence.size)
-    return int(sequence.done[stop])
+    gaps = gaps[sequence.symbol[steps.stop[gaps]] == sequence.symbol[stop]]
+    if len(gaps) >= FEWEST_STEPS - 1:
+        return int(sequence.done[min(stop + int(np.median(steps.first[gaps + 1] - steps.stop[gaps])), sequence.size)])
+    times_as_long = (waits.end - waits.start) / max(sequence.done[stop + 1] - sequence.done[stop], 1)
+    pause_recurs = np.sum((times_as_long > 1 / _ONE_OFF) & (times_as_long < _ONE_OFF)) >= FEWEST_STEPS - 1
+    return int(sequence.done[stop + 1 if pause_recurs else stop])
 
 
 def _between_steps(loops: list[Steps]) -> tuple[Intervals, Intervals]:
     """The time from the first step after the warm-up to the last, and what in it is no ordinary part of a step."""
     warm = joined(_spans(steps, slice(warm_up_count(steps), None)) for steps in loops)
-    end_ns = max(map(_end_of_what_recurs, loops))
+    waits = joined(rare_waits(steps) for steps in loops).intersect(warm)
+    end_ns = max(_end_of_what_recurs(steps, waits) for steps in loops)
     extent = between(warm.start.min(initial=end_ns), end_ns)
-    waits = (rare_waits(steps).intersect(warm) for steps in loops)
-    return extent, joined([extent.without(joined(map(_spans, loops))), *waits])
+    return extent, joined([extent.without(joined(map(_spans, loops))), waits])
 
 
 def divide(window: Intervals, loops: list[Counted]) -> list[Part]:
@@ -112,10 +119,12 @@ def divide(window: Intervals, loops: list[Counted]) -> list[Part]:
     if not extent.length:
         return []
     steps_ns = extent.length - besides.length
-    interruptions = _only(besides, _one_offs(besides, steps_ns))
+    interruptions = _only(besides, _one_offs(besides, loops[0].steps, steps_ns))
     settled = [_settled(one.steps, interruptions) for one in loops]
     unsettled = [_spans(one.steps, ~kept).without(interruptions) for one, kept in zip(loops, settled, strict=True)]
-    steady = extent.without(joined([interruptions, *(cold for one, cold in zip(loops, unsettled, strict=True) if one.is_important)]))
+    steady = extent.without(
+        joined([interruptions, *(cold for one, cold in zip(loops, unsettled, strict=True) if one.is_important)])
+    )
 
     parts = []
     for one, kept, cold in zip(loops, settled, unsettled, strict=True):

@@ -37,7 +37,7 @@ class Sequence:
 
     @cached_property
     def is_kernel(self) -> Mask:
-        return (self.kind == OpKind.KERNEL) | (self.kind == OpKind.GRAPH)
+        return np.asarray((self.kind == OpKind.KERNEL) | (self.kind == OpKind.GRAPH))
 
     @cached_property
     def kernel_ns_before(self) -> Times:
@@ -53,7 +53,7 @@ class Sequence:
         first = np.full(self.symbol_count, self.size)
         np.minimum.at(first, self.symbol, np.arange(self.size))
         first = np.sort(first[first < self.size])
-        return first[self.is_kernel[first]]
+        return np.asarray(first[self.is_kernel[first]])
 
     @cached_property
     def uploads(self) -> Rows:

@@ -25,7 +25,9 @@ def end_of_set_up(sequence: Sequence, end_ns: int) -> int:
         trial_ns = took[trial_runs].sum() if pause[place] > remaining[place] else 0
         only_warm_up = kernel_ns[place] - trial_ns <= _SLIGHT * kernel_ns[-1]
         copied_ns = took[sequence.copies[sequence.copies < place]].sum()
-        keeps_its_input = copied_ns <= _SET_UP_PAUSE * took[place:].sum() or pause[: place + 1].clip(0).sum() > copied_ns
+        keeps_its_input = (
+            copied_ns <= _SET_UP_PAUSE * took[place:].sum() or pause[: place + 1].clip(0).sum() > copied_ns
+        )
         if only_warm_up and keeps_its_input and kernel_ns[place] < kernel_ns[-1]:
             return int(place)
     return 0

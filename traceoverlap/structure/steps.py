@@ -73,7 +73,7 @@ class Steps:
         same = compared = 0
         for one, other in self.neighbours:
             shared = min(len(one), len(other))
-            same += np.count_nonzero(self.sequence.symbol[one[:shared]] == self.sequence.symbol[other[:shared]])
+            same += int((self.sequence.symbol[one[:shared]] == self.sequence.symbol[other[:shared]]).sum())
             compared += max(len(one), len(other))
         return same / compared
 

@@ -53,21 +53,27 @@ class Tree:
         return self.steady.length >= _NEARLY_ALL * (self.end_ns - self.start_ns)
 
     @property
+    def work(self) -> Intervals:
+        """The time between the set-up, with its warm-up, and the tear-down."""
+        last_ns = max(part.spans.end[-1] for part in self.parts if part.steady or part.kind == "steps")
+        return between(self.steady.start[0], last_ns)
+
+    @property
     def set_up_ns(self) -> int:
         """The time before the steady part, warm-up included."""
         return int(self.steady.start[0]) - self.start_ns
 
-    def step_count(self, spans: Intervals) -> int | None:
-        """The number of the main loop's steps in the steady part or the whole window. None if another loop, which
-        does not take turns with it, has a large part of that time."""
-        if self.main is None:
+    def step_count(self, loop: int | None, spans: Intervals) -> int | None:
+        """The number of a loop's steps in some spans. None if another loop, which does not take turns with it, has a
+        large part of that time."""
+        if loop is None:
             return None
-        main = self.loops[self.main]
-        extent = between(main.begin[0], main.end[-1])
-        beside = joined(part.spans for part in self.parts if part.steady and part.loop not in (None, self.main))
-        if beside.without(extent).length >= _AS_IMPORTANT * extent.intersect(self.steady).length:
+        begin, end = self.loops[loop][:2]
+        extent = between(begin[0], end[-1])
+        others = joined(part.spans for part in self.parts if part.loop not in (None, loop)).intersect(spans)
+        if others.without(extent).length > _AS_IMPORTANT * extent.intersect(spans).length:
             return None
-        return int(spans.holds(np.maximum(main.end - 1, main.begin)).sum()) or None
+        return int(spans.holds(np.maximum(end - 1, begin)).sum()) or None
 
 
 def _with_parents(nests: list[Nest], parent: Nest | None = None) -> Iterator[tuple[Nest, Nest | None]]:

@@ -27,9 +27,7 @@ def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = Non
 
 def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
     """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
-    if set(causes) == set(diagnosis.fixes):
-        return diagnosis.result.possible_ns
-    return diagnosis.study.excerpts.length(diagnosis.fixes[cause] for cause in causes)
+    return diagnosis.run.length(diagnosis.fixes[cause] for cause in causes)
 
 
 def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
@@ -40,17 +38,20 @@ def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
 
 def timelines_are_cheap(diagnosis: Diagnosis) -> bool:
     """Whether a full timeline for every set of fixes takes little time."""
-    study = diagnosis.study
-    return study.excerpts.whole and study.seen.program.size << len(diagnosis.fixes) <= _MOST_ACTIONS
+    return (
+        diagnosis.run.examined_share == 1 and diagnosis.study.seen.program.size << len(diagnosis.fixes) <= _MOST_ACTIONS
+    )
 
 
 def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:
     """The run with these causes fixed, from the replays that their shares of the lost time came from."""
-    trace, excerpts = diagnosis.study.trace, diagnosis.study.excerpts
-    ids, bins = np.sort(column(trace.devices, "id")).tolist(), _BINS if excerpts.whole else 1
+    run = diagnosis.run
+    is_estimate = run.examined_share < 1
+    stretches, bins = sorted(run.stretches, key=lambda one: one.stands_for.start[0]), 1 if is_estimate else _BINS
     busy: dict[tuple[int, str], Array] = {}
     widths, pageable = [], set()
-    for number, (part, span_ns) in enumerate(excerpts.parts):
+    for number, stretch in enumerate(stretches):
+        part, ids = stretch.study.replayer, np.sort(column(stretch.study.trace.devices, "id")).tolist()
         scenario = part.apply(fix for cause, fix in diagnosis.fixes.items() if cause in causes)[0]
         replay, program = scenario.replay(), scenario.program
         ops, edges = np.flatnonzero(program.enqueues == OP), np.linspace(0, replay.length, bins + 1).astype(np.int64)
@@ -62,21 +63,19 @@ def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:
             key, took = (ids[device], ENGINE_NAMES[engine]), replay.timing.end[mine] - replay.timing.start[mine]
             if 2 * took[program.has(PAGEABLE)[mine]].sum() > took.sum():
                 pageable.add(key)
-            shares = busy.setdefault(key, np.zeros(bins * len(excerpts.parts)))
+            shares = busy.setdefault(key, np.zeros(bins * len(stretches)))
             shares[number * bins : (number + 1) * bins] = covered.shares(edges)
-        widths += [
-            max(span_ns, 1) * max(end - begin, 1) / max(part.length(), 1) for begin, end in pairwise(edges.tolist())
-        ]
+        widths += [stretch.weight * max(end - begin, 1) for begin, end in pairwise(edges.tolist())]
     reached = np.cumsum([0.0, *widths])
     offsets = np.rint(reached / reached[-1] * length_without(diagnosis, causes)).astype(np.int64)
-    return Sketch(trace.start_ns + offsets, busy, pageable, not excerpts.whole)
+    return Sketch(run.window.start_ns + offsets, busy, pageable, is_estimate)
 
 
 def relevant_sweep(diagnosis: Diagnosis) -> Sweep | None:
     """The chunk sweep on top of the other fixes, if the number of chunks is at issue and the run is not long."""
-    study, others = diagnosis.study, [fix for fix in diagnosis.fixes.values() if fix.name != "chunk"]
+    run, others = diagnosis.run, [fix for fix in diagnosis.fixes.values() if fix.name != "chunk"]
     at_issue = len(others) < len(diagnosis.fixes) or any(one.id == "chunks-too-small" for one in diagnosis.result.notes)
     others = [fix for fix in others if fix.name not in ("graph", "batch-copies")]  # these would hide a chunk's cost
-    if not (at_issue and study.excerpts.whole) or shape_of(study.replayer.apply(others)[0]) is None:
+    if not (at_issue and run.examined_share == 1) or shape_of(run.main.replayer.apply(others)[0]) is None:
         return None
-    return sweep_chunks(study, others)
+    return sweep_chunks(run, others)

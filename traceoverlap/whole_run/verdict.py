@@ -1,14 +1,12 @@
 """The one or two sentences with which every report begins."""
 
-from dataclasses import replace
-
 from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import NOTICEABLE
 from traceoverlap.result.totals import busiest, lost_ns
-from traceoverlap.result.types import Note, Result, Stepwise
+from traceoverlap.result.types import Figures, Note, Stepwise
 
 LIMITS = {
     "compute": "compute",
@@ -39,30 +37,30 @@ def steps_of(result: Stepwise) -> str:
     return f"{counted(result.step_count or 0, 'step')}{name} of {format_time(result.step_ns or 0)}"
 
 
-def _could(result: Result, window_ns: float) -> str:
+def _could(result: Figures, window_ns: float) -> str:
     speed_up = f"({result.wall_ns / max(window_ns, 1):.1f}x as fast)"
     if result.step_count:
         return f"{steps_of(result)} could take {format_time(result.per_step(window_ns))} each {speed_up}"
     return f"{format_time(result.wall_ns)} could be {format_time(window_ns)} {speed_up}"
 
 
-def _cost_ns(result: Result, note: Note) -> float:
+def _cost_ns(result: Figures, note: Note) -> float:
     return result.wall_ns - note.figures["predicted_ns"] if role_of(note).gains_if else note.figures.get("idle_ns", 0)
 
 
-def leading_note(result: Result) -> Note | None:
+def leading_note(result: Figures) -> Note | None:
     """The note that matters more than all findings together, if there is one."""
     note = max(result.notes, key=lambda note: _cost_ns(result, note), default=None)
     least_ns = max(lost_ns(result), _LEADS * result.wall_ns) if result.worth_fixing else NOTICEABLE * result.wall_ns
     return note if note and _cost_ns(result, note) > least_ns else None
 
 
-def _idles(result: Result) -> str:
+def _idles(result: Figures) -> str:
     subject = f"In {steps_of(result)}" if result.step_count else f"In {format_time(result.wall_ns)}"
     return f"{subject}, the {'busiest ' * (len(result.devices) > 1)}GPU idles"
 
 
-def _led_by(result: Result, note: Note) -> str:
+def _led_by(result: Figures, note: Note) -> str:
     role = role_of(note)
     if role.gains_if:
         return f"{_could(result, note.figures['predicted_ns'])} if {role.gains_if}."
@@ -74,7 +72,7 @@ def _led_by(result: Result, note: Note) -> str:
     return f"{idles} ({cost}) {WAITS_FOR[role.idle_reason]}."
 
 
-def _mostly_idle(result: Result) -> str:
+def _mostly_idle(result: Figures) -> str:
     device, totals = busiest(result.devices), dict[str, int]()
     for row in result.idle:
         totals[row.reason] = totals.get(row.reason, 0) + row.idle_ns * (row.device == device.id)
@@ -85,7 +83,7 @@ def _mostly_idle(result: Result) -> str:
     )
 
 
-def _fixable(result: Result) -> str:
+def _fixable(result: Figures) -> str:
     top, limit = result.findings[0], LIMITS[result.limit]
     if CAUSES[top.cause].paid_once:
         return (
@@ -100,7 +98,7 @@ def _fixable(result: Result) -> str:
     return said + " But much of that may be the profiler's own overhead." * inflated
 
 
-def _sound(result: Result) -> str:
+def _sound(result: Figures) -> str:
     steps = f"{steps_of(result)}, " if result.step_count else ""
     gain = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}." if result.findings else ""
     for note in result.notes:
@@ -110,14 +108,14 @@ def _sound(result: Result) -> str:
     return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}"
 
 
-def is_sound(result: Result) -> bool:
+def is_sound(result: Figures) -> bool:
     """Whether the run may be called healthy: nothing to fix, and a GPU that has work."""
     return not (
         result.worth_fixing or leading_note(result) or busiest(result.devices).idle_ns > _MOSTLY * result.wall_ns
     )
 
 
-def _diagnosis(result: Result) -> str:
+def _diagnosis(result: Figures) -> str:
     if note := leading_note(result):
         return _led_by(result, note)
     if result.worth_fixing:
@@ -125,7 +123,7 @@ def _diagnosis(result: Result) -> str:
     return _sound(result) if is_sound(result) else _mostly_idle(result)
 
 
-def with_verdict(result: Result) -> Result:
+def verdict_on(result: Figures) -> str:
     said = _diagnosis(result)
     if not any(device.kernel_count for device in result.devices):
         said = f"No kernel ran in these {format_time(result.wall_ns)}, so there is nothing to overlap." + (
@@ -135,4 +133,4 @@ def with_verdict(result: Result) -> Result:
         found = "no cause was found" if is_sound(result) else said[0].lower() + said[1:-1]
         said = f"Uncertain. {result.confidence_reasons[0]} In the rest: {found}."
     risks = "".join(f" But {risk}." for note in result.notes if (risk := role_of(note).risk))
-    return replace(result, verdict=said + risks)
+    return said + risks

@@ -12,7 +12,7 @@ from traceoverlap.graph.program import MARK, OP
 from traceoverlap.measure.describe import waited_for
 from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Instance
-from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.diagnosis import Diagnosis, Surroundings
 
 
 class Row(NamedTuple):
@@ -60,7 +60,7 @@ def _worst(study: Study, instance: Instance, spans: Intervals, action: int, bloc
     return Worst(instance, on_clock, call, _row(trace, "ops", op), _row(trace, "ops", ahead))
 
 
-def _of_finding(diagnosis: Diagnosis, cause: str, instance: Instance) -> Worst:
+def _of_finding(diagnosis: Surroundings, cause: str, instance: Instance) -> Worst:
     study = diagnosis.study
     suspects = CAUSES[cause].suspects(study, diagnosis.fixes[cause])
     row = int(np.maximum(suspects.end - suspects.start, 0).argmax())
@@ -76,7 +76,7 @@ def _action_of(study: Study, instance: Instance) -> int:
     return int(actions[timing.enter[actions].argmin()])
 
 
-def _counted_by_note(diagnosis: Diagnosis, action: int, duration_ns: int) -> Intervals:
+def _counted_by_note(diagnosis: Surroundings, action: int, duration_ns: int) -> Intervals:
     """A note counts the time of a call, or one kind of idle time on the way to it, or a part of its operation."""
     timing = diagnosis.study.seen.timing
     readings = [union(timing.enter[[action]], timing.leave[[action]])]
@@ -89,7 +89,7 @@ def _counted_by_note(diagnosis: Diagnosis, action: int, duration_ns: int) -> Int
     return next((spans for spans in readings if spans.length == duration_ns), from_start)
 
 
-def _of_note(diagnosis: Diagnosis, instance: Instance) -> Worst:
+def _of_note(diagnosis: Surroundings, instance: Instance) -> Worst:
     study = diagnosis.study
     action = _action_of(study, instance)
     blocker = waited_for(study, action) if instance.waited_for else -1
@@ -101,5 +101,9 @@ def worst_instances(diagnosis: Diagnosis) -> dict[str, Worst]:
     found = {}
     for finding in diagnosis.result.findings:
         if instance := finding.evidence[0].worst:
-            found[finding.cause] = _of_finding(diagnosis, finding.cause, instance)
-    return found | {note.id: _of_note(diagnosis, note.instance) for note in diagnosis.result.notes if note.instance}
+            found[finding.cause] = _of_finding(diagnosis.around(instance), finding.cause, instance)
+    return found | {
+        note.id: _of_note(diagnosis.around(note.instance), note.instance)
+        for note in diagnosis.result.notes
+        if note.instance
+    }

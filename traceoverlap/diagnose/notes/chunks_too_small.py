@@ -16,8 +16,7 @@ _WORTH_IT = 0.85
 
 
 def find(clues: Clues) -> Note | None:
-    study = clues.study
-    part = max(study.excerpts.parts, key=lambda one: one[1])[0]
+    run, part = clues.run, clues.run.main.replayer
     shape = shape_of(part.base)
     if shape is None or not (counts := fewer_counts(shape)):
         return None
@@ -28,11 +27,10 @@ def find(clues: Clues) -> Note | None:
     fewer_ns, as_many_ns = (part.length([Fix("chunk", count)]) for count in (best, shape.chunks))
     if fewer_ns > _WORTH_IT * min(as_many_ns, part.length()):
         return None
-    predicted_ns, size = round(study.replay_ns * fewer_ns / part.length()), shape.bytes // best
-    now = shape.chunks
-    if not study.excerpts.whole:
-        whole = shape_of(study.replayer.base) or shape
-        now, best = whole.chunks, max(1, round(whole.bytes / size))
+    predicted_ns, size, now = run.length([Fix("chunk", best)]), shape.bytes // best, shape.chunks
+    if 2 * shape.actions > part.base.program.size:  # no wait ends the batch, so it goes on outside a long run's stretch
+        now = round(now * run.stretches[0].weight)
+        best = max(1, round(best * run.stretches[0].weight))
     text = (
         f"The {now:,} chunks of {format_bytes(shape.bytes / shape.chunks)} are too small: each has a fixed cost, which "
         f"outweighs the overlap. With no other change, {counted(best, 'chunk')} of {format_bytes(size)} "

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceoverlap.core.units import format_time
-from traceoverlap.diagnose.idle_time import Books
+from traceoverlap.diagnose.idle_time import IdleTime
 from traceoverlap.measure.describe import call_name, instance
 from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.lines.over_time import main_line
-from traceoverlap.measure.study import Study
+from traceoverlap.measure.run import Run
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Instance
 
@@ -19,21 +19,20 @@ NOTICEABLE = 0.1  # of the window
 
 @dataclass(frozen=True)
 class Clues:
-    study: Study
-    idle: Books  # of the GPU with the most kernel time
+    """Amounts count over the `run`. An instance, and whatever hangs on the order of actions, comes from one stretch."""
+
+    run: Run
+    idle: IdleTime  # of the GPU with the most kernel time
     fixes: tuple[Fix, ...]  # those of the findings
     possible_ns: int
 
     def amount(self, time_ns: int) -> str:
         """Such as ``12.0 ms a step (31%)``."""
-        share = f"({time_ns / self.study.wall_ns:.0%})"
-        if self.study.steps:
-            return f"{format_time(self.study.per_step(time_ns))} a step {share}"
-        return f"{format_time(time_ns)} {share}"
+        return f"{self.length(time_ns)} ({time_ns / self.run.wall_ns:.0%})"
 
     def length(self, window_ns: int) -> str:
         """A length of the window, as the verdict would give it."""
-        return f"{format_time(self.study.per_step(window_ns))} a step" if self.study.steps else format_time(window_ns)
+        return format_time(self.run.per_step(window_ns)) + (" a step" if self.run.step_count else "")
 
     def places(self, reason: Reason) -> str:
         """Where most of the idle time with this reason lies."""
@@ -43,8 +42,9 @@ class Clues:
 
     def longest(self, reason: Reason) -> Instance | None:
         """The call that ended the longest idle time with this reason, from the start of that time."""
-        pieces, study = self.idle.pieces, self.study
-        mine = np.flatnonzero((self.idle.reason == reason) & (pieces.action >= 0))
+        books = self.idle.with_most(reason)
+        pieces, study = books.pieces, books.study
+        mine = np.flatnonzero((books.reason == reason) & (pieces.action >= 0))
         if not len(mine):
             return None
         totals = np.bincount(pieces.action[mine], pieces.length[mine])
@@ -52,7 +52,7 @@ class Clues:
         found = instance(study, action, int(totals[action]), -1)
         its_own = mine[pieces.action[mine] == action]
         start_ns = study.trace.start_ns + int(pieces.start[its_own].min())
-        line = line_index(study).sources.get(main_line(self.idle.line[its_own], pieces.length[its_own]))
+        line = line_index(study).sources.get(main_line(books.line[its_own], pieces.length[its_own]))
         what = (
             call_name(study, action) if start_ns >= found.start_ns else f"the pause before {call_name(study, action)}"
         )

@@ -5,22 +5,19 @@ replay holds their durations fixed, although a faster rank would only wait longe
 """
 
 from traceoverlap.core.frameworks import communicating
-from traceoverlap.core.trace import column
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.notes.clues import Clues
-from traceoverlap.measure.overlap import recorded_spans
+from traceoverlap.measure.devices import busy_times
 from traceoverlap.result.types import Note
 
 
 def find(clues: Clues) -> Note | None:
-    study = clues.study
-    nccl = communicating(study.trace)
-    if not nccl.any():
+    run = clues.run
+    if not (count := run.total(lambda study: communicating(study.trace).sum())):
         return None
-    spans = recorded_spans(study.trace)
-    busy_ns = max(spans.busy(nccl & (spans.device == one)).length for one in column(study.trace.devices, "id"))
+    busy_ns = max(int(gpu.communication.within(*run.spans).sum()) for gpu in busy_times(run.divided.outline).values())
     text = (
-        f"{counted(int(nccl.sum()), 'NCCL kernel')} are communication, up to {format_time(busy_ns)} per GPU. "
+        f"{counted(count, 'NCCL kernel')} are communication, up to {format_time(busy_ns)} per GPU. "
         "They count as kernel time, and predictions hold their durations fixed."
     )
-    return Note("communication", text, {"count": int(nccl.sum()), "busy_ns": busy_ns})
+    return Note("communication", text, {"count": count, "busy_ns": busy_ns})

@@ -18,11 +18,13 @@ ROLE = Role(idle_reason="held-stream")
 
 
 def find(clues: Clues) -> Note | None:
-    program, idle_ns = clues.study.seen.program, clues.idle.total_ns(Reason.HELD_STREAM)
-    if idle_ns < NOTICEABLE * clues.study.wall_ns:
+    idle_ns = clues.idle.total_ns(Reason.HELD_STREAM)
+    if idle_ns < NOTICEABLE * clues.run.wall_ns:
         return None
+    study = clues.idle.with_most(Reason.HELD_STREAM).study
+    program = study.seen.program
     holders = np.flatnonzero((program.enqueues == MARK) & (program.work > 0))
-    text = f"{name_calls(clues.study, holders)} held their stream, and the GPU stood idle for {clues.amount(idle_ns)}."
+    text = f"{name_calls(study, holders)} held their stream, and the GPU stood idle for {clues.amount(idle_ns)}."
     return Note(
         "held-stream", text, {"count": len(holders), "idle_ns": idle_ns}, clues.longest(Reason.HELD_STREAM), _ADVICE
     )

@@ -29,17 +29,18 @@ ROLE = Role(idle_reason="host-work", in_a_pause=True)
 
 
 def _ends_in_loading(clues: Clues) -> bool:
-    pieces, mine = clues.idle.pieces, clues.idle.reason == Reason.HOST_WORK
-    loads = (clues.study.seen.program.has(LOADING) | module_loads(clues.study.recording))[pieces.action[mine]]
+    books = clues.idle.with_most(Reason.HOST_WORK)
+    pieces, mine = books.pieces, books.reason == Reason.HOST_WORK
+    loads = (books.study.seen.program.has(LOADING) | module_loads(books.study.recording))[pieces.action[mine]]
     return bool(np.sum(pieces.length[mine], where=loads) > pieces.length[mine].sum() / 2)
 
 
 def find(clues: Clues) -> Note | None:
-    study, idle_ns = clues.study, clues.idle.total_ns(Reason.HOST_WORK)
-    if idle_ns < NOTICEABLE * study.wall_ns:
+    run, idle_ns = clues.run, clues.idle.total_ns(Reason.HOST_WORK)
+    if idle_ns < NOTICEABLE * run.wall_ns:
         return None
     fix = Fix("host", _FASTER)
-    predicted_ns = study.estimate([fix])
+    predicted_ns = run.length([fix])
     text = (
         f"The GPU waits for the host's own work for {clues.amount(idle_ns)}, {clues.places(Reason.HOST_WORK)}. "
         f"With a host twice as fast: {clues.length(predicted_ns)}."

@@ -29,23 +29,28 @@ ROLE = Role(idle_reason="input", in_a_pause=True, remedy="With that wait hidden"
 
 
 def _steps_per_wait(clues: Clues) -> float:
-    pieces, mine = clues.idle.pieces, clues.idle.reason == Reason.INPUT
-    waits = np.bincount(pieces.action[mine], pieces.length[mine])
-    return float(clues.study.steps.count / np.count_nonzero(waits > waits.max() / 5)) if clues.study.steps else 1.0
+    waits = [
+        (np.bincount(books.pieces.action[mine], books.pieces.length[mine], 1), weight)
+        for books, weight in clues.idle.books
+        for mine in [books.reason == Reason.INPUT]
+    ]
+    long_ns = max(lengths.max() for lengths, _ in waits) / 5
+    count = sum(weight * np.count_nonzero(lengths > long_ns) for lengths, weight in waits)
+    return clues.run.step_count / count if clues.run.step_count else 1.0
 
 
 def find(clues: Clues) -> Note | None:
-    study, idle_ns = clues.study, clues.idle.total_ns(Reason.INPUT)
-    if idle_ns < NOTICEABLE * study.wall_ns:
+    run, idle_ns = clues.run, clues.idle.total_ns(Reason.INPUT)
+    if idle_ns < NOTICEABLE * run.wall_ns:
         return None
-    predicted_ns, every = study.estimate([Fix("input")]), _steps_per_wait(clues)
+    predicted_ns, every = run.length([Fix("input")]), _steps_per_wait(clues)
     rhythm = f" The wait comes once in {every:.0f} steps." if every >= 1.5 else ""
     text = (
         f"The GPU waits for input for {clues.amount(idle_ns)}, {clues.places(Reason.INPUT)}: before an upload, the "
         f"host makes no CUDA call.{rhythm} With that wait hidden: {clues.length(predicted_ns)}."
     )
-    advice = _ADVICE.get(study.framework, _ADVICE[""])
-    if every > _RARE and study.framework == "pytorch":
+    advice = _ADVICE.get(run.framework, _ADVICE[""])
+    if every > _RARE and run.framework == "pytorch":
         advice = f"{RESTARTS} Otherwise give it more workers."
     figures = {"idle_ns": idle_ns, "predicted_ns": predicted_ns}
     return Note("input-wait", text, figures, clues.longest(Reason.INPUT), advice, "input")

@@ -10,21 +10,27 @@ import numpy as np
 from traceoverlap.core.units import format_time
 from traceoverlap.diagnose.notes.clues import Clues
 from traceoverlap.graph.program import DOWN, UP
+from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Note
 
 _NOTICEABLE = 0.1
 
 
-def find(clues: Clues) -> Note | None:
-    study = clues.study
-    program, devices = study.seen.program, study.replayer.base.hardware.devices
+def _hideable_ns(study: Study) -> int:
+    """The time of the direction that takes less, on the GPU with one engine that has the most of it."""
+    program, devices, times = study.seen.program, study.replayer.base.hardware.devices, [0]
     for number in (number for number, device in enumerate(devices) if device.one_engine):
         here = study.seen.streams.device[program.stream] == number
-        smaller_ns = min(int(np.sum(program.work, where=here & (program.lane == lane))) for lane in (UP, DOWN))
-        if smaller_ns > _NOTICEABLE * study.wall_ns:
-            text = (
-                "One copy engine serves both directions here, so uploads and downloads take turns on any number of "
-                f"streams. With two engines, up to {format_time(smaller_ns)} of them could run side by side."
-            )
-            return Note("one-engine", text, {"hideable_ns": smaller_ns})
-    return None
+        times.append(min(int(np.sum(program.work, where=here & (program.lane == lane))) for lane in (UP, DOWN)))
+    return max(times)
+
+
+def find(clues: Clues) -> Note | None:
+    hideable_ns = clues.run.total(_hideable_ns)
+    if hideable_ns <= _NOTICEABLE * clues.run.wall_ns:
+        return None
+    text = (
+        "One copy engine serves both directions here, so uploads and downloads take turns on any number of "
+        f"streams. With two engines, up to {format_time(hideable_ns)} of them could run side by side."
+    )
+    return Note("one-engine", text, {"hideable_ns": hideable_ns})

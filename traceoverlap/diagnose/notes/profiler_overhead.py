@@ -19,16 +19,19 @@ ROLE = Role(inflates_launches=True)
 
 def _launches_cost_much(clues: Clues) -> bool:
     others = [fix for fix in clues.fixes if fix != Fix("graph")]
-    study = clues.study
-    return len(others) < len(clues.fixes) and study.estimate(others) - clues.possible_ns > _NOTICEABLE * study.wall_ns
+    run = clues.run
+    return len(others) < len(clues.fixes) and run.length(others) - clues.possible_ns > _NOTICEABLE * run.wall_ns
 
 
 def find(clues: Clues) -> Note | None:
-    study = clues.study
-    processes = max(len(set(study.recording.process[:-1])), 1)
-    calls, operators = study.trace.calls.num_rows, len(operator_rows(study.trace))
+    run = clues.run
+    processes = max(len(set(run.main.recording.process[:-1])), 1)
+    calls = run.total(lambda study: study.trace.calls.num_rows)
+    operators = run.total(lambda study: len(operator_rows(study.trace)))
     overhead_ns = (calls * _PER_CALL_NS + operators * _PER_OPERATOR_NS) / processes
-    sets_the_pace = overhead_ns >= _NOTICEABLE * study.wall_ns and study.host_share >= 0.5
+    sets_the_pace = (
+        overhead_ns >= _NOTICEABLE * run.wall_ns and 2 * run.total(lambda study: study.host_ns) >= run.wall_ns
+    )
     if not (sets_the_pace or (operators and _launches_cost_much(clues))):
         return None
     recorded = f"{calls:,} calls" + f" and {operators:,} operators" * bool(operators)

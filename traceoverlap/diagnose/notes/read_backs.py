@@ -13,6 +13,7 @@ from traceoverlap.diagnose.notes.clues import NOTICEABLE, Clues
 from traceoverlap.diagnose.notes.role import Role
 from traceoverlap.graph.program import DOWN
 from traceoverlap.measure.idle_reasons import Reason
+from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Note
 
@@ -20,15 +21,18 @@ _ADVICE = "Read the value less often or one iteration late, or decide on the GPU
 ROLE = Role(idle_reason="read-back", needless_if="the host needs each value that it reads back")
 
 
+def _decisive_reads(study: Study) -> int:
+    program, decisions = study.seen.program, study.flow.decisions
+    return int(np.count_nonzero(decisions & (program.lane == DOWN))) if (decisions & program.blocks).any() else 0
+
+
 def find(clues: Clues) -> Note | None:
-    study = clues.study
-    program, idle_ns = study.seen.program, clues.idle.total_ns(Reason.READ_BACK)
-    count = int(np.count_nonzero(study.flow.decisions & (program.lane == DOWN)))
-    if count < 3 or not (study.flow.decisions & program.blocks).any():
+    run, idle_ns = clues.run, clues.idle.total_ns(Reason.READ_BACK)
+    if (count := run.total(_decisive_reads)) < 3:
         return None
     # What the waits cost beyond the findings' own fixes.
-    predicted_ns = study.estimate([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
-    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * study.wall_ns:
+    predicted_ns = run.length([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
+    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * run.wall_ns:
         return None
     text = (
         f"Around {counted(count, 'small read-back')} the GPU stood idle for {clues.amount(idle_ns)}. They look like "

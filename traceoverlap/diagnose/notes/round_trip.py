@@ -10,6 +10,8 @@ too, and counts only where numba made the copies itself.
 **Take care:** the host must not read or change the arrays between the kernels.
 """
 
+from functools import cache
+
 import numpy as np
 
 from traceoverlap.core.trace import Array
@@ -35,6 +37,8 @@ ROLE = Role(gains_if="the arrays can stay on the GPU")
 
 def _copies(study: Study) -> Array:
     program = study.seen.program
+    if not is_bulk(program).any():
+        return np.zeros(0, np.int64)
     chain, bulk = round_trips(study.replayer.base), is_bulk(program)
     up, down = bulk & (program.lane == UP), bulk & (program.lane == DOWN)
     inputs_return = (per_chain(chain, up) >= 2) & (per_chain(chain, down & program.has(PAGEABLE | BLOCKING_COPY)) > 0)
@@ -47,22 +51,22 @@ def _copies(study: Study) -> Array:
 
 
 def find(clues: Clues) -> Note | None:
-    study, program = clues.study, clues.study.seen.program
-    if not is_bulk(program).any():
+    run, copies_of = clues.run, cache(_copies)
+    study, copying_ns = run.most(lambda study: gpu_ns(study, copies_of(study)))
+    if copying_ns < NOTICEABLE * run.wall_ns:
         return None
-    copies = _copies(study)
-    if gpu_ns(study, copies) < NOTICEABLE * study.wall_ns:
-        return None
-    predicted_ns = study.estimate([Fix("resident")])
+    copies, program, count = copies_of(study), study.seen.program, run.total(lambda study: len(copies_of(study)))
+    moved = run.total(lambda study: study.seen.program.bytes[copies_of(study)].sum())
+    predicted_ns = run.length([Fix("resident")])
     if predicted_ns >= clues.possible_ns:
         return None
     text = (
         f"Arrays of the same sizes go up before every kernel and come down after it: "
-        f"{counted(len(copies), 'copy', 'copies')} of {format_bytes(program.bytes[copies].sum())} in all. If the host "
+        f"{counted(count, 'copy', 'copies')} of {format_bytes(moved)} in all. If the host "
         f"does not use them in between, keeping them on the GPU gives {clues.length(predicted_ns)}, with no other fix. "
         "If a step reads the result of the one before, make no fix that overlaps steps: pinning is the only safe one."
     )
-    figures = {"count": len(copies), "predicted_ns": predicted_ns, "further_gain_ns": clues.possible_ns - predicted_ns}
+    figures = {"count": count, "predicted_ns": predicted_ns, "further_gain_ns": clues.possible_ns - predicted_ns}
     worst = int(copies[program.work[copies].argmax()])
     advice = _ADVICE.get(study.framework, _ADVICE[""])
     return Note("round-trip", text, figures, instance(study, worst, int(program.work[worst])), advice, "resident")

@@ -8,10 +8,13 @@ A trace holds no addresses, so this is a risk and not a proof.
 **What to do:** record an event in the side stream after its kernels, and make the downloading stream wait for it.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from traceoverlap.core.neighbours import following, pick, previous
-from traceoverlap.core.schema import CallKind, StreamKind
+from traceoverlap.core.outline import Outline
+from traceoverlap.core.schema import CallKind, OpKind, StreamKind
 from traceoverlap.core.trace import Mask, Rows, column
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.notes.clues import Clues
@@ -20,10 +23,20 @@ from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
 from traceoverlap.measure.describe import call_name, instance, op_in_stream, stream_id
+from traceoverlap.measure.run import Run
+from traceoverlap.measure.searching import every_stretch
 from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Note
 
 ROLE = Role(risk="a download may deliver stale data")
+
+
+def _may_fork(outline: Outline, rows: slice) -> bool:
+    """Whether some operations have a download in one stream and a kernel in another."""
+    kind, stream = outline.kind[rows], outline.stream[rows]
+    downloading = stream[kind == OpKind.DOWNLOAD]
+    computing = stream[(kind == OpKind.KERNEL) | (kind == OpKind.GRAPH)]
+    return bool(len(downloading) and len(computing) and np.ptp(np.append(downloading, computing)))
 
 
 def _value_wait_between(study: Study, earlier: Rows, later: Rows) -> Mask:
@@ -81,9 +94,23 @@ def _partial_wait(study: Study, download: int) -> str:
 
 
 def find(clues: Clues) -> Note | None:
-    study = clues.study
-    downloads, kernels = _unordered(study)
-    if not len(downloads):
+    return _find_in(one.study for one in clues.run.stretches)
+
+
+def find_everywhere(run: Run) -> Note | None:
+    """Also outside the stretches that stand for a long run."""
+    return _find_in(every_stretch(run, _may_fork))
+
+
+def _find_in(studies: Iterable[Study]) -> Note | None:
+    study, downloads, kernels, count, began_early = None, np.zeros(0, np.int64), np.zeros(0, np.int64), 0, 0
+    for one in studies:
+        found = _unordered(one)
+        count += len(found[0])
+        began_early += int((one.seen.timing.end[found[1]] > one.seen.timing.start[found[0]]).sum())
+        if len(found[0]) > len(downloads):
+            study, (downloads, kernels) = one, found
+    if study is None:
         return None
     timing = study.seen.timing
     early = timing.end[kernels] - timing.start[downloads]
@@ -97,11 +124,11 @@ def find(clues: Clues) -> Note | None:
     text = (
         f"Results may be stale: {op_in_stream(study, download)} is not ordered after {op_in_stream(study, kernel)}, "
         f"which its own stream forked; {seen}"
-        + (f" ({len(downloads):,} downloads are like this)." if len(downloads) > 1 else ".")
+        + (f" ({count:,} downloads are like this)." if count > 1 else ".")
         + _partial_wait(study, download)
         + " This is a risk, not a proof: a trace does not show which buffers they use."
         " CUDA_LAUNCH_BLOCKING=1 would hide it. Record an event after the forked work, and make the downloading"
         " stream wait for it."
     )
-    figures = {"count": len(downloads), "began_early": int((early > 0).sum())}
+    figures = {"count": count, "began_early": began_early}
     return Note("unordered-download", text, figures, instance(study, download, max(int(early[row]), 0), -1))

@@ -7,26 +7,40 @@ meanwhile. To time a copy, synchronize first.
 
 import numpy as np
 
+from traceoverlap.core.schema import TINY_BYTES
+from traceoverlap.core.trace import Mask, Rows, Times
 from traceoverlap.core.units import format_time
 from traceoverlap.diagnose.notes.clues import Clues
-from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.program import BLOCKING_COPY, DOWN, PAGEABLE
 from traceoverlap.measure.describe import call_name, instance, op_name
+from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Note
 
 _MOSTLY = 0.6
 _NOTICEABLE = 0.05  # of the window
 
 
-def find(clues: Clues) -> Note | None:
-    study = clues.study
+def _blocking_copies(study: Study) -> tuple[Rows, Times, Times, Mask]:
+    """Those actions, how long each call took and waited, and whether it mostly waited."""
     seen, program, timing = study.seen, study.seen.program, study.seen.timing
     actions = np.flatnonzero(program.has(PAGEABLE | BLOCKING_COPY) & program.blocks & (program.lane <= DOWN))
     took = timing.leave[actions] - timing.enter[actions]
     waited = np.clip(seen.end_of(seen.blockers.gpu[actions]) - timing.enter[actions], 0, took)
-    mostly = waited > _MOSTLY * took
-    if waited[mostly].sum() <= _NOTICEABLE * study.wall_ns:
+    return actions, took, waited, waited > _MOSTLY * took
+
+
+def _waited_ns(study: Study) -> int:
+    _, _, waited, mostly = _blocking_copies(study)
+    return int(waited[mostly].sum())
+
+
+def find(clues: Clues) -> Note | None:
+    study, waited_ns = clues.run.most(_waited_ns)
+    if waited_ns <= _NOTICEABLE * clues.run.wall_ns:
         return None
+    seen, program, timing = study.seen, study.seen.program, study.seen.timing
+    actions, took, waited, mostly = _blocking_copies(study)
+    count = clues.run.total(lambda study: _blocking_copies(study)[-1].sum())
     row = np.where(mostly, waited, 0).argmax()
     action, call_ns, wait_ns = int(actions[row]), int(took[row]), int(waited[row])
     transfer_ns, size = max(int(timing.end[action] - timing.start[action]), 1), int(program.bytes[action])
@@ -41,10 +55,10 @@ def find(clues: Clues) -> Note | None:
         f"{format_time(wait_ns)} of that is a wait for {op_name(study, seen.blockers.gpu[action])}. "
         f"The transfer takes {format_time(transfer_ns)}{rate if size > TINY_BYTES else ''}. "
         + (pinning if program.flags[action] & PAGEABLE else "It is pinned already.")
-        + (f" {mostly.sum():,} calls are like this." if mostly.sum() > 1 else "")
+        + (f" {count:,} calls are like this." if count > 1 else "")
     )
     figures = {
-        "count": int(mostly.sum()),
+        "count": count,
         "call_ns": call_ns,
         "wait_ns": wait_ns,
         "transfer_ns": transfer_ns,

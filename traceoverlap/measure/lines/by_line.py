@@ -11,12 +11,12 @@ from traceoverlap.measure.lines.index import line_index
 from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Finding, LineShare, LineTotal, SourceLine
 
-_MOST_LINES = 50
+MOST_LINES = 50
 
 
 def _largest(line: Array, weight: Array) -> list[tuple[int, float]]:
     totals = np.bincount(line + 1, weight)[1:]
-    return [(int(code), totals[code]) for code in np.argsort(-totals, kind="stable")[:_MOST_LINES] if totals[code]]
+    return [(int(code), totals[code]) for code in np.argsort(-totals, kind="stable")[:MOST_LINES] if totals[code]]
 
 
 def split_by_line(study: Study, actions: Rows, weight: Array, lost_ns: int) -> tuple[LineShare, ...]:
@@ -33,10 +33,8 @@ def split_by_line(study: Study, actions: Rows, weight: Array, lost_ns: int) -> t
     )
 
 
-def line_totals(study: Study, findings: Sequence[Finding], idle_line: Array, idle_ns: Array) -> tuple[LineTotal, ...]:
-    """`idle_line` and `idle_ns` are per piece of one GPU's idle time."""
-    sources = line_index(study).sources
-    idle = {sources[code]: int(total) for code, total in _largest(idle_line, idle_ns)}
+def line_totals(findings: Sequence[Finding], idle_by_line: Counter[SourceLine]) -> tuple[LineTotal, ...]:
+    idle = {line: idle_ns for line, idle_ns in idle_by_line.most_common(MOST_LINES) if idle_ns}
     lost: dict[SourceLine, Counter[str]] = defaultdict(Counter)
     for finding in findings:
         for share in finding.by_line:

@@ -26,7 +26,7 @@ from traceoverlap.readers.limits import LATEST_NS
 from traceoverlap.readers.matching import count_unmatched, drop_strays, keep_relevant_calls
 from traceoverlap.readers.overruns import cut_overruns
 from traceoverlap.readers.rows import Columns, Numbering, keep, occurring, renumber, size, sort_rows
-from traceoverlap.readers.window import Span, asked_span, no_work_error, overlapping
+from traceoverlap.readers.window import Span, asked_span, from_its_step, no_work_error, overlapping
 
 PROFILER = Profiler(
     name="the PyTorch profiler",
@@ -108,6 +108,7 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     marked = Span() if selection.nvtx is None else marked_span(name, selection.nvtx, ranges, events.texts.values)
     syncs = join_syncs(known, events.tables["syncs"])
     window = _window(name, selection, marked, ops, calls)
+    window = from_its_step(window, selection, ranges, events.texts.values)
     missing = count_unmatched(ops, known, busy_calls[:-1], window, tally)
     keep_relevant_calls(ops, calls, syncs, window)
     count_unnamed(syncs, calls, tally)

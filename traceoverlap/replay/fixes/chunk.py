@@ -8,9 +8,8 @@ import numpy as np
 from traceoverlap.core.arrays import expand, number_groups
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.neighbours import count_earlier, pick, previous
-from traceoverlap.core.schema import OpKind
+from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import Array, Mask, Rows
-from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.dataflow import STAGES, is_kernel, stage_of
 from traceoverlap.graph.program import (
     BLOCKING_COPY,

@@ -7,9 +7,8 @@ With `keep_needed`, it leaves the waits that the program is probably wrong witho
 import numpy as np
 
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous
-from traceoverlap.core.schema import StreamKind
+from traceoverlap.core.schema import TINY_BYTES, StreamKind
 from traceoverlap.core.trace import Mask, Rows
-from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain
 from traceoverlap.graph.program import (
     BLOCKING_COPY,

@@ -55,9 +55,9 @@ def _first_typical(edges: Array, few: int, earliest: int) -> int:
 
 def steps_to_show(diagnosis: Diagnosis) -> Steps:
     """Those that the analysis found or, in a window that the user chose, those of a repeated NVTX range."""
-    study, result, op_count = diagnosis.study, diagnosis.result, diagnosis.study.trace.ops.num_rows
-    if study.steps:
-        edges, number, warm_up = study.steps.edges[: _MOST_STEPS + 1], 1, 1
+    result, op_count = diagnosis.result, diagnosis.study.trace.ops.num_rows
+    if result.step_count:
+        edges, number, warm_up = diagnosis.run.step_edges[: _MOST_STEPS + 1], 1, 1
     elif result.repeats and op_count > _CROWDED:
         steps, number, warm_up = result.repeats[0].steps, 0, result.repeats[0].warm_up_count
         edges = np.array([*(step.start_ns for step in steps), steps[-1].start_ns + steps[-1].wall_ns])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from traceoverlap.core.units import counted, format_bytes, format_instant, format_time
 from traceoverlap.report.document import Line, Section, Table
-from traceoverlap.result.types import Device, Phase, Repeats, Result
+from traceoverlap.result.types import Device, Loop, Phase, Repeats, Result
 
 _MOST_STEPS = 12
 
@@ -39,6 +39,12 @@ def _phase(phase: Phase) -> list[str]:
     return [phase.kind, format_time(phase.wall_ns), *span, f"{phase.stretch_count:,}", steps, phase.name or ""]
 
 
+def _loop(number: int, loop: Loop) -> list[str]:
+    inside = "" if loop.parent is None else str(loop.parent)
+    name = f"{number} (the steps)" if loop.counted else str(number)
+    return [name, inside, f"{loop.step_count:,}", format_time(loop.step_ns), loop.name or ""]
+
+
 def details(whole: Result) -> Iterator[Section]:
     result = whole.steady or whole
     window = f"{format_instant(result.window.start_ns)} to {format_instant(result.window.end_ns)}"
@@ -46,10 +52,13 @@ def details(whole: Result) -> Iterator[Section]:
     if profiler := whole.recorded_with:
         exporter = f"; exported by version {profiler.version}" * bool(profiler.version)
         blocks.append(Line("Recorded", f"with {profiler.name}{exporter}"))
-    if whole.steady:
+    if len(whole.phases) > 1:
         headers = ["phase", ">time", "from", "to", ">stretches", "steps", "range"]
         blocks += [Line("Whole run", whole.verdict), Table(headers, [_phase(phase) for phase in whole.phases])]
     yield Section("The window and the run", blocks, minor=True)
+    if whole.loops:
+        headers = ["loop", "inside", ">steps", ">each", "range"]
+        yield Section("Loops", [Table(headers, [_loop(*one) for one in enumerate(whole.loops)])], minor=True)
     for device in result.devices:
         yield Section(f"GPU {device.id} {device.name}", list(_device(device)), minor=True)
     for repeats in result.repeats:

@@ -6,6 +6,7 @@ from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
+from traceoverlap.report.wording.budget import budget_lines
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.report.wording.times import amount, each, per_step_range, replay_line
@@ -19,6 +20,10 @@ _MOST_SHARES = 5
 _IDLE_ROWS = 4
 _IDLE_SHOWN = 0.1  # of the window; a GPU that idles less needs no account of it on the first screen
 _NOTICEABLE = 0.1  # of the steady part
+_SAMPLED = (
+    "Busy, overlap and idle times are exact. The rest comes from steps of each kind, {:.1%} of the time; "
+    "--in-full replays all."
+)
 _REASONS = {
     "input": "waiting for input",
     "host-work": "host work",
@@ -137,7 +142,7 @@ def _plan(result: Result) -> Table | None:
 def _outside(whole: Result, steady: Result) -> Iterator[Line]:
     """What the rest of the run has to say: its other phases, and a large loss."""
     for phase in whole.phases:
-        if other := phase.result:
+        if (other := phase.result) and not phase.steady and not is_sound(other):
             advice = f" {other.findings[0].advice}" if other.worth_fixing else ""
             window = f"--from {format_instant(other.window.start_ns)} --to {format_instant(other.window.end_ns)}"
             yield Line("Phase", f"{other.verdict}{advice} For its report, add {window}.")
@@ -164,6 +169,8 @@ def _trust(result: Result) -> Iterator[Line]:
         warm_up = f"; the first {one.warm_up_count} ({format_time(one.warm_up_ns)}) set apart as warm-up"
         each_one = f"'{one.name}' x {one.count:,}: {format_time(one.wall_ns)} each"
         yield Line("Steps", each_one + possible + warm_up * bool(one.warm_up_count))
+    if result.examined_share < 1:
+        yield Line("Sampled", _SAMPLED.format(max(result.examined_share, 0.001)))
     yield from (Line("Warning", warning, "poor") for warning in result.warnings)
     if result.counters:
         rows = ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)
@@ -184,7 +191,7 @@ def diagnosis_report(whole: Result) -> Report:
     """It leads with the steady part, where there is one."""
     result = whole.steady or whole
     first = leading_note(result)
-    summary = [*([Line("", result.rest)] if result.rest else []), *_gpus(result)]
+    summary = [*(budget_lines(whole) or ([Line("", result.rest)] if result.rest else [])), *_gpus(result)]
     risks = [note for note in (*result.notes, *whole.notes) if role_of(note).risk][:1]
     summary += [line for note in risks for line in _note(note)]
     others = [note for note in result.notes if note is not first and note not in risks]
