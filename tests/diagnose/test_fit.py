@@ -14,10 +14,10 @@ from traceoverlap.core.schema import StreamKind
 from traceoverlap.graph import program as p
 from traceoverlap.graph.build import rebuild
 from traceoverlap.measure import study
-from traceoverlap.replay import excerpts
 from traceoverlap.replay.fixes.by_name import CATALOGUE, parse_fixes
 from traceoverlap.replay.hardware import assumed_device
 from traceoverlap.replay.replayer import Replayer
+from traceoverlap.structure import sampling
 
 
 def without_waits(recording):
@@ -91,8 +91,8 @@ def test_the_stretches_of_a_long_run_cover_a_phase_of_few_steps(tmp_path, monkey
         run.sync()
         pipeline(run, 14, [13, 14, 15, 16], host=PAGEABLE)
     exact = run.analyze(start=0).whatif("pin")
-    monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 1_000)
-    monkeypatch.setattr(excerpts, "_STRETCH_ACTIONS", 300)
+    monkeypatch.setattr(sampling, "WHOLE_OPS", 1_000)
+    monkeypatch.setattr(sampling, "BLOCK_OPS", (300, 300))
     sampled = run.analyze(start=0).findings[0]
     assert sampled.cause == "pageable-memory"
     assert sampled.lost_ns == pytest.approx(exact.wall_ns - exact.predicted_ns, rel=0.1)

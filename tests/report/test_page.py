@@ -12,9 +12,9 @@ from drawn import diagnosed, pipelined, serial, tangled, unchunked
 
 from traceoverlap.api.pages import render_page
 from traceoverlap.cli import main
-from traceoverlap.replay import excerpts
 from traceoverlap.report.viewer import scenes as viewer_scenes
 from traceoverlap.report.wording.times import each
+from traceoverlap.structure import sampling
 
 
 def scenes_of(page):
@@ -81,7 +81,8 @@ def test_names_that_do_not_compress_keep_the_runs_within_their_room(tmp_path, mo
 
 
 def test_a_long_run_says_which_pictures_are_estimates(tmp_path, monkeypatch):
-    monkeypatch.setattr(excerpts, "WHOLE_ACTIONS", 100)
+    monkeypatch.setattr(sampling, "WHOLE_OPS", 100)
+    monkeypatch.setattr(sampling, "BLOCK_OPS", (30, 30))
     possible, *others = scenes_of(render_page(diagnosed(serial(100), tmp_path)))["replays"].values()
     assert "Estimated from" not in possible["remark"]
     assert others and all("Estimated from" in replay["remark"] for replay in others)

@@ -85,7 +85,7 @@ def test_the_figures_on_screen_add_up(visit, options):
 
 
 def test_it_opens_on_a_few_steps_and_goes_from_step_to_step(visit, long, long_page):
-    (_, timeline), edges = visit(long_page), long.leading.study.steps.edges.tolist()
+    (_, timeline), edges = visit(long_page), long.leading.run.step_edges.tolist()
     start, end = opening = timeline.range()
     first = edges.index(start)
     assert end == edges[first + 8]

@@ -26,7 +26,7 @@ def test_set_up_and_warm_up_are_set_apart(cold):
     assert (steady.step_count, steady.step_ns) == (20, STEP_NS)
     assert steady.verdict.startswith("20 steps of 2.0")
     assert steady.rest == "Before them: 1.04 s of set-up, which is 96% of the run."
-    assert [phase.kind for phase in result.phases] == ["set-up", "steps"]
+    assert [phase.kind for phase in result.phases] == ["set-up", "warm-up", "steps"]
     assert sum(phase.wall_ns for phase in result.phases) == result.wall_ns
     assert (result.step_count, result.window.start_ns) == (None, 1_000 * US)  # the top level is the whole run
     assert str(result).startswith(steady.verdict[:40])
@@ -48,7 +48,7 @@ def test_layers_are_not_steps_although_their_shapes_grow(cold):
     for token in range(30):
         cold.model(layers=12, size=10 + 7 * token)
         cold.read_back()
-    assert cold.analyze().steady.step_count == 29
+    assert cold.analyze().steady.step_count == 30
 
 
 def test_a_slow_first_pass_does_not_outweigh_the_quick_loop_after_it(cold):
@@ -164,7 +164,7 @@ def test_whatif_and_compare_speak_per_step(cold, tmp_path, capsys):
     comparison = traceoverlap.compare(before, after, fix="input")
     assert (comparison.outcome, comparison.steady.outcome, comparison.steady.same_work) == ("slower", "faster", True)
     assert comparison.steady.wall_change_ns == pytest.approx(-3_000 * US, rel=0.01)
-    assert "which 666 steps repay" in comparison.steady.one_time
+    assert "which 667 steps repay" in comparison.steady.one_time
     assert run(capsys, "compare", before, after)[1].startswith("Faster: a step of 5.0")
 
 

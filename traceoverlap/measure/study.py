@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.frameworks import framework_named
+from traceoverlap.core.frameworks import framework_named, recognise
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.trace import Trace
 from traceoverlap.graph.build import rebuild
@@ -70,7 +70,10 @@ def check_options(framework: str | None, overrides: Overrides) -> None:
         raise TraceOverlapError("The duplex factor is a slowdown, from 1 (none) to 10. About 1.25 is usual.")
 
 
-def study_trace(trace: Trace, framework: str, overrides: Overrides, work: Intervals | None = None) -> Study:
+def study_trace(
+    trace: Trace, framework: str | None = None, overrides: Overrides | None = None, work: Intervals | None = None
+) -> Study:
+    framework, overrides = framework or recognise(trace), overrides or Overrides()
     recording = rebuild(trace, framework)
     if not (recording.program.enqueues == OP).any():
         raise TraceOverlapError(

@@ -131,7 +131,7 @@ def _is_a_rival(steps: Steps, best: Steps) -> bool:
 
 def _distinct_loops(sequence: Sequence, marks: Iterable[Marks]) -> list[Nest]:
     """One reading for each loop: the user's ranges if they make up the whole loop, and otherwise the best."""
-    marked = [steps for one in marks if (steps := marked_steps(sequence, one))]
+    marked = [steps for one in marks if (steps := marked_steps(sequence, one)) and steps.kernel_ns.any()]
     repeated = [steps for steps in marked if steps.count >= FEWEST_STEPS]
     certain = [*filter(is_profiler_step, marked), *filter(_fills_its_loop, repeated)]
     found = _unmarked_loops(sequence, [*candidate_starts(sequence), *(steps.first for steps in repeated)])

@@ -44,7 +44,7 @@ def _copies_around_ns(steps: Steps) -> int:
 
 def _is_inside_one_chain(steps: Steps) -> bool:
     """Whether the loop is only the middle of one upload, kernels and download, whose copies take a good part of it."""
-    sequence, copies, wall_ns = steps.sequence, steps.sequence.copies, steps.wall.sum()
+    sequence, copies, wall_ns = steps.sequence, steps.sequence.copies, steps.recurring_ns
     earliest, latest = sequence.done[steps.first[0]] - wall_ns, sequence.done[steps.stop[-1]] + wall_ns
     nearby = copies[(sequence.done[copies + 1] > earliest) & (sequence.issued[copies] < latest)]
     is_fed, is_drained = (nearby < steps.first[0]).any(), (copies >= steps.stop[-1]).any()
@@ -64,10 +64,10 @@ def is_the_program(main: Steps, others: list[Steps], set_up_ops: int) -> bool:
     and is only a part of work that is done once."""
     sequence, loops = main.sequence, [main, *others]
     in_loops_ns = sum(int(steps.kernel_ns.sum()) for steps in loops)
-    loops_ns = sum(int(steps.wall.sum()) for steps in loops) if main.count >= _CONVINCING else in_loops_ns
+    loops_ns = sum(steps.recurring_ns for steps in loops) if main.count >= _CONVINCING else in_loops_ns
     if sequence.kernel_ns_before[-1] - in_loops_ns > 2 * loops_ns:
         return False
     if main.how_many(sequence.copies).any():
         return True
-    copies_matter = not others and _copies_around_ns(main) > main.wall.sum() / 2
+    copies_matter = not others and _copies_around_ns(main) > main.recurring_ns / 2
     return not (copies_matter or _is_inside_one_chain(main) or _is_a_stack_of_layers(main, set_up_ops))

@@ -177,11 +177,9 @@ def steps_from(sequence: Sequence, starts: Rows) -> Steps | None:
 
 
 def marked_steps(sequence: Sequence, marks: Marks) -> Steps | None:
-    """The ranges that issue kernels, each with the operations that it issues."""
+    """The ranges that issue operations, each with those that it issues."""
     first, stop = np.searchsorted(sequence.issued, marks.start), np.searchsorted(sequence.issued, marks.end)
-    has_kernels = sequence.kernel_ns_before[stop] > sequence.kernel_ns_before[first]
-    if not has_kernels.any():
+    works = stop > first
+    if not works.any():
         return None
-    first, stop = first[has_kernels], stop[has_kernels]
-    marks = Marks(marks.name, marks.start[has_kernels], marks.end[has_kernels])
-    return Steps(sequence, first, stop, marks)
+    return Steps(sequence, first[works], stop[works], Marks(marks.name, marks.start[works], marks.end[works]))
