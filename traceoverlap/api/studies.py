@@ -23,6 +23,7 @@ from traceoverlap.core import cache
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.core.trace import Selection, Trace
+from traceoverlap.core.units import counted
 from traceoverlap.measure.run import MoreRows, Run, in_memory, study_run
 from traceoverlap.readers import limits
 from traceoverlap.readers.read import read_plain, read_trace
@@ -32,7 +33,6 @@ from traceoverlap.record.locate import find_nsys
 from traceoverlap.replay.calibrate import Overrides
 from traceoverlap.structure.divided import Cut, Divided, divide_outline, divide_trace
 from traceoverlap.structure.ranges import repeated_marks
-from traceoverlap.core.units import counted
 
 WORTH_KEEPING_ROWS = 200_000  # operations, calls and ranges; fewer are read again in a moment
 _ALIGNMENT = 64
