@@ -58,7 +58,7 @@ def test_the_same_trace_gives_the_same_page(tmp_path):
 
 def test_every_set_of_many_fixes_has_its_picture_and_the_plans_time(tmp_path):
     diagnosis = diagnosed(tangled(), tmp_path).leading
-    page, causes = render_page(diagnosis), [finding.cause for finding in diagnosis.result.findings]
+    page, causes = render_page(diagnosis), [step.cause for step in diagnosis.result.plan]
     scenes, ticked = scenes_of(page), 0
     assert len(scenes["replays"]) == 2 ** len(causes) >= 64
     assert len(page.encode()) < 15e6

@@ -61,12 +61,12 @@ def test_ticking_a_fix_redraws_the_possible_run_and_its_time(visit, tmp_path):
     assert possible.inner_text() == f"Possible: {each(result, result.possible_ns)} a step"
     assert timeline.bars("upload", 1)
 
-    timeline.press("input[data-rank='0']")
+    timeline.press("input[data-bit='0']")
     rest_ns = length_without(diagnosis, [finding.cause for finding in result.findings[1:]])
     assert possible.inner_text() == f"Possible: {each(result, rest_ns)} a step"
     assert timeline.bars("pageable upload", 1) and not timeline.bars("upload", 1)
 
-    timeline.press("input[data-rank='0']")
+    timeline.press("input[data-bit='0']")
     assert possible.inner_text() == f"Possible: {each(result, result.possible_ns)} a step"
 
 
@@ -172,7 +172,7 @@ def test_a_run_too_long_to_hold_says_which_stretches_are_held(visit, long, monke
 def test_a_set_of_fixes_without_a_replay_of_its_own_is_drawn_as_busy_shares(visit, long, monkeypatch):
     monkeypatch.setattr("traceoverlap.api.scenes.timelines_are_cheap", lambda diagnosis: False)
     page, timeline = visit(render_page(long))
-    timeline.press("input[data-rank='0']")
+    timeline.press("input[data-bit='0']")
     assert "each engine's busy share" in page.locator("section .remark").last.inner_text()
     assert timeline.lanes(1) == ["uploads", "kernels", "downloads"]
     assert KERNEL in {timeline.colour(300, y, place=1) for y in range(28, 56)}

@@ -39,9 +39,16 @@ class Comparison(plain.Comparison):
     def timeline(self) -> Figure:
         """Draw both recorded runs on one time axis, as a plotly figure."""
         from traceoverlap.api.figures import stacked_timelines_figure
+        from traceoverlap.report.drawing.blame import compared_title
 
-        runs = {"Before": self.before, "After": self.after}
-        return stacked_timelines_figure([(name, recorded_timeline(run._diagnosis.study)) for name, run in runs.items()])
+        leading = self.steady or self
+        runs = {"Before": leading.before, "After": leading.after}
+        return stacked_timelines_figure(
+            [
+                (compared_title(name, run, leading.per_step), recorded_timeline(run._diagnosis.study))
+                for name, run in runs.items()
+            ]
+        )
 
     def _scenes(self) -> dict[str, Any]:
         from traceoverlap.report.viewer.scenes import comparison_scenes

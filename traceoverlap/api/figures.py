@@ -30,23 +30,24 @@ def timeline_figure(
     `start_ns` and `end_ns`, on the trace's clock, choose a part to draw in more detail. A run with nothing worth
     fixing is drawn once. Without `labelled`, so is any run, and nothing tells why an operation waited.
     """
-    possible = possible_timeline(diagnosis) if labelled and diagnosis.result.worth_fixing else None
+    part = diagnosis.leading
+    possible = possible_timeline(part) if labelled and part.result.worth_fixing else None
     return _figure(timelines.recorded_and_possible(diagnosis, possible, view, start_ns, end_ns, labelled))
 
 
 def stacked_timelines_figure(named: Sequence[tuple[str, Timeline]], *, view: View = "streams") -> Figure:
-    """Draw runs above each other on one time axis, each from the start of its own window."""
+    """Draw runs above each other, under their titles, on one time axis, each from the start of its own window."""
     return _figure(timelines.stacked(named, view))
 
 
 def waterfall_figure(result: Result) -> Figure:
-    """Draw the way from the recorded time to the possible one, cause by cause."""
-    return _figure(charts.waterfall(result))
+    """Draw the way from the recorded time to the possible one, cause by cause, for the part that the report is on."""
+    return _figure(charts.waterfall(result.steady or result))
 
 
 def bandwidth_figure(diagnosis: Diagnosis) -> Figure:
     """Draw each copy's rate against its size, with the pinned rate that the replay uses."""
-    return _figure(charts.bandwidth(diagnosis.study.trace, diagnosis.result))
+    return _figure(charts.bandwidth(diagnosis.leading.study.trace, diagnosis.leading.result))
 
 
 def sweep_figure(sweep: Sweep) -> Figure:

@@ -12,8 +12,8 @@ from traceoverlap.whole_run.variants import (
 
 
 def _replays(diagnosis: Diagnosis, every_set: bool, bytes_left: int) -> dict[int, Spec]:
-    """Keyed by a number with one bit for each fixed finding. The run with all fixes has the first call on the room."""
-    causes, steps = [finding.cause for finding in diagnosis.result.findings], steps_to_show(diagnosis)
+    """Keyed by a number with one bit for each row of the plan. The run with all fixes gets its room first."""
+    causes, steps = [change.cause for change in diagnosis.result.plan], steps_to_show(diagnosis)
     all_fixes, replays = (1 << len(causes)) - 1, {}
     for number in range(all_fixes, -1, -1) if every_set else [all_fixes]:
         fixed = [cause for bit, cause in enumerate(causes) if number >> bit & 1]
@@ -28,6 +28,6 @@ def _replays(diagnosis: Diagnosis, every_set: bool, bytes_left: int) -> dict[int
 def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
     """The recorded run above the possible one. With `every_set`, each set of fixes has a replay to show instead."""
     scenes, result = recorded_scenes(whole), whole.leading.result
-    if result.worth_fixing or (every_set and result.findings):
+    if result.worth_fixing or (every_set and result.plan):
         scenes["replays"] = _replays(whole.leading, every_set, ALL_BYTES - len(scenes["recorded"][0]["run"]))
     return scenes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import IPython
 from traceoverlap.report.cell import html_above, html_below
 from traceoverlap.report.document import Report
 from traceoverlap.report.viewer.element import viewer_html
+from traceoverlap.report.viewer.still import WIDTH, still_picture
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -25,10 +27,17 @@ def _publish(bundle: dict[str, Any]) -> None:
     _IPYTHON.display.display(bundle, raw=True)
 
 
+def _timeline_bundle(scenes: dict[str, Any]) -> dict[str, Any]:
+    """An untrusted notebook shows the HTML without its script, and other frontends the PNG, so both have the still."""
+    png = base64.b64encode(still_picture(scenes)).decode()
+    still = f'<img src="data:image/png;base64,{png}" width="{WIDTH}" alt="A still picture of the timeline">'
+    viewer = viewer_html(scenes | {"window": 'start="FROM", end="TO"'}, still)
+    return {"text/plain": "[A timeline belongs here.]", "text/html": viewer, "image/png": png}
+
+
 def _bundle(picture: Figure | dict[str, Any]) -> dict[str, Any]:
     if isinstance(picture, dict):
-        viewer = viewer_html(picture | {"window": 'start="FROM", end="TO"'})
-        return {"text/plain": "[A timeline belongs here.]", "text/html": viewer}
+        return _timeline_bundle(picture)
     return {"text/plain": _NO_PICTURE, **picture._repr_mimebundle_()}  # as the user's plotly renderer has it
 
 

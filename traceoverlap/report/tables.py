@@ -23,11 +23,17 @@ if TYPE_CHECKING:
 
 KINDS = [kind.name.lower().replace("_", "-") for kind in OpKind]
 MEMORIES = [memory.name.lower() for memory in Memory]
+_PER_STEP = "_ms_per_step"
 
 
 def documented_schema(**columns: tuple[pa.DataType, str]) -> pa.Schema:
     """Unlike a trace's own tables, these have a null where there is nothing to say."""
     return pa.schema(pa.field(name, kind, metadata={"doc": meaning}) for name, (kind, meaning) in columns.items())
+
+
+def _per_step(*names: str) -> dict[str, tuple[pa.DataType, str]]:
+    meaning = "`{}_ns` as the report gives it: in milliseconds, for one step if the window is made of steps"
+    return {name + _PER_STEP: (pa.float64(), meaning.format(name)) for name in names}
 
 
 FINDINGS = documented_schema(
@@ -42,6 +48,7 @@ FINDINGS = documented_schema(
     worst_op=(pa.string(), "the operation of the worst instance, as `why` takes it"),
     family=(pa.string(), "pageable, copy-engine, serialized or other"),
     advice=(pa.string(), "what to change"),
+    **_per_step("lost", "predicted"),
 )
 PLAN = documented_schema(
     fix=(pa.string(), "the fix; rows are in the order in which to make them"),
@@ -50,6 +57,7 @@ PLAN = documented_schema(
     low_ns=(pa.int64(), "the lower end of that prediction's range"),
     high_ns=(pa.int64(), "its upper end"),
     needs=(pa.list_(pa.string()), "the fixes without which this one gains nothing"),
+    **_per_step("predicted", "low", "high"),
 )
 OPERATIONS = documented_schema(
     op=(pa.string(), "the id that `why` takes: the correlation id, as `PID:ID` if there are several processes"),
@@ -91,6 +99,7 @@ IDLE = documented_schema(
     idle_ns=(pa.int64(), "the time; a GPU's rows add up to its idle time"),
     count=(pa.int64(), "how many pieces it is made of"),
     nvtx=(pa.string(), "the range alone"),
+    **_per_step("idle"),
 )
 LINES = documented_schema(
     line=(pa.string(), "such as train.py:119; a C++ function or a PyTorch operator where the trace has no lines"),
@@ -101,11 +110,15 @@ LINES = documented_schema(
     file=(pa.string(), "the file alone"),
     number=(pa.int64(), "the line's number alone"),
     function=(pa.string(), "the function that the line is in"),
+    **_per_step("lost", "idle"),
 )
 
 
-def _from_rows(schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
-    return pa.Table.from_pylist(list(rows), schema=schema)
+def _from_rows(result: Result, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    """The schema's columns for one step are worked out from those for the window."""
+    sources = {name: name.removesuffix(_PER_STEP) + "_ns" for name in schema.names if name.endswith(_PER_STEP)}
+    completed = [{**row, **{name: result.per_step(row[ns]) / 1e6 for name, ns in sources.items()}} for row in rows]
+    return pa.Table.from_pylist(completed, schema=schema)
 
 
 def _with_range(one: Finding | PlanStep) -> dict[str, Any]:
@@ -122,19 +135,19 @@ def findings_table(result: Result) -> pa.Table:
         {**_with_range(finding), "lost_share": finding.lost_ns / result.wall_ns, "worst_op": _worst_op(finding)}
         for finding in result.findings
     )
-    return _from_rows(FINDINGS, rows)
+    return _from_rows(result, FINDINGS, rows)
 
 
 def plan_table(result: Result) -> pa.Table:
-    return _from_rows(PLAN, map(_with_range, result.plan))
+    return _from_rows(result, PLAN, map(_with_range, result.plan))
 
 
 def idle_table(result: Result) -> pa.Table:
-    return _from_rows(IDLE, map(vars, result.idle))
+    return _from_rows(result, IDLE, map(vars, result.idle))
 
 
 def lines_table(result: Result) -> pa.Table:
-    return _from_rows(LINES, ({**vars(row), **vars(row.line), "line": row.line.name} for row in result.lines))
+    return _from_rows(result, LINES, ({**vars(row), **vars(row.line), "line": row.line.name} for row in result.lines))
 
 
 def steps_table(result: Result) -> pa.Table:
@@ -143,7 +156,7 @@ def steps_table(result: Result) -> pa.Table:
         for repeats in result.repeats
         for number, step in enumerate(repeats.steps)
     )
-    return _from_rows(STEPS, rows)
+    return _from_rows(result, STEPS, rows)
 
 
 def named_column(codes: Array, names: list[str]) -> pa.Array:

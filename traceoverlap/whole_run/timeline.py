@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.neighbours import pick
-from traceoverlap.core.schema import CALLS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
+from traceoverlap.core.schema import CALLS, KERNEL_KINDS, OPS, OVERHEADS, RANGES, STREAMS, SYNCS, WAITS, Memory
 from traceoverlap.core.trace import Array, Rows, Trace, column, labels, make_table
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
@@ -124,6 +124,34 @@ def outcome_timeline(outcome: Outcome) -> Timeline:
     seen = outcome.observed()
     holds = find_holds(replayed, seen, made, _inverse(action, program.size))
     return Timeline(replayed, _waits(study, seen, action, ops["start_ns"]), holds, op, program.origin[made])
+
+
+def _kernel_progress(trace: Trace) -> tuple[Array, Array]:
+    """Instants, and the share of all kernel time that has passed by each."""
+    kernels = np.isin(column(trace.ops, "kind"), KERNEL_KINDS)
+    busy = union(column(trace.ops, "start_ns")[kernels], column(trace.ops, "end_ns")[kernels])
+    instants = np.column_stack(busy).ravel()
+    return instants, busy.before(instants) / max(busy.length, 1)
+
+
+def same_places(study: Study, replay: Timeline, instants: Array) -> Array:
+    """For some instants of the recording, in order, when the replay has come as far.
+
+    That is once the operations are over that had begun by then. If a fix has merged kernels, single operations have
+    no counterparts, and it is once the same share of the kernels' work is done.
+    """
+    recorded, start_ns = study.trace, replay.trace.start_ns
+    merged = np.isin(column(recorded.ops, "kind"), KERNEL_KINDS) & (study.recording.action_of_op >= 0)
+    merged[replay.recorded_op] = False
+    if merged.any():
+        done = np.interp(instants, *_kernel_progress(recorded))
+        replay_instants, replay_done = _kernel_progress(replay.trace)
+        found = np.rint(np.interp(done, replay_done, replay_instants)).astype(np.int64)
+        return np.select([done <= 0, done >= 1], [start_ns, replay.trace.end_ns], found)
+    began = np.maximum(column(recorded.ops, "start_ns"), recorded.start_ns)[replay.recorded_op]
+    reached = np.full(len(instants) + 1, start_ns)
+    np.maximum.at(reached, np.searchsorted(instants, began, "right"), column(replay.trace.ops, "end_ns"))
+    return np.maximum.accumulate(reached[:-1])
 
 
 def where_it_shows(diagnosis: Diagnosis, cause: str) -> Intervals:

@@ -8,10 +8,11 @@ from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.trace import Trace, column
 from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.notes.unordered_download import kernel_not_awaited
 from traceoverlap.graph.program import MARK, OP
 from traceoverlap.measure.describe import waited_for
 from traceoverlap.measure.study import Study
-from traceoverlap.result.types import Instance
+from traceoverlap.result.types import Instance, Note
 from traceoverlap.whole_run.diagnosis import Diagnosis, Surroundings
 
 
@@ -30,6 +31,12 @@ class Worst(NamedTuple):
     call: Row | None
     op: Row | None  # the call's own, or the one that the call made wait
     blocker: Row | None
+    not_awaited: Row | None = None  # the kernel that the operation should have waited for
+
+    @property
+    def is_a_pause(self) -> bool:
+        """Whether the time began before the call did, so that the call only ends it."""
+        return self.call is not None and self.instance.start_ns < self.call.start_ns
 
     @property
     def subject(self) -> Row | None:
@@ -89,11 +96,15 @@ def _counted_by_note(diagnosis: Surroundings, action: int, duration_ns: int) -> 
     return next((spans for spans in readings if spans.length == duration_ns), from_start)
 
 
-def _of_note(diagnosis: Surroundings, instance: Instance) -> Worst:
+def _of_note(diagnosis: Surroundings, note: Note, instance: Instance) -> Worst:
     study = diagnosis.study
     action = _action_of(study, instance)
     blocker = waited_for(study, action) if instance.waited_for else -1
-    return _worst(study, instance, _counted_by_note(diagnosis, action, instance.duration_ns), action, blocker)
+    worst = _worst(study, instance, _counted_by_note(diagnosis, action, instance.duration_ns), action, blocker)
+    if note.id == "unordered-download":
+        kernel = study.recording.op[kernel_not_awaited(study, action)]
+        return worst._replace(not_awaited=_row(study.trace, "ops", kernel))
+    return worst
 
 
 def worst_instances(diagnosis: Diagnosis) -> dict[str, Worst]:
@@ -102,8 +113,7 @@ def worst_instances(diagnosis: Diagnosis) -> dict[str, Worst]:
     for finding in diagnosis.result.findings:
         if instance := finding.evidence[0].worst:
             found[finding.cause] = _of_finding(diagnosis.around(instance), finding.cause, instance)
-    return found | {
-        note.id: _of_note(diagnosis.around(note.instance), note.instance)
-        for note in diagnosis.result.notes
-        if note.instance
-    }
+    for note in diagnosis.result.notes:
+        if note.instance:
+            found[note.id] = _of_note(diagnosis.around(note.instance), note, note.instance)
+    return found

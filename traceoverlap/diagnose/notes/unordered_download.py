@@ -78,6 +78,12 @@ def _unordered(study: Study) -> tuple[Rows, Rows]:
     return downloads, kernel[found][first]
 
 
+def kernel_not_awaited(study: Study, download: int) -> int:
+    """The forked kernel that one of the note's downloads is not ordered after."""
+    downloads, kernels = _unordered(study)
+    return int(kernels[downloads == download][0])
+
+
 def _partial_wait(study: Study, download: int) -> str:
     """The first host wait after the download, if it is for one stream while others are still at work."""
     program, timing = study.seen.program, study.seen.timing

@@ -12,10 +12,12 @@ from traceoverlap.core.trace import Array, column, labels
 from traceoverlap.core.units import format_time
 from traceoverlap.report.drawing.hover import describe_host, describe_ops, names_of
 from traceoverlap.report.drawing.lanes import Lanes, Layer
-from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, boxes, broken, busy_band
+from traceoverlap.report.drawing.shapes import ARROW, HEIGHT, QUEUED, band, broken, busy_band, in_style, outline
 from traceoverlap.report.drawing.style import LETTERS_ACROSS, LOOKS, OVERLAP, Scale, Spec, Style, marker
 
-_MOST_BARS = 2_500
+_MOST_BARS = 2_500  # each has a description of its own
+MOST_OUTLINED = 30_000  # of the shorter rows of one table; more are summed up in bins
+_RARE = 100
 _MOST_BINS = 625
 _FEW_ARROWS, _ARROWS_ACROSS = 12, 40
 _ORDINARY_RULES = ("stream-order", "engine")
@@ -25,7 +27,7 @@ _DOT_SHARE = 1 / 150  # of the stretch, between two dots
 
 
 class Stretch(NamedTuple):
-    """What to draw. With too many rows in it, all but the long ones are summed up in bins."""
+    """What to draw. With too many rows in it, the short ones are drawn as outlines, or else summed up in bins."""
 
     start_ns: int
     end_ns: int
@@ -72,6 +74,14 @@ class Painter:
                 bar |= {"textfont": {"color": look.text, "size": 10}}
             yield bar
 
+    def _outlines(self, layer: Layer, rows: Array) -> Iterator[Spec]:
+        for lane, style in np.unique(np.column_stack([layer.lane[rows], layer.style[rows]]), axis=0).tolist():
+            mine, look = rows[(layer.lane[rows] == lane) & (layer.style[rows] == style)], LOOKS[style]
+            if (spans := union(layer.start[mine], layer.end[mine])).length:
+                area = outline(spans, lane - HEIGHT / 2, lane + HEIGHT / 2, self.scale, look.fill)
+                text = f"<b>{look.name}</b>: one of {len(mine):,} short ones<br>Pass start and end to tell them apart."
+                yield in_style(area, style) | {"hoveron": "fills", "hoverinfo": "text", "text": text}
+
     def _summaries(self, layer: Layer, rows: Array) -> Iterator[Spec]:
         edges = self.stretch.edges
         for lane in np.flatnonzero(np.bincount(layer.lane[rows])).tolist():
@@ -99,11 +109,11 @@ class Painter:
             both = union(start[kernel], end[kernel]).intersect(union(start[copy], end[copy]))
             top, bottom = lanes.start - 0.5, lanes.stop - 0.5
             named = {"name": "overlap", "legendgroup": "overlap", "zorder": -1}
-            if len(both.start) > _MOST_BINS and len(rows) > _MOST_BARS:
+            if len(both.start) > MOST_OUTLINED:
                 share = both.shares(edges := self.stretch.edges)
                 yield band(self.scale.at(edges), 0 * share + bottom, bottom - share * len(lanes), OVERLAP) | named
             elif both.length:
-                yield boxes(both, top, bottom, self.scale, OVERLAP) | named
+                yield outline(both, top, bottom, self.scale, OVERLAP) | named
 
     def _queued(self, rows: Array) -> Iterator[Spec]:
         """A line under each lane while an operation has been called and not started, with dots at the calls."""
@@ -149,20 +159,30 @@ class Painter:
                 "marker": ARROW["marker"] | {"size": [0, 8, 0] * len(rows)},
             }
 
+    def _weight(self, layer: Layer, rows: Array) -> Array:
+        """Which rows get a bar of their own: first those of a kind that is rare in its lane, then the longest."""
+        kind = layer.lane[rows].astype(np.int64) * len(Style) + layer.style[rows]
+        is_rare = np.bincount(kind)[kind] <= _RARE
+        return np.asarray(layer.end[rows] - layer.start[rows] + is_rare * (self.stretch.end_ns - self.stretch.start_ns))
+
     def paint(self) -> tuple[list[Spec], int]:
         """The traces, and how many rows they sum up instead of drawing them."""
         (start_ns, end_ns), layers = self.stretch, self.lanes.layers
         inside = [layer.within(start_ns, end_ns) for layer in layers]
-        took = [layer.end[rows] - layer.start[rows] for layer, rows in zip(layers, inside, strict=True)]
-        shortest = -1
+        weights = [self._weight(layer, rows) for layer, rows in zip(layers, inside, strict=True)]
+        lightest = -1
         if sum(map(len, inside)) > _MOST_BARS:
-            edges = self.stretch.edges
-            shortest = max(edges[1] - edges[0], np.partition(np.concatenate(took), -_MOST_BARS - 1)[-_MOST_BARS - 1])
+            lightest = np.partition(np.concatenate(weights), -_MOST_BARS - 1)[-_MOST_BARS - 1]
         traces, summed = list(self._overlap(inside[-1])), 0
-        for layer, rows, lengths in zip(layers, inside, took, strict=True):
-            traces += [*self._summaries(layer, rows[lengths <= shortest]), *self._bars(layer, rows[lengths > shortest])]
-            summed += int((lengths <= shortest).sum())
-        drawn = inside[-1][took[-1] > shortest]
+        for layer, rows, weight in zip(layers, inside, weights, strict=True):
+            short = rows[weight <= lightest]
+            if len(short) > MOST_OUTLINED:
+                traces += self._summaries(layer, short)
+                summed += len(short)
+            else:
+                traces += self._outlines(layer, short)
+            traces += self._bars(layer, rows[weight > lightest])
+        drawn = inside[-1][weights[-1] > lightest]
         traces += self._queued(drawn)
         if self.explained:
             traces += self._arrows(drawn)

@@ -8,10 +8,11 @@ import numpy as np
 
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.units import format_time
-from traceoverlap.report.drawing.bars import Stretch
+from traceoverlap.report.drawing.bars import MOST_OUTLINED, Stretch
 from traceoverlap.report.drawing.panels import Panel
-from traceoverlap.report.drawing.shapes import band, boxes
+from traceoverlap.report.drawing.shapes import band, boxes, outline
 from traceoverlap.report.drawing.style import GREY, LETTERS_ACROSS, MUTED, Scale, Spec, cause_colour, tint
+from traceoverlap.report.wording.times import each
 from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import where_it_shows
@@ -43,6 +44,10 @@ def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
     return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.findings}
 
 
+def a_step(result: Result, time_ns: int) -> str:
+    return each(result, time_ns) + " a step" * bool(result.step_count)
+
+
 def _overlap(result: Result, share: str) -> str:
     """Such as ``, overlap 0%``, or the span of that share over several devices."""
     shares = [getattr(one, share) for one in result.devices if one.kernel_busy_ns and one.copy_busy_ns]
@@ -51,6 +56,10 @@ def _overlap(result: Result, share: str) -> str:
 
 def recorded_title(result: Result, time: str, labelled: bool = True) -> Title:
     return Title(f"Recorded: {time}", _overlap(result, "overlap_share") * labelled)
+
+
+def compared_title(name: str, result: Result, per_step: bool) -> str:
+    return f"{name}: {a_step(result, result.wall_ns) if per_step else format_time(result.wall_ns)}"
 
 
 def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
@@ -71,15 +80,18 @@ def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scal
         lane, colour = rank - len(result.findings), cause_colour(rank)
         lanes[lane] = f'<span style="color:{colour}"><b>{rank + 1}. {finding.cause}</b></span>'
         shown = spans[finding.cause].intersect(Intervals(np.array([stretch.start_ns]), np.array([stretch.end_ns])))
-        text = f"<b>{finding.title}</b><br>shows here; {format_time(finding.lost_ns)} lost in all"
-        if run.aggregated and len(shown.start) > _MOST_BOXES:
+        text = f"<b>{finding.title}</b><br>shows here; {a_step(result, finding.lost_ns)} lost"
+        if len(shown.start) > MOST_OUTLINED:
             share = shown.shares(edges := stretch.edges)
             share = np.where(share > 0, np.maximum(share, 0.1), 0)
             traces.append(band(scale.at(edges), 0 * share + lane + 0.25, lane + 0.25 - share / 2, colour, text))
         elif shown.length:
-            outline = {"mode": "lines", "line": {"color": colour, "width": 0.6}}
             hover = {"hoveron": "fills", "hoverinfo": "text", "text": text}
-            traces.append(boxes(shown, lane - 0.25, lane + 0.25, scale, colour) | outline | hover)
+            if len(shown.start) > _MOST_BOXES:
+                traces.append(outline(shown, lane - 0.25, lane + 0.25, scale, colour) | hover)
+            else:
+                edge = {"mode": "lines", "line": {"color": colour, "width": 0.6}}  # so that the thinnest box shows
+                traces.append(boxes(shown, lane - 0.25, lane + 0.25, scale, colour) | edge | hover)
     return run.plus(Panel(lanes, traces, [], []))
 
 
@@ -105,7 +117,7 @@ def with_gains(
     lane_count = len(run.lanes)
     at_ns, middle = result.window.start_ns + length_ns, (lane_count - 1) / 2
     for mark, title, verb, part_ns, colour in gains(result, causes, length_ns):
-        amount = f"{format_time(part_ns)} {verb}"
+        amount = f"{a_step(result, part_ns)} {verb}"
         traces.append(
             {
                 "type": "bar",
@@ -125,7 +137,9 @@ def with_gains(
         words = f"{mark}. {title}" if verb == "lost" else title
         lines = textwrap.wrap(words, max(letters * 7 // 8, 12))
         if letters < 12 or len(lines) > lane_count:
-            lines, amount = [mark], format_time(part_ns) * (letters >= 7)
+            lines = [mark]
+        if letters < len(amount):
+            amount = each(result, part_ns) if letters >= 7 else ""
         if letters > len(mark):
             text = "<br>".join([*lines, f"<b>{amount}</b>"] if amount else lines)
             place = {

@@ -7,7 +7,6 @@ from traceoverlap.core.units import counted, format_bytes, format_time
 from traceoverlap.report.drawing.lanes import op_styles
 from traceoverlap.report.drawing.style import (
     GREY,
-    INK,
     LOOKS,
     MUTED,
     RULE,
@@ -143,7 +142,7 @@ def chunk_sweep(sweep: Sweep) -> Spec:
         "marker": {
             "opacity": 1,
             "size": [11 if mark else 7 for mark in marks],
-            "color": [INK if mark else colour for mark in marks],
+            "color": [cause_colour(0) if mark else colour for mark in marks],
         },
         "hoverinfo": "text",
         "hovertext": [

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core.schema import KERNEL_KINDS, NOUNS, Memory, OpKind
+from traceoverlap.core.text import LONGEST_KERNEL_NAME
 from traceoverlap.core.trace import Array, Trace, column, labels
 from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.measure.describe import several_processes
@@ -21,7 +22,7 @@ def _values(table: pa.Table, rows: Array, *names: str) -> list[tuple[int, ...]]:
     return list(zip(*(column(table, name)[rows].tolist() for name in names), strict=True))
 
 
-def names_of(table: pa.Table, rows: Array, longest: int = 80) -> list[str]:
+def names_of(table: pa.Table, rows: Array, longest: int = LONGEST_KERNEL_NAME) -> list[str]:
     codes, texts = column(table, "name")[rows].tolist(), labels(table)
     safe = {code: literal(texts[code], longest) for code in set(codes)}
     return [safe[code] for code in codes]

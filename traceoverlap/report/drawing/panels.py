@@ -21,7 +21,6 @@ class Panel(NamedTuple):
     traces: list[Spec]
     annotations: list[Spec]
     shapes: list[Spec]
-    aggregated: bool = False
 
     def plus(self, other: "Panel") -> "Panel":
         return Panel(
@@ -29,7 +28,6 @@ class Panel(NamedTuple):
             self.traces + other.traces,
             self.annotations + other.annotations,
             self.shapes + other.shapes,
-            self.aggregated or other.aggregated,
         )
 
     def placed(self, place: int) -> Spec:
@@ -78,9 +76,7 @@ def run_panel(painter: Painter, title: str) -> Panel:
     if (hidden := lanes.timeline.trace.devices.num_rows - MOST_DEVICES) > 0:
         remarks.append(f"{counted(hidden, 'more GPU')} not drawn; choose one with --device.")
     shapes = _dividers([0, *lanes.tops.values(), *(one.start for one in lanes.devices.values())])
-    return Panel(dict(enumerate(lanes.names)), traces, [], shapes, bool(summed)).plus(
-        _heading(title, " ".join(remarks))
-    )
+    return Panel(dict(enumerate(lanes.names)), traces, [], shapes).plus(_heading(title, " ".join(remarks)))
 
 
 def _legend(groups: set[str]) -> list[Spec]:

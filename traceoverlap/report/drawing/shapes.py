@@ -4,17 +4,17 @@ import numpy as np
 
 from traceoverlap.core.intervals import Intervals
 from traceoverlap.core.trace import Array
-from traceoverlap.report.drawing.style import GREY, INK, LOOKS, MUTED, Scale, Spec, Style, hatching
+from traceoverlap.report.drawing.style import GREY, LOOKS, MUTED, Scale, Spec, Style, hatching
 
 HEIGHT = 0.7  # of a bar, in lanes
 QUEUED: Spec = {"mode": "lines+markers", "line": {"color": GREY, "width": 1}}
 QUEUED["marker"] = {"size": 4, "color": MUTED, "opacity": 1, "line": {"width": 0}}
-ARROW: Spec = {"mode": "lines+markers", "line": {"color": INK, "width": 1}}
+ARROW: Spec = {"mode": "lines+markers", "line": {"color": MUTED, "width": 1.2}}
 ARROW["marker"] = {
     "symbol": "arrow",
     "angleref": "previous",
     "size": 8,
-    "color": INK,
+    "color": MUTED,
     "opacity": 1,
     "line": {"width": 0},
 }
@@ -60,8 +60,28 @@ def band(x: Array, lower: Array, upper: Array, colour: str, text: str = "") -> S
     }
 
 
+def outline(spans: Intervals, top: float, bottom: float, scale: Scale, colour: str) -> Spec:
+    """Thousands of boxes in one line that steps up and down, which takes two points for each."""
+    x = scale.at(np.column_stack(spans).ravel())
+    return {
+        "type": "scatter",
+        "mode": "none",
+        "line": {"shape": "hv", "simplify": False},
+        "fill": "toself",
+        "fillcolor": colour,
+        "hoverinfo": "skip",
+        "x": np.append(x[0], x),
+        "y": np.append(bottom, np.tile([top, bottom], len(spans.start))).astype(np.float32),
+    }
+
+
+def in_style(area: Spec, style: Style) -> Spec:
+    """An area that is hatched as the bars of this style are, and that their key in the legend hides."""
+    look = LOOKS[style]
+    return area | {"legendgroup": look.name} | ({"fillpattern": hatching(look)} if look.hatched else {})
+
+
 def busy_band(x: Array, lane: int, below: Array, share: Array, style: Style, text: str) -> Spec:
     """A lane's bins, each filled to the share of its time that was busy, on top of the share `below`."""
-    floor, look = lane + HEIGHT / 2, LOOKS[style]
-    spec = band(x, floor - HEIGHT * below, floor - HEIGHT * (below + share), look.fill, text)
-    return spec | {"legendgroup": look.name} | ({"fillpattern": hatching(look)} if look.hatched else {})
+    floor = lane + HEIGHT / 2
+    return in_style(band(x, floor - HEIGHT * below, floor - HEIGHT * (below + share), LOOKS[style].fill, text), style)

@@ -7,12 +7,15 @@ from traceoverlap.core.text import printable
 
 Spec: TypeAlias = dict[str, Any]  # a part of a plotly figure
 
-INK, MUTED, RULE = "#1d2733", "#5c6875", "#e3e7ec"
+# A notebook does not tell a figure its theme. So figures have no paper, and their words and lines are of middling
+# brightness, which shows on white and on black. `INK` is for words on a light bar.
+INK, MUTED, RULE, NO_PAPER = "#1d2733", "#737d89", "rgba(128,138,150,0.25)", "rgba(0,0,0,0)"
 OVERLAP = "rgba(240,228,66,0.38)"
 GREY = "#9aa4af"
-FONT = {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": INK}
+FONT = {"family": "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif", "size": 12, "color": MUTED}
 LETTERS_ACROSS = 125  # that fit on the time axis of a narrow figure
-_CAUSES = ("#c2183c", "#6a3d9a", "#8c510a", "#d6559c", "#27346b", "#6b6b00", "#00666b")
+_CAUSES = ("#dc3558", "#9160d0", "#a9691a", "#cc4fa3", "#5672d8", "#7f7f0a", "#12868c")
+_UPLOADING_BUTTONS = ["sendChartToCloud", "sendDataToCloud", "editInChartStudio"]  # they send a figure to plotly
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"})
 
 
@@ -51,7 +54,7 @@ LOOKS = {
     Style.PEER: Look("peer copy", "#cc79a7", "#85466a", INK),
     Style.COMMUNICATION: Look("communication (NCCL)", "#56b4e9", "#2a7099", INK),
     Style.MIGRATION: Look("migration", "#d55e00", "#873b00"),
-    Style.LOCAL: Look("memset or local copy", "#333333", "#333333"),
+    Style.LOCAL: Look("memset or local copy", "#555555", "#555555"),
     Style.CALL: Look("CUDA call", "#c3cad2", "#7d8894", INK),
     Style.WAIT: Look("synchronize or poll", "#5c6875", "#39424c"),
     Style.RANGE: Look("NVTX range", "#ece6d9", "#b3a98f", INK),
@@ -103,8 +106,9 @@ def base_layout(height: int) -> Spec:
     return {
         "height": height,
         "font": FONT,
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": NO_PAPER,
+        "plot_bgcolor": NO_PAPER,
+        "modebar": {"remove": _UPLOADING_BUTTONS, "bgcolor": NO_PAPER, "color": GREY, "activecolor": MUTED},
         "hovermode": "closest",
-        "hoverlabel": {"bgcolor": "white", "bordercolor": MUTED, "font": FONT, "align": "left"},
+        "hoverlabel": {"bgcolor": "white", "bordercolor": MUTED, "font": FONT | {"color": INK}, "align": "left"},
     }

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.units import format_instant, format_time
+from traceoverlap.core.units import format_instant
 from traceoverlap.report.drawing import blame
 from traceoverlap.report.drawing.bars import Painter, Stretch
 from traceoverlap.report.drawing.lanes import VIEWS, View, sort_into_lanes
 from traceoverlap.report.drawing.panels import Panel, run_panel, stack
 from traceoverlap.report.drawing.style import RULE, Scale, Spec, literal
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.timeline import Timeline, recorded_timeline
+from traceoverlap.whole_run.timeline import Timeline, recorded_timeline, same_places
 
 _SWITCH_PX = 8
 
@@ -29,17 +31,13 @@ def _switchable(draw: Callable[[View], list[Panel]], first: View, scale: Scale, 
     return {"data": data, "layout": specs[first]["layout"] | {"updatemenus": [menu | {"font": {"size": 11}}]}}
 
 
-def recorded_and_possible(
-    diagnosis: Diagnosis,
-    possible: Timeline | None,
-    view: View,
-    start_ns: int | None,
-    end_ns: int | None,
-    labelled: bool,
-) -> Spec:
-    """The recorded run and, if there is a `possible` one, that below it, with the lost time coloured by cause."""
-    result, window = diagnosis.result, diagnosis.result.window
-    last_ns = window.start_ns + max(result.wall_ns, result.possible_ns if possible else 0)
+def _stretch(whole: Diagnosis, possible: Timeline | None, start_ns: int | None, end_ns: int | None) -> Stretch:
+    """By default the part of the run that the report is about. Times that are given may lie anywhere in the run."""
+    window, part = whole.result.window, whole.leading.result.window
+    replay_end_ns = possible.trace.end_ns if possible else part.end_ns
+    if start_ns is None and end_ns is None:
+        return Stretch(part.start_ns, max(part.end_ns, replay_end_ns))
+    last_ns = max(window.end_ns, replay_end_ns)
     stretch = Stretch(
         window.start_ns if start_ns is None else max(start_ns, window.start_ns),
         last_ns if end_ns is None else min(end_ns, last_ns),
@@ -49,36 +47,64 @@ def recorded_and_possible(
             f"There is nothing to draw between those times. The window runs from {format_instant(window.start_ns)} "
             f"to {format_instant(window.end_ns)} on the trace's clock."
         )
-    scale = Scale.fitting(stretch.end_ns - window.start_ns, window.start_ns)
-    recorded, spans = recorded_timeline(diagnosis.study), blame.evidence_spans(diagnosis) if possible else {}
-    title = blame.recorded_title(result, format_time(result.wall_ns), labelled).marked_up
+    return stretch
+
+
+def _lead_ns(part: Diagnosis, possible: Timeline, at_ns: int) -> int:
+    """How much sooner the replay gets to where the recording is at an instant."""
+    if at_ns <= part.result.window.start_ns:
+        return 0
+    return at_ns - int(same_places(part.study, possible, np.array([at_ns]))[0])
+
+
+def recorded_and_possible(
+    whole: Diagnosis,
+    possible: Timeline | None,
+    view: View,
+    start_ns: int | None,
+    end_ns: int | None,
+    labelled: bool,
+) -> Spec:
+    """The recorded run and, if there is a `possible` one, that below it, with the lost time coloured by cause.
+
+    The causes and the times are those of the report, which leads with the steady part. In a close-up the possible run
+    is shifted, so that both begin at the same place in the program.
+    """
+    part, stretch, origin_ns = whole.leading, _stretch(whole, possible, start_ns, end_ns), whole.result.window.start_ns
+    result, scale = part.result, Scale.fitting(stretch.end_ns - origin_ns, origin_ns)
+    recorded, spans = recorded_timeline(whole.study), blame.evidence_spans(part) if possible else {}
+    title = blame.recorded_title(result, blame.a_step(result, result.wall_ns), labelled).marked_up
     if labelled and possible is None:
         headline = result.verdict.partition(". ")[0].rstrip(".")
         title += f". {literal(headline, 0)}."
+    lead_ns = _lead_ns(part, possible, stretch.start_ns) if possible else 0
+    own_scale = scale._replace(origin_ns=origin_ns - lead_ns)
+    own_stretch = Stretch(stretch.start_ns - lead_ns, stretch.end_ns - lead_ns)
 
     def draw(view: View) -> list[Panel]:
         above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title)
         if possible is None:
             return [above]
-        causes = diagnosis.fixes.keys()
-        painter = Painter(sort_into_lanes(possible, view), scale, stretch, True, replayed=True)
-        below = run_panel(painter, blame.possible_title(result, causes, format_time(result.possible_ns)).marked_up)
+        causes = part.fixes.keys()
+        painter = Painter(sort_into_lanes(possible, view), own_scale, own_stretch, True, replayed=True)
+        below = run_panel(
+            painter, blame.possible_title(result, causes, blame.a_step(result, result.possible_ns)).marked_up
+        )
         return [
             blame.with_causes(above, result, spans, scale, stretch),
-            blame.with_gains(below, result, causes, result.possible_ns, scale, stretch),
+            blame.with_gains(below, result, causes, result.possible_ns, own_scale, own_stretch),
         ]
 
     return _switchable(draw, view, scale, stretch.start_ns, stretch.end_ns)
 
 
 def stacked(named: Sequence[tuple[str, Timeline]], view: View) -> Spec:
-    """Each run counts from the start of its own window."""
+    """Each run is given with its title, and counts from the start of its own window."""
     scale = Scale.fitting(longest_ns := max(one.trace.end_ns - one.trace.start_ns for _, one in named))
 
-    def panel(name: str, timeline: Timeline, view: View) -> Panel:
-        start_ns, end_ns = timeline.trace.start_ns, timeline.trace.end_ns
+    def panel(title: str, timeline: Timeline, view: View) -> Panel:
+        start_ns = timeline.trace.start_ns
         own, stretch = scale._replace(origin_ns=start_ns), Stretch(start_ns, start_ns + longest_ns)
-        title = f"<b>{literal(name)}: {format_time(end_ns - start_ns)}</b>"
-        return run_panel(Painter(sort_into_lanes(timeline, view), own, stretch, True), title)
+        return run_panel(Painter(sort_into_lanes(timeline, view), own, stretch, True), f"<b>{literal(title)}</b>")
 
     return _switchable(lambda view: [panel(*one, view) for one in named], view, scale, 0, longest_ns)

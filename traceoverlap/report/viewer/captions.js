@@ -1,6 +1,7 @@
 // The text around the picture: the hover, the legend, where the view is, and what a long run holds.
 
 const MOST_LISTED = 12;
+const LETTERS_IN_A_TIP = 240; // of a kernel's full name
 
 function write(element, [title, ...lines]) {
   element.hidden = !title;
@@ -8,12 +9,37 @@ function write(element, [title, ...lines]) {
   element.replaceChildren(make("b", {}, title ?? ""), ...lines.map((line) => make("span", {}, line)));
 }
 
+// Under the picture, or at the screen's lower edge if the picture reaches beyond that.
+function sayWhatIsChosen(viewer) {
+  const { chosen, worst } = viewer.state;
+  const aboutWorst = worst && (!chosen || chosen === worst.subject);
+  const lines = aboutWorst ? describeWorst(worst, viewer.scenes) : chosen ? describe(chosen, viewer.scenes) : [];
+  const fullName = chosen && fullNameOf(chosen);
+  write(viewer.part("chosen"), fullName ? [...lines, `full name: ${fullName}`] : lines);
+  viewer.part("kept").hidden = !lines.length;
+  viewer.part("card").hidden = !(worst && viewer.showCard);
+}
+
+// Scroll a row out from under its description.
+function uncover(viewer, panel, item) {
+  const lane = panel.laneOf(item);
+  const bottom = panel.plot.getBoundingClientRect().top + lane.top + lane.height;
+  scrollBy(0, Math.max(bottom - viewer.part("kept").getBoundingClientRect().top, 0));
+}
+
+function tipFor(item, scenes) {
+  const [lines, name] = [describe(item, scenes), fullNameOf(item)];
+  if (!name) return lines;
+  const shown = name.length > LETTERS_IN_A_TIP ? `${name.slice(0, LETTERS_IN_A_TIP)}… (click for all of it)` : name;
+  return [...lines, `full name: ${shown}`];
+}
+
 function pointAt(viewer, panel, { clientX, clientY }) {
   const [plot, whole, tip] = [panel.plot.getBoundingClientRect(), viewer.getBoundingClientRect(), viewer.part("tip")];
   const [x, y] = [clientX - plot.left, clientY - plot.top];
   viewer.mark({ pointed: panel.itemAt(x, y) });
   const gain = panel.gains.find(({ start, end }) => start <= panel.axis.time(x) && panel.axis.time(x) < end);
-  if (viewer.state.pointed) write(tip, describe(viewer.state.pointed, viewer.scenes));
+  if (viewer.state.pointed) write(tip, tipFor(viewer.state.pointed, viewer.scenes));
   else if (gain) write(tip, [gain.title, gain.amount]);
   else return;
   tip.style.left = "0";

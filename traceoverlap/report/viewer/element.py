@@ -9,8 +9,7 @@ from importlib.resources import files
 from traceoverlap.report.drawing.style import Spec
 
 MARK = 'class="traceoverlap-timeline mathjax_ignore"'  # what tells a viewer from other HTML
-_SCRIPTS = ("words.js", "run.js", "paint.js", "panel.js", "overview.js", "captions.js", "input.js", "viewer.js")
-_WITHOUT_SCRIPTS = "[The timeline needs JavaScript. In a notebook, run the cell again or trust the notebook.]"
+_SCRIPTS = ("words", "run", "paint", "panel", "worst", "overview", "captions", "input", "viewer")
 
 
 @cache
@@ -19,15 +18,18 @@ def _source() -> str:
         return files("traceoverlap.report.viewer").joinpath(name).read_text(encoding="utf-8")
 
     template = json.dumps(f"<style>{read('viewer.css')}</style>{read('viewer.html')}").replace("<", "\\u003c")
-    return "\n".join([f"const TEMPLATE = {template};", *map(read, _SCRIPTS)])
+    return "\n".join([f"const TEMPLATE = {template};", *(read(f"{name}.js") for name in _SCRIPTS)])
 
 
-def viewer_html(scenes: Spec) -> str:
-    """The element is named after its script, because a notebook may hold the outputs of several releases."""
+def viewer_html(scenes: Spec, without_scripts: str = "[The timeline needs JavaScript.]") -> str:
+    """`without_scripts` is HTML that shows where the viewer's script does not run.
+
+    The element is named after its script, because a notebook may hold the outputs of several releases.
+    """
     tag = f"traceoverlap-timeline-{zlib.crc32(_source().encode()):x}"
     data = escape(json.dumps(scenes, separators=(",", ":"), allow_nan=False))
     define = f'if (!customElements.get("{tag}")) customElements.define("{tag}", Viewer);'
     return (
-        f'<{tag} {MARK} data-lm-suppress-shortcuts="true" data-scenes="{data}">{_WITHOUT_SCRIPTS}</{tag}>'
+        f'<{tag} {MARK} data-lm-suppress-shortcuts="true" data-scenes="{data}">{without_scripts}</{tag}>'
         f'<script>(() => {{\n"use strict";\n{_source()}\n{define}\n}})();</script>'
     )

@@ -31,8 +31,7 @@ const inOrder = (...times) => times.sort((a, b) => a - b);
 function listenToOverview(viewer, overview) {
   const stretch = (from, to) => inOrder(overview.axis.time(from), overview.axis.time(to));
   onDrag(overview.plot, {
-    clicked: (x) =>
-      viewer.visit(overview.panel, ...[-0.5, 0.5].map((side) => overview.axis.time(x) + side * viewer.span)),
+    clicked: (x) => viewer.goTo(overview.panel, overview.axis.time(x)),
     moved: (from, to) => overview.showRange(...stretch(from, to)),
     dropped: (from, to) => (from === to ? viewer.draw() : viewer.visit(overview.panel, ...stretch(from, to))),
   });

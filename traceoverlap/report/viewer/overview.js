@@ -16,7 +16,8 @@ class Overview {
       panel: { run },
       viewer: { theme },
     } = this;
-    const axis = (this.axis = new Axis(0, run.length, this.plot.clientWidth));
+    const longest = Math.max(...this.viewer.recorded.map((panel) => panel.run.length)); // all strips have one scale
+    const axis = (this.axis = new Axis(0, longest, this.plot.clientWidth));
     const each = Math.max(Math.floor(26 / run.devices.length), 7);
     const height = each * run.devices.length;
     const context = prepare(this.canvas, axis.width, height + (run.held.ops ? HELD_PX : 0));
@@ -33,7 +34,7 @@ class Overview {
   }
 
   showRange(from, to) {
-    const [left, width] = this.axis.box(...[from, to].map((time) => clamp(time, 0, this.axis.to)), 4);
+    const [left, width] = this.axis.box(...[from, to].map((time) => clamp(time, 0, this.panel.run.length)), 4);
     Object.assign(this.frame.style, { left: `${left}px`, width: `${width}px` });
   }
 }

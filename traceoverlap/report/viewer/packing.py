@@ -1,4 +1,4 @@
-"""Tables of integers as a short text. `unpack` in run.js reads it.
+"""Tables of integers as a short text. `unpack` reads it, here and in run.js.
 
 The text is base64 of a zlib stream: a line of JSON, then each column as planes of bytes, the least significant first.
 The high planes are nearly all zeros, and take next to no room.
@@ -36,3 +36,19 @@ def pack(header: Mapping[str, Any], tables: Mapping[str, Columns]) -> str:
             data.append(planes.tobytes())
     line = json.dumps({**header, "columns": layout}, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
     return base64.b64encode(zlib.compress(b"".join([line.encode(), b"\n", *data]))).decode()
+
+
+def unpack(text: str) -> dict[str, Any]:
+    """The header, with each table as one more entry."""
+    line, _, data = zlib.decompress(base64.b64decode(text)).partition(b"\n")
+    contents: dict[str, Any] = json.loads(line)
+    at = 0
+    for one in contents.pop("columns"):
+        rows, planes = one["rows"], one["planes"]
+        padded = np.zeros((rows, 8), np.uint8)
+        padded[:, :planes] = np.frombuffer(data, np.uint8, rows * planes, at).reshape(planes, rows).T
+        folded = padded.view("<i8")[:, 0]
+        values = (folded >> 1) ^ -(folded & 1)
+        contents.setdefault(one["table"], {})[one["name"]] = np.cumsum(values) if one["summed"] else values
+        at += rows * planes
+    return contents

@@ -164,8 +164,9 @@ class Panel {
     } = this;
     const context = prepare(this.overlay, axis.width, this.height);
     const mine = (item) => item?.run === this.run;
-    if (state.worst && this === this.viewer.panels[0]) this.paintWorst(context, state.worst);
-    for (const item of [state.chosen, state.pointed].filter(mine)) {
+    if (state.worst && this === this.viewer.panels[0]) paintWorst(context, this, state.worst);
+    const inARace = state.worst?.notAwaited && state.chosen === state.worst.subject; // its blocker is beside the point
+    for (const item of [inARace ? null : state.chosen, state.pointed].filter(mine)) {
       const [call, blocker] = [callOf(item), blockerOf(item)];
       const target = this.point(item, item.table === "calls" ? endOf(item) : startOf(item));
       if (call) paintLine(context, this.point(call, startOf(call)), target, theme.ink, { dash: [3, 3] });
@@ -184,31 +185,6 @@ class Panel {
     Object.assign(context, { strokeStyle: colour, lineWidth: 2 }).setLineDash(dash);
     context.strokeRect(left - 1.5, top + 1, width + 3, height - 4);
     context.setLineDash([]);
-  }
-
-  paintWorst(context, { key, spans, label, subject, others, blocker }) {
-    const {
-      axis,
-      height,
-      viewer: { theme },
-    } = this;
-    const colour = theme.looks[key]?.fill ?? theme.readable("#c2183c");
-    const boxes = spans.map(([start, end]) => axis.box(start, end));
-    for (const [left, width] of boxes) {
-      context.fillStyle = `${colour}1f`;
-      context.fillRect(left, 0, width, height);
-      for (const x of [left, left + width]) paintLine(context, [x, 0], [x, height], colour, { dash: [2, 3] });
-    }
-    if (blocker) this.outline(context, blocker, colour, [3, 2]);
-    for (const item of [subject, ...others].filter(Boolean)) this.outline(context, item, colour);
-    const seen = boxes.filter(([left, width]) => left < axis.width && left + width > 0);
-    if (!seen.length) return;
-    context.font = `bold 12px ${FONT}`;
-    const [[left, width], half] = [seen.sort((a, b) => b[1] - a[1])[0], context.measureText(label).width / 2 + 5];
-    const x = clamp(left + width / 2, half, axis.width - half);
-    context.fillStyle = colour;
-    context.fillRect(x - half, 0, 2 * half, 16);
-    Object.assign(context, { fillStyle: theme.paper, textAlign: "center" }).fillText(label, x, 8.5);
   }
 
   // Of the rows near a point, a thin one comes before the wide one that it lies beside or upon.

@@ -114,6 +114,13 @@ class Run {
     return rows.start[row] === start ? itemOf(this, table, row) : null;
   }
 
+  // The longest stretch of a GPU's idle time within some spans of time.
+  idleWithin(spans, device) {
+    const idle = this.tracks.filter((one) => one.table === "marks" && one.device === (device ?? this.devices[0]));
+    const items = idle.flatMap((track) => spans.flatMap(([from, to]) => this.itemsWithin(track, from + 1, to - 1)));
+    return items.sort((a, b) => this.marks.length[b.row] - this.marks.length[a.row])[0];
+  }
+
   // How long a call's thread had made no call, or null if that is not known.
   pauseBefore(row) {
     const { start, length, thread } = this.calls;

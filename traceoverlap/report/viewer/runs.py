@@ -23,7 +23,7 @@ _ROWS_IN_STRETCHES = 200_000
 _FEWEST_ROWS = 500
 _SAMPLES = 4  # stretches from the start of a long run to its end
 _BINS = 2_000
-_LONGEST_NAME = 2_000
+_LONGEST_NAME = 10_000
 _ENGINES = {  # the lane, its style, and its style for pageable memory
     "upload": ("uploads", Style.UPLOAD, Style.PAGEABLE_UPLOAD),
     "compute": ("kernels", Style.KERNEL, Style.KERNEL),
@@ -125,8 +125,13 @@ def _details(timeline: Timeline, lines: Lines, kept: dict[str, Array]) -> tuple[
         "ranges": _used(column(trace.ranges, "name")[ranges], labels(trace.ranges)),
     }
     line, line_texts = _used(lines.code[calls], lines.texts)
+    is_kernel = np.isin(column(trace.ops, "kind")[ops], KERNEL_KINDS)
+    full_name, full_names = _used(
+        np.where(is_kernel, column(trace.ops, "full_name")[ops], -1), labels(trace.ops, "full_name")
+    )
     columns: dict[str, Columns] = {
         "ops": {
+            "fullName": full_name,
             "id": column(trace.ops, "correlation")[ops],
             "stream": column(trace.ops, "stream")[ops],
             "bytes": column(trace.ops, "bytes")[ops],
@@ -144,6 +149,7 @@ def _details(timeline: Timeline, lines: Lines, kept: dict[str, Array]) -> tuple[
     }
     texts = {
         "names": {table: texts for table, (_, texts) in names.items()},
+        "fullNames": full_names,
         "lines": line_texts,
         "streams": stream_names(trace, np.arange(trace.streams.num_rows)),
         "processes": column(trace.streams, "pid").tolist() if several_processes(trace) else None,

@@ -17,21 +17,19 @@ from traceoverlap.report.drawing import blame
 from traceoverlap.report.drawing.lanes import View
 from traceoverlap.report.drawing.style import Spec
 from traceoverlap.report.viewer.looks import looks
+from traceoverlap.report.viewer.opening import steps_to_open
 from traceoverlap.report.viewer.runs import Lines, pack_run, pack_sketch
 from traceoverlap.report.viewer.tracks import Tracks
 from traceoverlap.report.wording.diagnosis import locate
 from traceoverlap.report.wording.times import each
 from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.timeline import Sketch, Timeline, recorded_timeline
+from traceoverlap.whole_run.timeline import Sketch, Timeline, recorded_timeline, same_places
 from traceoverlap.whole_run.worst import Row, Worst, worst_instances
 
 _RECORDED_BYTES, ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
 _MANY_STREAMS, _MANY_OPS = 9, 10_000
 _MOST_STEPS = 100_000
-_FEW_STEPS, _FEW_SHORT_STEPS = 3, 8
-_OPS_AT_A_GLANCE = 100
-_TYPICAL = 0.03  # how far from the mean the steps to open on may be
 _CROWDED = 2_500  # operations
 _ROOM = 0.12  # on each side of a worst instance, in its own lengths
 
@@ -46,43 +44,21 @@ def _no_steps(result: Result) -> Steps:
     return Steps(np.array([result.window.start_ns, result.window.end_ns]))
 
 
-def _first_typical(edges: Array, few: int, earliest: int) -> int:
-    """The first step of a few that together take about their mean time. Where waits come in bursts, they have one."""
-    lengths = (edges[few:] - edges[:-few])[earliest:]
-    away = np.abs(lengths / lengths.mean() - 1)
-    return earliest + int(np.argmax(away <= max(away.min(), _TYPICAL)))
-
-
 def steps_to_show(diagnosis: Diagnosis) -> Steps:
     """Those that the analysis found or, in a window that the user chose, those of a repeated NVTX range."""
     result, op_count = diagnosis.result, diagnosis.study.trace.ops.num_rows
     if result.step_count:
         edges, number, warm_up = diagnosis.run.step_edges[: _MOST_STEPS + 1], 1, 1
     elif result.repeats and op_count > _CROWDED:
-        steps, number, warm_up = result.repeats[0].steps, 0, result.repeats[0].warm_up_count
+        steps, number, warm_up = result.repeats[0].steps, 1, result.repeats[0].warm_up_count
         edges = np.array([*(step.start_ns for step in steps), steps[-1].start_ns + steps[-1].wall_ns])
     else:
         return _no_steps(result)
-    count = len(edges) - 1
-    few = min(max(_OPS_AT_A_GLANCE * count // op_count, _FEW_STEPS), _FEW_SHORT_STEPS, count)
-    first = _first_typical(edges, few, min(warm_up, count - few))
-    return Steps(edges, number, slice(first, first + few))
-
-
-def _replayed_edges(recorded: Trace, replay: Timeline, edges: Array) -> Array:
-    """In a replay, a step is over once the operations are that began before its end in the recording."""
-    began = np.maximum(column(recorded.ops, "start_ns"), recorded.start_ns)[replay.recorded_op]
-    reached = np.full(len(edges) + 1, replay.trace.start_ns)
-    np.maximum.at(reached, np.searchsorted(edges, began, "right"), column(replay.trace.ops, "end_ns"))
-    return np.maximum.accumulate(reached[:-1])
+    return Steps(edges, number, steps_to_open(diagnosis, edges, warm_up))
 
 
 def _lines(study: Study, timeline: Timeline) -> Lines:
     return Lines(*lines_of_actions(study, timeline.recorded_action))
-
-
-def _a_step(result: Result, time_ns: int) -> str:
-    return each(result, time_ns) + " a step" * bool(result.step_count)
 
 
 def _books(result: Result, length_ns: int) -> str:
@@ -92,12 +68,12 @@ def _books(result: Result, length_ns: int) -> str:
     missed = f"{'+' if missed_ns >= 0 else '-'} {each(result, abs(missed_ns))} unexplained"
     unfixed = f" (the replay without fixes takes {each(result, result.replay_ns)})"
     unfixed *= each(result, result.replay_ns) != each(result, result.wall_ns)
-    return f"{_a_step(result, result.wall_ns)} recorded = {each(result, length_ns)} {gain} {missed}{unfixed}."
+    return f"{blame.a_step(result, result.wall_ns)} recorded = {each(result, length_ns)} {gain} {missed}{unfixed}."
 
 
 def _zoom(worst: Worst) -> tuple[int, int]:
     """The time that counts, the named operations, and a call that is the subject. Of a blocker, its end will do."""
-    rows = [row for row in (worst.subject, worst.op) if row]
+    rows = [row for row in (worst.subject, worst.op, worst.not_awaited) if row]
     times = [*worst.spans.start, *worst.spans.end, *(time for row in rows for time in (row.start_ns, row.end_ns))]
     times = times or [worst.instance.start_ns, worst.instance.end_ns]
     if blocker := worst.blocker:
@@ -129,6 +105,8 @@ def _worst_scene(worst: Worst, origin_ns: int) -> Spec:
         "subject": found_by(worst.subject),
         "others": [found_by(row) for row in (worst.call, worst.op) if row and row != worst.subject],
         "blocker": found_by(worst.blocker),
+        "notAwaited": found_by(worst.not_awaited),
+        "pause": {"device": worst.instance.device} if worst.is_a_pause else None,
     }
 
 
@@ -161,18 +139,25 @@ def replay_scene(
     """The run with these causes fixed, which takes `length_ns`."""
     result, study = diagnosis.result, diagnosis.study
     if isinstance(replay, Timeline):
-        edges, remark = _replayed_edges(study.trace, replay, steps.edges), ""
+        edges, remark = same_places(study, replay, steps.edges), ""
         run = pack_run(Tracks(replay), _lines(study, replay), edges, edges[steps.at_first].tolist(), most_bytes)
     else:
         source = f"Estimated from {len(replay.edges) - 1} stretches of the run" if replay.estimated else "Summed up"
         remark = f"{source}: the height is each engine's busy share. Tick all fixes for the detail."
         run = pack_sketch(replay)
     gains = [
-        gain._asdict() | {"amount": f"{_a_step(result, gain.time_ns)} {gain.verb}"}
+        gain._asdict() | {"amount": f"{blame.a_step(result, gain.time_ns)} {gain.verb}"}
         for gain in blame.gains(result, causes, length_ns)
     ]
-    title = blame.possible_title(result, causes, _a_step(result, length_ns))
-    return {"run": run, "title": title, "remark": f"{_books(result, length_ns)} {remark}".strip(), "gains": gains}
+    title = blame.possible_title(result, causes, blame.a_step(result, length_ns))
+    return {
+        "run": run,
+        "title": title,
+        "remark": f"{_books(result, length_ns)} {remark}".strip(),
+        "gains": gains,
+        "time": blame.a_step(result, length_ns),
+        "speedup": f"{result.replay_ns / length_ns:.3g}x as fast",
+    }
 
 
 def _common(part: Diagnosis, steps: Steps) -> Spec:
@@ -199,13 +184,13 @@ def recorded_scenes(whole: Diagnosis) -> Spec:
     """All that the viewer needs for a diagnosis but its replays, which the caller adds."""
     part, worst = whole.leading, _worst_of_report(whole)
     result, steps = part.result, steps_to_show(part)
-    wanted = [row.start_ns for one in worst.values() for row in (one.call, one.op) if row]
+    wanted = [row.start_ns for one in worst.values() for row in (one.call, one.op, one.not_awaited) if row]
     run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, result.worth_fixing)
     return _common(part, steps) | {
         "looks": looks(result),
-        "recorded": [{"run": run, "title": blame.recorded_title(result, _a_step(result, result.wall_ns))}],
+        "recorded": [{"run": run, "title": blame.recorded_title(result, blame.a_step(result, result.wall_ns))}],
         "replays": {},
-        "fixes": (1 << len(result.findings)) - 1 if result.worth_fixing else None,
+        "fixes": (1 << len(result.plan)) - 1 if result.worth_fixing else None,
         "worst": {key: _worst_scene(one, whole.result.window.start_ns) for key, one in worst.items()},
     }
 
@@ -215,9 +200,8 @@ def comparison_scenes(runs: Mapping[str, tuple[Diagnosis, Diagnosis]], per_step:
     steps = {name: steps_to_show(part) if per_step else _no_steps(part.result) for name, (_, part) in runs.items()}
     recorded = []
     for name, (whole, part) in runs.items():
-        time = _a_step(part.result, part.result.wall_ns) if per_step else format_time(part.result.wall_ns)
         run = _recorded(whole, part, steps[name], (), ALL_BYTES // len(runs), blamed=False)
-        recorded.append({"run": run, "title": blame.Title(f"{name}: {time}")})
+        recorded.append({"run": run, "title": blame.Title(blame.compared_title(name, part.result, per_step))})
     first = next(iter(runs))
     scenes = {"looks": looks(), "recorded": recorded, "replays": {}, "fixes": None, "worst": {}}
     return _common(runs[first][1], steps[first]) | scenes

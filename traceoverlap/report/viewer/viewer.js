@@ -1,4 +1,5 @@
 // The viewer: runs above each other, at one scale. It has the attribute data-shows once it has drawn what was asked for.
+// A page that has a card for each cause and note gives it a method showCard(key).
 //
 // The range in view counts in the first run's time. The others are shifted so that one step, the anchor, begins at the
 // same place in all of them.
@@ -57,7 +58,7 @@ class Viewer extends HTMLElement {
     if (this.state.chosen?.run.replayed) this.state.chosen = null;
   }
 
-  // For the page: show the replay with a set of fixes, which has a bit for each finding, or with null none.
+  // For the page: show the replay with a set of fixes, which has a bit for each row of the plan, or with null none.
   showFixes(fixes) {
     return this.inTurn(async () => {
       const atOpening = String(this.state.range) === String(this.opening);
@@ -77,6 +78,8 @@ class Viewer extends HTMLElement {
       further: () => this.zoom(2),
       opening: () => this.open(),
       whole: () => this.showWhole(),
+      close: () => this.mark({ chosen: null, worst: null }),
+      card: () => this.showCard(this.state.worst.key),
     };
     for (const [name, act] of Object.entries(actions)) this.part(name).addEventListener("click", act);
     this.part("previous").hidden = this.part("next").hidden = !this.stepped;
@@ -168,6 +171,13 @@ class Viewer extends HTMLElement {
     this.show(from - this.shift(run), to - this.shift(run));
   }
 
+  // Go to an instant. If most of the run is in view there is nowhere to pan to, so it zooms in as well.
+  goTo(panel, time) {
+    const [[from, to], { length }] = [this.opening, panel.run];
+    const span = this.span > length / 2 ? Math.min(to - from, length / 5) : this.span;
+    this.visit(panel, time - span / 2, time + span / 2);
+  }
+
   // By default around the chosen row, or else the middle.
   zoom(factor, around, panel) {
     const { chosen, range } = this.state;
@@ -202,19 +212,21 @@ class Viewer extends HTMLElement {
 
   showWorst(key) {
     return this.inTurn(() => {
-      const scene = this.scenes.worst[key];
-      const [subject, blocker, ...others] = [scene.subject, scene.blocker, ...scene.others].map(
-        (row) => row && this.run.find(row),
-      );
-      const stretches = scene.spans.length ? scene.spans : [scene.range];
-      Object.assign(this.state, { worst: { ...scene, key, subject, blocker, others, stretches }, chosen: subject });
+      const worst = findWorst(this.run, key, this.scenes.worst[key]);
+      Object.assign(this.state, { worst, chosen: worst.subject });
       if (this.state.hidden.size) {
         this.state.hidden.clear();
         this.arrange();
       }
-      this.visit(this.panels[0], ...scene.range);
+      this.visit(this.panels[0], ...worst.range);
       this.panels[0].plot.focus({ preventScroll: true });
     });
+  }
+
+  // For the page: scroll so that the chosen row and its description are both on the screen.
+  reveal() {
+    this.scrollIntoView({ block: this.offsetHeight > innerHeight ? "start" : "nearest" });
+    if (this.state.chosen) uncover(this, this.panels[0], this.state.chosen);
   }
 
   switchView(view) {
@@ -229,13 +241,13 @@ class Viewer extends HTMLElement {
     const panel = this.panelOf(item);
     const { from, to } = panel.axis;
     if (endOf(item) <= from || startOf(item) >= to) this.pan((startOf(item) - from) / this.span - 0.5, panel);
+    uncover(this, panel, item);
   }
 
   mark(change = {}) {
-    const { chosen, pointed, worst } = Object.assign(this.state, change);
-    if (!pointed) this.part("tip").hidden = true;
-    const about = worst && (chosen === worst.subject || !chosen) ? [`Worst of ${worst.key}: ${worst.text}`] : [];
-    write(this.part("chosen"), [...about, ...(chosen ? describe(chosen, this.scenes) : [])]);
+    Object.assign(this.state, change);
+    if (!this.state.pointed) this.part("tip").hidden = true;
+    sayWhatIsChosen(this);
     this.panels.forEach((panel) => panel.axis && panel.drawMarks());
   }
 

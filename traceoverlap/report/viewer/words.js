@@ -26,6 +26,12 @@ function nameOf({ run, table, row }) {
   return (bytes?.[row] ? `${formatBytes(bytes[row])} ` : "") + run.names[table][name[row]];
 }
 
+// A kernel's name with its template arguments and parameters, if that says more than its short name.
+function fullNameOf(item) {
+  const name = item.table === "ops" && item.run.fullNames[item.run.ops.fullName[item.row]];
+  return name && name !== nameOf(item) ? name : null;
+}
+
 // The stream, and the id that `why` takes.
 function placeOf(op) {
   const { run, row } = op;
