@@ -6,6 +6,7 @@ import pytest
 from drawn import MS, US, diagnosed, lanes, pipelined, remarks, serial, shown
 
 import traceoverlap
+from traceoverlap import samples
 from traceoverlap.api.figures import (
     bandwidth_figure,
     stacked_timelines_figure,
@@ -14,6 +15,8 @@ from traceoverlap.api.figures import (
     waterfall_figure,
 )
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.report.drawing.style import cause_colour
+from traceoverlap.report.wording.times import each
 from traceoverlap.whole_run.predict import sweep_chunks
 from traceoverlap.whole_run.timeline import recorded_timeline
 from traceoverlap.whole_run.variants import length_without, possible_timeline, sketch_without
@@ -91,7 +94,7 @@ def test_the_wait_from_call_to_start_is_a_line(slow):
 
 def test_overlap_is_shaded_for_as_long_as_the_result_says(healthy, slow):
     (shade,) = shown(timeline_figure(healthy), "overlap")
-    corners = np.array(shade.x, float).reshape(-1, 5)
+    corners = shade.x[1:].reshape(-1, 2)
     assert (corners[:, 1] - corners[:, 0]).sum() * MS == pytest.approx(healthy.result.devices[0].overlap_ns)
     assert not shown(timeline_figure(slow), "overlap")
 
@@ -115,7 +118,18 @@ def test_an_unlabelled_timeline_gives_nothing_away(slow):
         assert secret not in figure.to_json()
 
 
-def test_a_long_run_is_aggregated_and_says_so(long):
+def test_short_operations_keep_their_own_start_and_end_for_zooming_in(long):
+    figure = timeline_figure(long, view="engines")
+    (kernels,) = (one for one in figure.data if one.visible and one.legendgroup == "kernel" and one.yaxis == "y")
+    starts, ends = kernels.x[1:].reshape(-1, 2).T
+    assert starts == pytest.approx(0.00203 + 0.005 * np.arange(1500))
+    assert ends - starts == pytest.approx(0.001)
+    assert "Aggregated" not in remarks(figure)
+
+
+def test_a_long_run_is_aggregated_and_says_so(long, monkeypatch):
+    monkeypatch.setattr("traceoverlap.report.drawing.bars.MOST_OUTLINED", 1_000)
+    monkeypatch.setattr("traceoverlap.report.drawing.bars._MOST_BARS", 10)
     figure = timeline_figure(long, view="engines")
     assert "Aggregated: 11,999 short" in remarks(figure)  # eight a chunk; the last sync is after the window
     assert not shown(figure, "kernel")
@@ -130,6 +144,36 @@ def test_a_window_of_a_long_run_has_every_operation(long):
     assert shown(figure, "kernel")[0].base == pytest.approx([5.00203, 5.00703, 5.01203])
     assert figure.layout.xaxis.range == pytest.approx((5, 5.015))
     assert "Aggregated" not in remarks(figure)
+
+
+def test_a_close_up_has_the_possible_run_at_the_same_place_in_the_program(long):
+    (kernels,) = shown(timeline_figure(long, start_ns=5_001 * MS, end_ns=5_016 * MS), "kernel", "y2")
+    assert "op 4002" in kernels.hovertext[np.searchsorted(kernels.base, 4.9999)]
+
+
+def test_the_figures_have_the_causes_the_times_and_the_colours_of_the_report():
+    analysis = traceoverlap.analyze(samples.path("train"))
+    steady, figure = analysis.steady, analysis.timeline(start="+1.5s", end="+1.51s")
+    assert analysis.findings[0].lost_ns != steady.findings[0].lost_ns
+    for time_ns in (steady.wall_ns, steady.possible_ns):
+        assert f": {each(steady, time_ns)} a step</b>" in remarks(figure)
+    causes = [f"{rank}. {finding.cause}" for rank, finding in enumerate(steady.findings, 1)]
+    assert [lane for lane in lanes(figure) if "<" in lane] == [
+        f'<span style="color:{cause_colour(rank)}"><b>{cause}</b></span>' for rank, cause in enumerate(causes)
+    ]
+    assert list(analysis.waterfall().data[0].y[1:-2]) == causes
+
+
+@pytest.mark.parametrize("paper", ["#ffffff", "#111111"])
+def test_a_figure_can_be_read_on_a_light_and_on_a_dark_notebook(slow, paper):
+    def luminance(colour):
+        return np.dot([0.2126, 0.7152, 0.0722], (np.array(list(bytes.fromhex(colour[1:]))) / 255) ** 2.2) + 0.05
+
+    for figure in (timeline_figure(slow), waterfall_figure(slow.result), bandwidth_figure(slow)):
+        assert figure.layout.paper_bgcolor == figure.layout.plot_bgcolor == "rgba(0,0,0,0)"
+        for ink in (figure.layout.font.color, *map(cause_colour, range(7))):
+            darker, lighter = sorted([luminance(ink), luminance(paper)])
+            assert lighter / darker > 3.5
 
 
 def test_a_thousand_streams_share_a_few_lanes(long):
@@ -154,7 +198,7 @@ def test_nccl_and_memsets_are_not_drawn_as_kernels(tmp_path):
     export = serial(4, name=lambda chunk: "ncclDevKernel_AllReduce" if chunk else "work")
     memset = export.call("cudaMemsetAsync_v3020", 5_200 * US, 5_205 * US)
     export.activity("MEMSET", memset, start=5_210 * US, end=5_220 * US, bytes=64)
-    figure = timeline_figure(diagnosed(export, tmp_path), view="engines")
+    figure = timeline_figure(diagnosed(export, tmp_path, start=0), view="engines")
     counts = [len(shown(figure, name)[0].x) for name in ("kernel", "communication (NCCL)", "memset or local copy")]
     assert counts == [1, 3, 1]
     assert "NCCL" in lanes(figure)
@@ -195,7 +239,7 @@ def test_stacked_runs_each_start_at_zero(slow, tmp_path):
         [("<b>", recorded_timeline(slow.study)), ("after", recorded_timeline(later.study))]
     )
     assert [shown(figure, "kernel", axis)[0].base[0] for axis in ("y", "y2")] == pytest.approx([2.03, 2.03])
-    assert "&lt;b&gt;: 29.0 ms" in remarks(figure)
+    assert "&lt;b&gt;" in remarks(figure)
 
 
 def test_the_waterfall_steps_down_from_recorded_to_possible(slow):

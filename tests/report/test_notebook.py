@@ -52,9 +52,9 @@ def words(outputs):
     return html.unescape(re.sub("<[^>]*>", "", "".join(output.get("text/html", "") for output in outputs)))
 
 
-def tags(outputs):
-    found, parser = set(), HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: found.add(tag)
+def image_sources(outputs):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tag == "img" and found.append(dict(attributes)["src"])
     parser.feed("".join(output.get("text/html", "") for output in outputs))
     return found
 
@@ -67,6 +67,24 @@ def test_an_analysis_shows_its_verdict_then_the_picture_then_what_to_do(shell, a
     assert MARK in picture["text/html"]
     for text in (finding.title, finding.advice, finding.snippet, *finding.assumptions, "Plan", "confidence high"):
         assert text.replace("--pinned-rate", "pinned_rate=").replace("--duplex", "duplex=") in words([below])
+
+
+def test_an_analysis_and_a_comparison_store_a_still_picture_in_the_html_and_beside_it(shell, analysis):
+    for value in (analysis, traceoverlap.compare(analysis, analysis)):
+        picture = shown(shell, value)[1]
+        assert image_sources([picture]) == [f"data:image/png;base64,{picture['image/png']}"]
+
+
+def test_the_tables_give_the_times_of_the_report_for_one_step():
+    steady = traceoverlap.analyze(samples.path("train")).steady
+    frames, step_ms = steady.frames, steady.step_ns / 1e6
+    possible_ms = frames.plan.predicted_ms_per_step.iloc[-1]
+    assert possible_ms == pytest.approx(steady.possible_ns / steady.step_count / 1e6, rel=0.02)
+    assert possible_ms + frames.findings.lost_ms_per_step.sum() == pytest.approx(step_ms, rel=0.01)
+    assert frames.idle.idle_ms_per_step.sum() / step_ms == pytest.approx(
+        steady.devices[0].idle_ns / steady.wall_ns, 1e-3
+    )
+    assert 0 < frames.lines.lost_ms_per_step.max() < step_ms
 
 
 def test_a_run_with_nothing_to_fix_gets_no_plan(shell):
@@ -124,7 +142,7 @@ def test_names_from_a_trace_stay_text(shell, tmp_path):
     for value in (hostile, hostile.why("last")):
         outputs = shown(shell, value)
         assert "<img src=x onerror=alert(1)>" in words(outputs)
-        assert "img" not in tags(outputs)
+        assert "x" not in image_sources(outputs)
         assert "\x1b" not in words(outputs) + outputs[0]["text/plain"]
         assert all("mathjax_ignore" in output.get("text/html", "mathjax_ignore") for output in outputs)
 

@@ -329,7 +329,7 @@ def test_a_dark_screen_gets_light_marks_on_a_dark_page(visit, tmp_path):
     on_white = timeline.colour(*cause)
     assert brightness("body", "backgroundColor") > 200 > 60 > brightness("h1", "color")
     page.emulate_media(color_scheme="dark")
-    expect(page.locator(".figure .main-svg").first).to_have_css("background-color", "rgb(22, 27, 34)", timeout=60_000)
+    expect(page.locator(".figure .main-svg").first).to_have_css("background-color", "rgba(0, 0, 0, 0)")
     wait_until(page, "timeline.theme.dark")
     assert brightness("body", "backgroundColor") < 60 < 150 < brightness("h1", "color")
     assert brightness(".gtitle", "fill") > 150

@@ -78,9 +78,16 @@ def test_the_view_narrows_to_the_named_operation_and_its_hover_explains_it(visit
     assert start < subject["end"] and subject["start"] < end
     assert any(timeline.colour(subject["x"], subject["y"] + dy, layer=1) for dy in range(-14, 0))
     hover = timeline.hover(subject["x"], subject["y"])
-    assert any(line.startswith("why: it ") for line in hover)
-    assert hover == page.locator("#chosen span").all_inner_texts()
-    assert hover[0] in instance.call or any(f"op {instance.op}" in line for line in hover)
+    kept = page.locator("#chosen span").all_inner_texts()
+    if instance.call.startswith("the pause before"):
+        assert " idle: " in hover[0] and kept[:-1] == hover
+        assert instance.call.endswith(kept[-1].removeprefix("until: "))
+    elif key == "unordered-download":
+        assert f"op {instance.op}" in kept[0] and kept[1].startswith("not ordered after: add_slowly")
+    else:
+        assert any(line.startswith("why: it ") for line in hover)
+        assert [line[:200] for line in hover] == [line[:200] for line in kept]  # the hover cuts a full name short
+        assert hover[0] in instance.call or any(f"op {instance.op}" in line for line in hover)
     if instance.waited_for:
         blocker = timeline.element.evaluate(
             "({ state: { worst: { blocker: { run, row } } } }) => run.ops.start[row] + run.ops.length[row]"
@@ -102,6 +109,24 @@ def test_a_findings_title_in_the_plan_leads_to_the_picture_and_the_mark_goes_wit
     page.locator(".overview").click(position={"x": width * 0.93, "y": 8})
     assert not page.locator("#chosen").is_visible()
     assert not any(timeline.colour(x, 3, layer=1) for x in range(0, int(width), 20))
+
+
+def test_a_race_outlines_the_download_and_the_kernel_and_no_other_download(visit):
+    analysis = traceoverlap.analyze(samples.path("missing_join-faulty"), nvtx="run")
+    _, timeline = visit(render_page(analysis._diagnosis))
+    timeline.press("[data-zoom=unordered-download]")
+    download, race = timeline.chosen(), next(note for note in analysis.notes if note.id == "unordered-download")
+
+    def outlined(bar):
+        """An outline is opaque, and the shade over the marked time is not."""
+        script = """(canvas, [x, y]) => canvas.getContext("2d").getImageData(x, y - 10, 1, 4).data
+          .some((part, at) => at % 4 === 3 && part > 200)"""
+        canvas = timeline.plot().locator("canvas").last
+        return sum(canvas.evaluate(script, [bar["x"] + dx, bar["y"]]) for dx in range(-20, 20, 4)) > 3
+
+    assert [bar["id"] for bar in timeline.bars("download") if outlined(bar)] == [download["id"]]
+    (kernel,) = (bar for bar in timeline.bars("kernel") if outlined(bar))
+    assert kernel["end"] - download["start"] == race.instance.duration_ns
 
 
 def test_the_worst_launch_overhead_is_not_a_launch_that_loads(tmp_path):

@@ -39,6 +39,20 @@ def pipelined(chunks=8):
     return export
 
 
+def snapshots(steps=200):
+    """A kernel of 1 ms in each step, and a pageable download of 30 ms after every twentieth."""
+    export, now = Export(), MS
+    for step in range(steps):
+        export.launch(now, now + 10 * US, now + MS)
+        export.sync("cudaStreamSynchronize_v3020", now + 20 * US, now + MS + 5 * US, stream=13)
+        now += MS + 20 * US
+        if step % 20 == 19:
+            download = export.call("cudaMemcpyAsync_v3020", now, now + 30 * MS)
+            export.copy(now + 10 * US, now + 30 * MS - 5 * US, download, kind=2, host=PAGEABLE, bytes=6 * 10**7)
+            now += 30 * MS + 20 * US
+    return export
+
+
 def unchunked():
     """A pinned upload, a kernel and a download of 10 ms each."""
     export = Export()

@@ -27,7 +27,7 @@ def _publish(bundle: dict[str, Any]) -> None:
     _IPYTHON.display.display(bundle, raw=True)
 
 
-def _timeline_bundle(scenes: dict[str, Any]) -> dict[str, Any]:
+def timeline_bundle(scenes: dict[str, Any]) -> dict[str, Any]:
     """An untrusted notebook shows the HTML without its script, and other frontends the PNG, so both have the still."""
     png = base64.b64encode(still_picture(scenes)).decode()
     still = f'<img src="data:image/png;base64,{png}" width="{WIDTH}" alt="A still picture of the timeline">'
@@ -37,7 +37,7 @@ def _timeline_bundle(scenes: dict[str, Any]) -> dict[str, Any]:
 
 def _bundle(picture: Figure | dict[str, Any]) -> dict[str, Any]:
     if isinstance(picture, dict):
-        return _timeline_bundle(picture)
+        return timeline_bundle(picture)
     return {"text/plain": _NO_PICTURE, **picture._repr_mimebundle_()}  # as the user's plotly renderer has it
 
 
