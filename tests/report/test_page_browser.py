@@ -354,7 +354,7 @@ def test_a_notebooks_outputs_each_have_a_timeline_of_their_own(visit, long, tmp_
     for diagnosis in (long, diagnosed(pipelined(), tmp_path)):
         add = "(html) => document.querySelector('main').append(document.createRange().createContextualFragment(html))"
         page.evaluate(add, viewer_html(diagnosis_scenes(diagnosis)))
-    expect(page.locator("[data-shows]")).to_have_count(2, timeout=60_000)
+    expect(page.locator("[data-shows]")).to_have_count(2)
     page.evaluate("document.querySelector('main').hidden = false")
     wait_until(page, "[...document.querySelectorAll('[data-shows]')].every((one) => one.panels[0].axis)")
     first, second = Timeline(page, 0), Timeline(page, 1)
@@ -391,7 +391,7 @@ def test_a_figure_in_a_page_of_its_own_switches_its_view(visit, tmp_path):
     page, _ = visit(page_shell(HOSTILE[0], [f"<h1>{escape(HOSTILE[0])}</h1>", figure_html(figure)]), "[data-ready]")
     assert page.title() == page.inner_text("h1") == HOSTILE[0]
     page.locator(".updatemenu-button", has_text="engines").click()
-    expect(page.locator(".ytick").last).to_have_text("downloads", timeout=60_000)
+    expect(page.locator(".ytick").last).to_have_text("downloads")
 
 
 def test_a_snapshot_is_a_png_of_a_figure_or_a_timeline(tmp_path):
