@@ -5,11 +5,11 @@ from exports import CUPTI, edit
 from loops import Program
 from made_up import PAGEABLE, US, causes
 from runs import run
+from traceoverlap.whole_run.long_runs import stretches
 
 import traceoverlap
 from traceoverlap.readers import limits
 from traceoverlap.readers.nsys import long_export
-from traceoverlap.whole_run.long_runs import stretches
 
 MEASURED = (
     "id",
