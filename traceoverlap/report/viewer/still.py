@@ -76,7 +76,8 @@ def _opening(scenes: Spec) -> list[_Shown]:
     runs, (first, stop) = [unpack(scene["run"]) for scene in shown], scenes["opening"]
     stretches = [run["edges"]["start"].take([first, stop], mode="clip").tolist() for run in runs]
     span = max(1, *(end - start for start, end in stretches))
-    return [_Shown(*one, start, start + span) for *one, (start, _) in zip(shown, runs, stretches, strict=True)]
+    starts = [start for start, _ in stretches]
+    return [_Shown(scene, run, start, start + span) for scene, run, start in zip(shown, runs, starts, strict=True)]
 
 
 def _draw_tracks(canvas: _Canvas, shown: _Shown, scenes: Spec, tops: dict[float, int]) -> set[str]:
