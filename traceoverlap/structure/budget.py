@@ -112,41 +112,45 @@ def _between_steps(loops: list[Steps]) -> tuple[Intervals, Intervals]:
     return extent, joined([extent.without(joined(map(_spans, loops))), waits])
 
 
+def _loop_parts(loop: Counted, settled: Mask, steady: Intervals, besides: Intervals) -> list[Part]:
+    """The parts of a loop beside the main one. One that is not important is steady if it lies in the steady part."""
+    if loop.is_important:
+        warm_up = Part(
+            "warm-up", _spans(loop.steps, ~settled).without(besides), False, loop.number, int((~settled).sum())
+        )
+        return [
+            warm_up,
+            Part("steps", _spans(loop.steps, settled).without(besides), True, loop.number, int(settled.sum())),
+        ]
+    spans = _spans(loop.steps)
+    is_steady = 2 * spans.intersect(steady).length > spans.length
+    spans = spans.intersect(steady) if is_steady else spans.without(steady)
+    return [Part("steps", spans, is_steady, loop.number, loop.steps.count)]
+
+
 def divide(window: Intervals, loops: list[Counted]) -> list[Part]:
-    """The main loop comes first."""
-    sequence, important = loops[0].steps.sequence, [one.steps for one in loops if one.is_important]
-    extent, besides = _between_steps(important)
+    """The main loop comes first. Each part gets only the time that no earlier one has claimed."""
+    main, sequence = loops[0], loops[0].steps.sequence
+    extent, besides = _between_steps([one.steps for one in loops if one.is_important])
     if not extent.length:
         return []
     steps_ns = extent.length - besides.length
-    interruptions = _only(besides, _one_offs(besides, loops[0].steps, steps_ns))
+    interruptions = _only(besides, _one_offs(besides, main.steps, steps_ns))
     settled = [_settled(one.steps, interruptions) for one in loops]
-    unsettled = [_spans(one.steps, ~kept).without(interruptions) for one, kept in zip(loops, settled, strict=True)]
-    steady = extent.without(
-        joined([interruptions, *(cold for one, cold in zip(loops, unsettled, strict=True) if one.is_important)])
-    )
-
-    parts = []
-    for one, kept, cold in zip(loops, settled, unsettled, strict=True):
-        if one.is_important:
-            parts.append(Part("warm-up", cold, False, one.number, int((~kept).sum())))
-        if one.is_important and one is not loops[0]:
-            parts.append(Part("steps", _spans(one.steps, kept).without(besides), True, one.number, int(kept.sum())))
-        elif not one.is_important:
-            spans = _spans(one.steps)
-            is_steady = 2 * spans.intersect(steady).length > spans.length
-            spans = spans.intersect(steady) if is_steady else spans.without(steady)
-            parts.append(Part("steps", spans, is_steady, one.number, one.steps.count))
+    warm_ups = [_spans(one.steps, ~kept) for one, kept in zip(loops, settled, strict=True) if one.is_important]
+    steady = extent.without(joined([interruptions, *warm_ups]))
+    parts: list[Part] = []
 
     def unclaimed(spans: Intervals) -> Intervals:
         return spans.without(joined(part.spans for part in parts))
 
-    claimed, parts = parts, []
-    for part in claimed:
-        parts.append(part._replace(spans=unclaimed(part.spans)))
+    parts.append(Part("warm-up", warm_ups[0].without(interruptions), False, main.number, int((~settled[0]).sum())))
+    for loop, kept in zip(loops[1:], settled[1:], strict=True):
+        parts += [part._replace(spans=unclaimed(part.spans)) for part in _loop_parts(loop, kept, steady, besides)]
     parts += _grouped(sequence, unclaimed(interruptions), False, 0)
-    parts += _grouped(sequence, unclaimed(besides), True, _LISTED * steps_ns)
-    parts.append(Part("steps", unclaimed(steady), True, loops[0].number, int(settled[0].sum())))
+    parts += _grouped(sequence, unclaimed(besides.intersect(steady)), True, _LISTED * steps_ns)
+    parts.append(Part("steps", unclaimed(steady), True, main.number, int(settled[0].sum())))
     parts.append(Part("set-up", unclaimed(between(window.start[0], extent.start[0])), False))
+    parts.append(Part("pause", unclaimed(extent), False))
     parts.append(Part("tear-down", unclaimed(window), False))
     return sorted((part for part in parts if part.spans.length), key=lambda part: part.spans.start[0])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from traceoverlap.core.arrays import expand
 from traceoverlap.core.outline import Marks
 from traceoverlap.core.trace import Rows
 from traceoverlap.readers.range_names import PROFILER_STEP
@@ -112,9 +113,23 @@ def _size(steps: Steps) -> float:
     return steps.op_count / steps.count
 
 
-def _unmarked_loops(sequence: Sequence, starts: Iterable[Rows]) -> list[Steps]:
+def _readings(sequence: Sequence, marked: Iterable[Steps]) -> list[Steps]:
+    """The landmarks of the best reading would drown those of smaller loops, so the rest is searched again."""
+    starts = [*candidate_starts(sequence), *(steps.first for steps in marked)]
+    found = [steps for one in starts if (steps := steps_from(sequence, one))]
+    if not found:
+        return []
+    best = max(found, key=lambda steps: steps.score)
+    if sequence.kernel_ns_before[-1] - best.kernel_ns.sum() < _SLIGHT**2 * best.kernel_ns.sum():
+        return found
+    gap, place = expand(np.append(best.first, sequence.size) - np.append(0, best.stop))
+    rest = np.append(0, best.stop)[gap] + place
+    starts = [rest[one] for one in candidate_starts(sequence.only(rest))]
+    return found + [steps for one in starts if (steps := steps_from(sequence, one))]
+
+
+def _unmarked_loops(readings: list[Steps]) -> list[Steps]:
     """The readings that are loops, the best first. Several may be of one loop."""
-    readings = [steps for one in starts if (steps := steps_from(sequence, one))]
     enough = _SLIGHT * max((steps.score for steps in readings), default=0)
     loops: list[Steps] = []
     for steps in sorted(readings, key=_size):
@@ -134,7 +149,7 @@ def _distinct_loops(sequence: Sequence, marks: Iterable[Marks]) -> list[Nest]:
     marked = [steps for one in marks if (steps := marked_steps(sequence, one)) and steps.kernel_ns.any()]
     repeated = [steps for steps in marked if steps.count >= FEWEST_STEPS]
     certain = [*filter(is_profiler_step, marked), *filter(_fills_its_loop, repeated)]
-    found = _unmarked_loops(sequence, [*candidate_starts(sequence), *(steps.first for steps in repeated)])
+    found = _unmarked_loops(_readings(sequence, repeated))
     loops: list[Nest] = []
     for steps in (*certain, *found):
         known = next((nest for nest in loops if _same_level(nest.steps, steps)), None)

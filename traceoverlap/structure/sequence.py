@@ -64,6 +64,15 @@ class Sequence:
         """The operations that cross the link."""
         return np.flatnonzero((self.kind >= OpKind.UPLOAD) & (self.kind <= OpKind.PEER))
 
+    def only(self, places: Rows) -> "Sequence":
+        """Some operations as if nothing lay between them."""
+        line = None if self.line is None else self.line[places]
+        done = frozen(np.append(0, np.cumsum(self.done[places + 1] - self.done[places])))
+        issued, start, end = (values[places] for values in (self.issued, self.start, self.end))
+        return Sequence(
+            frozen(self.symbol[places]), self.kind[places], self.bytes[places], line, issued, start, end, done
+        )
+
 
 def _leading(outline: Outline) -> Mask:
     """The operations of the process and GPU with the most kernel time, without those of helper threads."""
