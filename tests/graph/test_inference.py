@@ -249,6 +249,19 @@ def test_a_trace_with_two_readings_gets_a_range_that_spans_both(tmp_path):
     assert "loader's workers" in answer.warnings[0]
 
 
+@pytest.mark.parametrize(("checked_in_every_step", "pinning_helps"), [(False, True), (True, False)])
+def test_pauses_that_follow_a_rare_download_are_work_and_no_wait_for_a_producer(
+    tmp_path, checked_in_every_step, pinning_helps
+):
+    run = Program(tmp_path)
+    for step in range(40):
+        run.send(host=PAGEABLE, rate=2_000), run.launch("work"), run.sync()
+        if checked_in_every_step or step % 4 == 3:
+            run.send(kind=DOWN), run.sync()
+        run.work(4_000 * (step % 4 == 3))
+    assert (gain(run.analyze(start=0), "pin") > 0.3) == pinning_helps
+
+
 @pytest.mark.parametrize("size", [4_096, 4_100, 65_536, 65_540, BATCH // 16])
 def test_a_decoders_verdict_does_not_flip_with_the_size_of_its_upload(tmp_path, size):
     run = Program(tmp_path)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.trace import Mask, Rows, Times
-from traceoverlap.graph.dataflow import DataFlow
+from traceoverlap.core.neighbours import pick, previous
+from traceoverlap.core.trace import Array, Mask, Rows, Times
+from traceoverlap.graph.dataflow import DataFlow, is_bulk
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, spread
-from traceoverlap.graph.program import Program, Timing
+from traceoverlap.graph.program import DOWN, OP, Program, Timing
 from traceoverlap.graph.recording import Recording
 
 
@@ -22,9 +23,19 @@ class Supply(NamedTuple):
     paced: bool  # and they shrink when the rest of the step grows, as a producer's do and work does not
 
 
-def _supply(actions: Rows, pause: Times, enter: Times) -> Supply:
+def _works_on_a_result(long: Mask, downloaded: Array) -> Mask:
+    """Which long pauses follow a larger download than any step without one makes, as those of a convergence test or a
+    snapshot do. The program causes such a pause itself, whereas a producer cannot know what the step has done."""
+    if long.all():
+        return ~long
+    return np.asarray(long & (downloaded > downloaded[~long].max()))
+
+
+def _supply(actions: Rows, pause: Times, enter: Times, downloaded: Array) -> Supply:
+    """`downloaded` has the bytes of the download that comes last before each pause, or 0 after any other operation."""
     period = np.diff(enter)
     long = pause > max(limit.INPUT_WAIT_NS, limit.INPUT_WAIT_SHARE * period.mean())
+    long &= ~_works_on_a_result(long, downloaded)
     starved = long.sum() >= limit.REPEATS and pause[long].sum() >= limit.STARVED_SHARE * period.sum()
     if not starved:
         return Supply(actions, long, starved=False, paced=False)
@@ -42,9 +53,11 @@ def supplies(program: Program, timing: Timing) -> Iterator[Supply]:
     rows = rows[np.lexsort((pause[rows], leads_to[rows]))]  # by upload, and within each by pause
     last_of_its_upload = np.diff(leads_to[rows], append=-1) != 0
     longest = rows[last_of_its_upload]
+    result_bytes = program.bytes * (is_bulk(program) & (program.lane == DOWN))
+    last_op = previous(program.thread, program.enqueues == OP)
     for thread in np.flatnonzero(np.bincount(program.thread[longest]) > limit.REPEATS):
         actions = longest[program.thread[longest] == thread]
-        yield _supply(actions, pause[actions], timing.enter[actions])
+        yield _supply(actions, pause[actions], timing.enter[actions], pick(result_bytes, last_op[actions], 0))
 
 
 def paced_input(recording: Recording) -> Inferred:
