@@ -2,13 +2,16 @@
 
 import difflib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from traceoverlap import TraceOverlapError
+from traceoverlap.cli.try_options import command_to_try
 from traceoverlap.experiment.loops import main_loop, named_loop, same_loop
 from traceoverlap.experiment.patches import patched_sources
 from traceoverlap.experiment.program import Program
+from traceoverlap.result.types import Loop, SourceLine
 
 OLD = "a = 1\n\nb = 2\nc = 3\n"
 NEW = "a = 1\n\nb = 5\nc = 3\n"
@@ -117,3 +120,16 @@ def test_the_same_loop_is_found_in_another_script():
     Path("new.py").write_text("import x\n" + LOOPS.replace("batch in loader", "i, batch in enumerate(loader)"))
     before = Program("python loops.py")
     assert str(same_loop(named_loop(before, "12"), before, Program("python new.py"))) == "new.py:13"
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "words"),
+    [
+        (["python", "loops.py", "a b"], "loops.py", "--patch fix.diff --line loops.py:13 -- python loops.py 'a b'"),
+        (["python", "loops.py"], "elsewhere.py", "--patch fix.diff -- python loops.py"),
+        (["./solver", "8"], None, "'./solver 8' 'CHANGED PROGRAM'"),
+    ],
+)
+def test_the_command_with_which_a_recording_ends(command, file, words):
+    loops = [Loop(3, 1, None, 0, 9), Loop(9, 1, 0, 0, 9, counted=True, line=SourceLine("a line", file, 13))]
+    assert command_to_try(command, SimpleNamespace(loops=loops)) == f"traceoverlap try {words}"

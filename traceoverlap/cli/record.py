@@ -68,12 +68,13 @@ def run(args: argparse.Namespace) -> int:
     if not args.no_analyze and not is_a_further_rank:
         if len(recording.traces) > 1:
             print("This is the last capture; 'traceoverlap analyze' reads the others.", flush=True)
-        _analyze(args, recording.traces[-1])
+        _analyze(args, recording.traces[-1], command)
     return 0
 
 
-def _analyze(args: argparse.Namespace, trace: Path) -> None:
+def _analyze(args: argparse.Namespace, trace: Path, command: list[str]) -> None:
     from traceoverlap.api.functions import analyze
+    from traceoverlap.cli.try_options import command_to_try
     from traceoverlap.record.gpu import find_driver
 
     try:
@@ -85,3 +86,4 @@ def _analyze(args: argparse.Namespace, trace: Path) -> None:
             raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
         raise
     print_analysis(args, analysis)
+    print(f"\nOnce you have a change, see whether it is faster and still right:\n  {command_to_try(command, analysis)}")

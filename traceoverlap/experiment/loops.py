@@ -5,6 +5,7 @@ import os
 import re
 import tokenize
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
 from traceoverlap.experiment.program import Program
+from traceoverlap.result.types import Result
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -96,6 +98,15 @@ def named_loop(program: Program, place: str) -> Loop:
     if _is_compiled(statements):
         raise TraceOverlapError(f"{printable(place)} is in a compiled function. Name the Python loop that calls it.")
     return _timed_at(files[0], (_loops_around(statements) or statements)[-1])
+
+
+def diagnosed_line(program: Program, result: Result) -> str | None:
+    """``FILE:LINE`` in the loop whose steps a diagnosis counts, if the program has that file and can be timed there."""
+    for loop in result.loops:
+        if loop.counted and loop.line and loop.line.file and loop.line.number and not loop.line.edited:
+            with suppress(TraceOverlapError):
+                return f"{shown(named_loop(program, f'{loop.line.file}:{loop.line.number}').file)}:{loop.line.number}"
+    return None
 
 
 def main_loop(program: Program, callers: Sequence[dict[str, Any]]) -> Loop | None:

@@ -1,5 +1,6 @@
 """What to run, and how to run the experiment."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,10 @@ class Program:
             return shlex.split(self.command)
         except ValueError:  # the shell will say what is wrong with the quotes
             return self.command.split()
+
+    @property
+    def looks_like_python(self) -> bool:
+        return any(re.search(r"python[\d.]*$|\.py$", word) for word in self.words)
 
 
 @dataclass(frozen=True)

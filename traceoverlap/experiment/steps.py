@@ -1,6 +1,5 @@
 """The first runs of an experiment, which find out what a step is and how many there are."""
 
-import re
 from dataclasses import dataclass, replace
 
 from traceoverlap.core.errors import TraceOverlapError
@@ -64,8 +63,8 @@ def _check_loaded(side: Side, run: Run, *, needs_probe: bool) -> list[str]:
             "Any other program can be tried as two commands without those options."
         )
     if not run.logs:
-        is_python = any(re.search(r"python[\d.]*$|\.py$", word) for word in side.program.words)
-        return [f"The probe did not load, so no steps, read-backs or races were seen. {NO_PROBE}."] if is_python else []
+        warning = f"The probe did not load, so no steps, read-backs or races were seen. {NO_PROBE}."
+        return [warning] if side.program.looks_like_python else []
     loaded = {record["file"] for record in run.records("loaded")}
     unused = ", ".join(printable(shown(file)) for file in side.program.sources if str(file) not in loaded)
     if unused and loaded.isdisjoint(map(str, side.program.sources)):
