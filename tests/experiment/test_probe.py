@@ -55,6 +55,10 @@ x.copy_to_device(host); refill()
 x.copy_to_device(plain, stream=one); refill(plain)
 x.copy_to_host(out, stream=one)  # overwritten
 refill(out); one.synchronize()
+default_of_numba_cuda = type("Stream", (), {"handle": 0, "__cuda_stream__": None})()
+double[1, 1, default_of_numba_cuda](host); refill()
+double[1, 1, default_of_numba_cuda](cuda.In(host))  # refilled
+refill(); cuda.synchronize()
 
 x.copy_to_device(np.full(2, 3.0))
 x.copy_to_host(out, stream=one)
@@ -112,7 +116,7 @@ def libraries(times, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "printed", "loop"),
-    [(NUMBA, "nan 3.0 3.0 nan 48.0", "app.py:40"), (CUPY, "nan 3.0", "None"), (TORCH, "nan 3.0", "None")],
+    [(NUMBA, "nan 3.0 3.0 nan 48.0", "app.py:44"), (CUPY, "nan 3.0", "None"), (TORCH, "nan 3.0", "None")],
     ids=["numba", "cupy", "pytorch"],
 )
 def test_a_copy_is_under_way_until_a_wait_that_is_ordered_after_it(text, printed, loop):

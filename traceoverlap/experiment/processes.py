@@ -14,8 +14,6 @@ import psutil
 
 from traceoverlap.experiment.probe.log import FOLDER_VARIABLE
 
-_CLOCK_SLACK_S = 2  # a process's time of creation is only known this well
-
 
 @dataclass(frozen=True)
 class Ending:
@@ -26,13 +24,20 @@ class Ending:
 
 def execute(command: str | Sequence[str], environment: Mapping[str, str], folder: Path, timeout_s: float) -> Ending:
     """The command gets no input. What it prints goes to the files ``stdout`` and ``stderr`` in `folder`."""
-    began_s, timed_out = time.time(), threading.Event()
+    try:
+        return _run(command, {**environment, FOLDER_VARIABLE: str(folder)}, folder, timeout_s)
+    finally:
+        _end_all(folder)
+
+
+def _run(command: str | Sequence[str], environment: Mapping[str, str], folder: Path, timeout_s: float) -> Ending:
+    timed_out = threading.Event()
     with open(folder / "stdout", "wb") as stdout, open(folder / "stderr", "wb") as stderr:
         start_ns = time.perf_counter_ns()
         process = subprocess.Popen(
             command,
             shell=isinstance(command, str),
-            env={**environment, FOLDER_VARIABLE: str(folder)},
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
@@ -50,19 +55,18 @@ def execute(command: str | Sequence[str], environment: Mapping[str, str], folder
         wall_ns = time.perf_counter_ns() - start_ns
     finally:
         timer.cancel()
-        _end_all(process, folder, began_s)
+        if hasattr(os, "killpg"):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.wait()
     return Ending(status, wall_ns, timed_out.is_set())
 
 
-def _end_all(process: "subprocess.Popen[bytes]", folder: Path, began_s: float) -> None:
-    """Workers that left the process group, as torchrun's do, still have the run's folder in their environment."""
-    if hasattr(os, "killpg"):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
-    for other in psutil.process_iter():
+def _end_all(folder: Path) -> None:
+    """End what still has the run's folder in its environment: workers that left the process group, as torchrun's do,
+    and a program that Ctrl-C caught as it was being started."""
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            is_recent = other.create_time() > began_s - _CLOCK_SLACK_S
-            if is_recent and other.environ().get(FOLDER_VARIABLE) == str(folder):
-                other.kill()
+            if process.environ().get(FOLDER_VARIABLE) == str(folder):
+                process.kill()

@@ -53,6 +53,7 @@ HITS = [
         {"allocations": 3},
     ),
     (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "s.synchronize()", "print(c)"), {"allocations": 3}),
+    (pin_array, ON_GPU + "c = np.ones(2)\n", loop("add[1, 2](cuda.In(c), d_b)") + SHOW, {"allocations": 3}),
     (pin_array, ROWS, loop("print(cp.asnumpy(cp.asarray(x[i])))"), {"uploads": 3}),
     (
         pin_download,
@@ -97,6 +98,9 @@ NEAR_MISSES = [
     (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "print(c)", "s.synchronize()")),
     (pin_array, IN_A_STREAM, loop("c[0] = i", "d_b.copy_to_device(c, s)")),
     (pin_array, IN_A_STREAM, loop("d_b.copy_to_host(c, s)", "if i:", "    s.synchronize()", "print(c)")),
+    (pin_array, ON_GPU + "c = np.ones(2)\n", loop("c[0] = i", "add[1, 2](cuda.In(c), d_b)")),
+    (drop_synchronize, ON_GPU + "c = cuda.pinned_array(2)\n", loop("add[1, 2](cuda.In(c), d_b)", "cuda.synchronize()")),
+    (hoist_registration, ON_GPU, loop("a[0] = i", "with cuda.pinned(a):", "    add[1, 2](cuda.In(a), d_b)")),
     (pin_download, IN_A_STREAM + "d = cuda.to_device(a, s)\n", loop("print(d.copy_to_host())")),
     (pin_array, ROWS, loop("g = cp.asarray(x)", "x[0] = i")),
     (pin_download, ON_GPU + "kept = []\n", loop("kept.append(d_b.copy_to_host())")),

@@ -138,6 +138,7 @@ def fails(before, after):
         (lambda *_: trial("same"), "No difference beyond 3%"),
         (lambda *_: trial(results="differ"), "At line 1 of the output, 1.5 became 2.5."),
         (lambda *_: trial(run="slower"), "The whole run is 0.80x as fast."),
+        (lambda *_: replace(trial(), run=Speed(900, 1000, 0.9, (0.7, 1.1), "same", False)), "run is 0.90x as fast."),
         (lambda *_: trial(run="same", repaid_after=43), "repaid after 43 steps, and a run has 30."),
         (lambda *_: trial(results="unknown", races=(Race("a.py", 3, "x.to(d)", "refilled", True),)), "adds one at"),
         (fails, "TypeError: no tensor"),

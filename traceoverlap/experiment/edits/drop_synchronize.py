@@ -14,14 +14,20 @@ import libcst as cst
 from traceoverlap.experiment.edits.edit import Edit, Kind
 from traceoverlap.experiment.edits.syntax.calls import definition, method, reach
 from traceoverlap.experiment.edits.syntax.change import Change
-from traceoverlap.experiment.edits.syntax.kernels import CUDA, kernel_of, launches, only_default_stream
+from traceoverlap.experiment.edits.syntax.kernels import (
+    CUDA,
+    kernel_of,
+    launches,
+    may_upload_in_background,
+    only_default_stream,
+)
 from traceoverlap.experiment.edits.syntax.loops import ends_in_one_place, loops_around, reads_a_clock, repeats
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.values import is_alone
 
 
 def find(script: Script) -> Iterator[Edit]:
-    if not only_default_stream(script) or _a_kernel_prints(script):
+    if not only_default_stream(script) or may_upload_in_background(script) or _a_kernel_prints(script):
         return
     for call in script.find(cst.Call):
         line, loops = script.statement(call), loops_around(script, call)

@@ -13,7 +13,7 @@ from traceoverlap.experiment.edits.edit import Edit, Kind, listed
 from traceoverlap.experiment.edits.syntax.calls import calls_in_reach, has_stars, method
 from traceoverlap.experiment.edits.syntax.change import Change
 from traceoverlap.experiment.edits.syntax.host_arrays import is_host_array
-from traceoverlap.experiment.edits.syntax.kernels import CUDA, only_default_stream
+from traceoverlap.experiment.edits.syntax.kernels import CUDA, may_upload_in_background, only_default_stream
 from traceoverlap.experiment.edits.syntax.loops import Loop, in_every_pass, is_rebound, loops_around, surely_runs
 from traceoverlap.experiment.edits.syntax.script import Script
 
@@ -45,7 +45,7 @@ def _can_move(script: Script, block: cst.With, call: cst.Call, loop: Loop) -> bo
         method(one) == "synchronize" and script.statement(one) is block.body.body[-1]
         for one in script.find(cst.Call, block)
     )
-    is_finished = only_default_stream(script) or ends_with_a_wait
+    is_finished = (only_default_stream(script) and not may_upload_in_background(script)) or ends_with_a_wait
     return registrations == [call] and exists and in_every_pass(script, block, loop) and is_finished
 
 

@@ -17,7 +17,12 @@ from traceoverlap.experiment.edits.edit import COPYING, Edit, Kind, listed
 from traceoverlap.experiment.edits.syntax.calls import call_around, reach, references
 from traceoverlap.experiment.edits.syntax.change import Change
 from traceoverlap.experiment.edits.syntax.host_arrays import is_host_array
-from traceoverlap.experiment.edits.syntax.kernels import import_cuda, launches, only_default_stream
+from traceoverlap.experiment.edits.syntax.kernels import (
+    import_cuda,
+    launches,
+    may_upload_in_background,
+    only_default_stream,
+)
 from traceoverlap.experiment.edits.syntax.loops import (
     Loop,
     all_loops,
@@ -35,7 +40,7 @@ from traceoverlap.experiment.edits.syntax.uses import LAUNCHED, Use, uses_at
 
 
 def find(script: Script) -> Iterator[Edit]:
-    if not launches(script) or not only_default_stream(script):
+    if not launches(script) or not only_default_stream(script) or may_upload_in_background(script):
         return
     taken: list[tuple[Loop, Variable]] = []
     outermost_first = sorted(all_loops(script), key=lambda loop: repeats(script, loop))

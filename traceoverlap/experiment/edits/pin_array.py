@@ -2,7 +2,7 @@
 
 Conditions: the array is new memory, made outside the loops that copy it. Pinning must not let a copy run on behind the
 host's back. With numba the file uses the default stream alone, or one stream that is waited for before the host uses
-the array again. With CuPy nothing writes to the array once the uploads have begun.
+the array again. With CuPy, and with ``cuda.In``, nothing writes to the array once the uploads have begun.
 """
 
 from collections.abc import Iterator
@@ -43,10 +43,12 @@ def find(script: Script) -> Iterator[Edit]:
         copies = [call for call in _copies_of(script, name, set()) if repeats(script, call)]
         if not copies or "pinned" in script.code(value):
             continue
+        with_cupy = any(script.called(call).startswith("cupy.") or method(call) == "set" for call in copies)
+        in_background = with_cupy or any(_is_not_awaited(script, call) for call in copies)
+        if in_background and not _is_only_read_from_then_on(script, name, copies):
+            continue
         change = Change(script)
-        if any(script.called(call).startswith("cupy.") or method(call) == "set" for call in copies):
-            if not _is_only_read_from_then_on(script, name, copies):
-                continue
+        if with_cupy:
             allocate = change.imported("cupyx", "import cupyx", "cupyx", value) + ".empty_like_pinned"
         elif (only_default_stream(script) or is_always_awaited(script, name)) and not _manages_memory_itself(script):
             allocate = import_cuda(change, value) + ".pinned_array_like"
@@ -77,13 +79,20 @@ def _copies_of(script: Script, name: Node, seen: set[Node]) -> Iterator[cst.Call
             yield from _copies_of(script, parameter.name, seen)
 
 
+def _is_not_awaited(script: Script, copy: cst.Call) -> bool:
+    """Whether it is a ``cuda.In`` in a launch that has no host array to download, and so to wait for."""
+    launch = call_around(script, copy)
+    is_awaited = launch is not None and any(is_host_array(script, value) for value in positional(launch))
+    return script.called(copy) == f"{CUDA}.In" and not is_awaited
+
+
 def _manages_memory_itself(script: Script) -> bool:
     """Pinned memory cannot be registered again, and goes with its context."""
     return any(script.called(call) in (f"{CUDA}.pinned", f"{CUDA}.close") for call in script.find(cst.Call))
 
 
 def _is_only_read_from_then_on(script: Script, name: Node, copies: list[cst.Call]) -> bool:
-    """CuPy uploads pinned memory in the background, so only code above the first upload's loop may write to it."""
+    """Whether only code above the first upload's loop writes to the array."""
     mentions = script.mentions(script.variable(name))
     repeated = [
         one for one in mentions if any(script.contains(call, one) for call in copies) or call_around(script, one)

@@ -12,6 +12,7 @@ from . import driver, events, imports
 from .events import DEFAULT_STREAM, Afterwards, Copy, Stream, tell, wrap
 
 _simulated_pinned: dict[int, int] = {}  # the simulator's pinned arrays are ordinary ones: their addresses and sizes
+_own_streams = {DEFAULT_STREAM}  # numba-cuda wraps these in streams of cuda.core before it launches
 
 
 def start() -> None:
@@ -26,6 +27,7 @@ def _attach(cuda: Any) -> None:
     else:
         objects = sys.modules["numba.cuda.cudadrv.driver"]
         array_type, stream_type, event_type = arrays.DeviceNDArrayBase, objects.Stream, objects.Event
+        wrap(objects.Stream, "__init__", lambda stream, *_, **__: lambda _: _own_streams.add(_stream(stream)))
         wrap(objects.Context, "synchronize", lambda context: tell("waited", None, True))
         wrap(arrays.DeviceNDArray, "_do_getitem", _element)
         wrap(arrays.DeviceNDArray, "_do_setitem", _assignment)
@@ -65,9 +67,15 @@ def _is_pinned(host: Any) -> bool:
 
 
 def _copy(direction: str, host: Any, device: Any, stream: Any, *, implicit: bool = False) -> Copy:
-    """The waits for a stream of cuda.core cannot be seen, so its copies are never said to be in flight."""
-    is_numbas = bool(stream) and type(stream).__module__.startswith("numba")
-    return Copy("numba", direction, host, device, _stream(stream), is_numbas and _is_pinned(host), implicit)
+    """numba copies in the background if it is given a stream, and numba-cuda gives one to every launch.
+
+    A launch in the default stream waits for its downloads all the same. The waits for a stream that cuda.core made
+    cannot be seen, so its copies are never said to be in flight.
+    """
+    known = _stream(stream)
+    is_numbas = type(stream).__module__.startswith("numba") or (implicit and known in _own_streams)
+    is_awaited = not stream or (implicit and direction == "download" and known == DEFAULT_STREAM)
+    return Copy("numba", direction, host, device, known, is_numbas and not is_awaited and _is_pinned(host), implicit)
 
 
 def _upload(device: Any, ary: Any, stream: Any = 0) -> Afterwards | None:

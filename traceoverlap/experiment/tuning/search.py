@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.experiment.outcome import Trial
 from traceoverlap.experiment.running import RunFailed
+from traceoverlap.experiment.timing import MARGIN
 from traceoverlap.experiment.tuning.candidates import Candidate, Key, apply, candidates
 from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.known import Facts
@@ -26,10 +27,13 @@ class Bench:
 
 
 def is_faster(trial: Trial) -> bool:
-    """Faster steps count only if this very run is long enough to repay a longer set-up."""
+    """Faster steps count only if this very run is long enough to repay a longer set-up.
+
+    A whole run that took longer counts against them even if the noise leaves that in doubt.
+    """
     steps = trial.steps
     is_repaid = steps is None or steps.repaid_after is None or steps.repaid_after <= steps.count
-    return trial.outcome == "faster" and trial.run.outcome != "slower" and is_repaid
+    return trial.outcome == "faster" and trial.run.speedup >= 1 / MARGIN and is_repaid
 
 
 def _adds_a_race(trial: Trial) -> bool:

@@ -48,6 +48,11 @@ def only_default_stream(script: Script) -> bool:
     return not has_a_stream and not script.says(f"{shares_memory}|{runs_beside}")
 
 
+def may_upload_in_background(script: Script) -> bool:
+    """numba-cuda does not wait for the upload of a pinned array in ``cuda.In``, even in the default stream."""
+    return script.says("In") and script.says(r"pinned\w*")
+
+
 def kernel_writes(script: Script, argument: Node) -> bool:
     """Whether the launch around `argument` may write to it. A kernel from another file is taken to."""
     launch = call_around(script, argument)
