@@ -87,8 +87,9 @@ def _placed(run: Run, idle: IdleTime) -> Iterator[tuple[Part, SourceLine | None]
         yield Part(kind, joined(part.spans for part in parts), steady), line
 
 
-def list_phases(run: Run, idle: IdleTime, results: Mapping[int, Result]) -> tuple[Phase, ...]:
-    """The phases add up to the window. `results` are those of other loops than the main one, by their number."""
+def list_phases(run: Run, idle: IdleTime, results: Mapping[int, Result]) -> list[tuple[Phase, Intervals]]:
+    """The phases, which add up to the window, each with its stretches. `results` are those of other loops than the
+    main one, by their number."""
     phases = []
     for (kind, spans, steady, loop, step_count), line in _placed(run, idle):
         name = run.tree.loops[loop].name if loop is not None else None
@@ -109,8 +110,8 @@ def list_phases(run: Run, idle: IdleTime, results: Mapping[int, Result]) -> tupl
             line=line,
             loop=loop,
         )
-        phases.append(phase)
-    return tuple(sorted(phases, key=lambda phase: phase.start_ns))
+        phases.append((phase, spans))
+    return sorted(phases, key=lambda pair: pair[0].start_ns)
 
 
 def _describe_rest(steady: Run) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from traceoverlap.core.intervals import between
+from traceoverlap.core.intervals import Intervals, between
 from traceoverlap.core.trace import column
 from traceoverlap.diagnose.idle_time import Books, books_of
 from traceoverlap.measure.glance import Glance
@@ -39,6 +39,7 @@ class Diagnosis:
     fixes: Mapping[str, Fix]  # by cause
     glance: Glance
     steady: "Diagnosis | None" = None
+    phase_spans: tuple[Intervals, ...] = ()  # the stretches of each of the result's phases
 
     @property
     def leading(self) -> "Diagnosis":
@@ -91,11 +92,12 @@ def diagnose(run: Run, progress: Callable[[str], None] = lambda stage: None) -> 
     steady = diagnose(run.steady) if run.steady else None
     figures, fixes, glance, idle = combine(run)
     has_a_budget = not (run.window.steady or run.divided.selection.is_chosen)
+    phases = list_phases(run, idle, _other_loops(run)) if has_a_budget else []
     result = Result(
         **vars(figures),
         verdict=verdict_on(figures),
         loops=list_loops(run),
-        phases=list_phases(run, idle, _other_loops(run)) if has_a_budget else (),
+        phases=tuple(phase for phase, _ in phases),
         steady=steady.result if steady else None,
     )
-    return Diagnosis(result, run, fixes, glance, steady)
+    return Diagnosis(result, run, fixes, glance, steady, tuple(spans for _, spans in phases))

@@ -15,6 +15,7 @@ from traceoverlap.graph.critical import ISSUE, LINKS, START, start_reasons
 from traceoverlap.graph.observed import Observed
 from traceoverlap.graph.program import NOTHING, PAGEABLE, SM
 from traceoverlap.measure.holds import Holds, find_holds
+from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.outcome import Outcome
 from traceoverlap.measure.study import Study
 from traceoverlap.whole_run.diagnosis import Diagnosis
@@ -158,3 +159,10 @@ def where_it_shows(diagnosis: Diagnosis, cause: str) -> Intervals:
     """The stretches of the recording that a finding's evidence speaks of, on the trace's clock."""
     suspects, origin = CAUSES[cause].suspects(diagnosis.study, diagnosis.fixes[cause]), diagnosis.study.trace.start_ns
     return union(suspects.start + origin, suspects.end + origin)
+
+
+def idle_spans(diagnosis: Diagnosis, device: int, reason: Reason) -> Intervals:
+    """When a GPU idled for one reason, on the trace's clock."""
+    books, origin = diagnosis.idle[device], diagnosis.study.trace.start_ns
+    mine = books.reason == reason
+    return union(books.pieces.start[mine] + origin, books.pieces.end[mine] + origin)

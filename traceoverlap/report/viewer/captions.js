@@ -34,14 +34,18 @@ function tipFor(item, scenes) {
   return [...lines, `full name: ${shown}`];
 }
 
-function pointAt(viewer, panel, { clientX, clientY }) {
-  const [plot, whole, tip] = [panel.plot.getBoundingClientRect(), viewer.getBoundingClientRect(), viewer.part("tip")];
-  const [x, y] = [clientX - plot.left, clientY - plot.top];
+function pointAt(viewer, panel, event) {
+  const plot = panel.plot.getBoundingClientRect();
+  const [x, y] = [event.clientX - plot.left, event.clientY - plot.top];
   viewer.mark({ pointed: panel.itemAt(x, y) });
   const gain = panel.gains.find(({ start, end }) => start <= panel.axis.time(x) && panel.axis.time(x) < end);
-  if (viewer.state.pointed) write(tip, tipFor(viewer.state.pointed, viewer.scenes));
-  else if (gain) write(tip, [gain.title, gain.amount]);
-  else return;
+  if (viewer.state.pointed) showTip(viewer, tipFor(viewer.state.pointed, viewer.scenes), event);
+  else if (gain) showTip(viewer, [gain.title, gain.amount], event);
+}
+
+function showTip(viewer, lines, { clientX, clientY }) {
+  const [whole, tip] = [viewer.getBoundingClientRect(), viewer.part("tip")];
+  write(tip, lines);
   tip.style.left = "0";
   const above = clientY + tip.offsetHeight + 20 > Math.min(innerHeight, whole.bottom);
   tip.style.left = `${clamp(clientX - whole.left + 12, 0, whole.width - tip.offsetWidth)}px`;
@@ -50,7 +54,7 @@ function pointAt(viewer, panel, { clientX, clientY }) {
 
 function drawLegend(viewer) {
   const used = new Set(viewer.panels.flatMap(({ run }) => run.tracks.map(({ look }) => look)));
-  const names = Object.keys(viewer.scenes.looks).filter((name) => used.has(name) && !viewer.scenes.looks[name].cause);
+  const names = Object.keys(viewer.scenes.looks).filter((name) => used.has(name) && !viewer.scenes.looks[name].unlisted);
   const focused = viewer.shadowRoot.activeElement?.dataset.look;
   const keys = names.map((name) => {
     const [{ fill, hatched }, { hidden }] = [viewer.theme.looks[name], viewer.state];

@@ -31,10 +31,21 @@ const inOrder = (...times) => times.sort((a, b) => a - b);
 function listenToOverview(viewer, overview) {
   const stretch = (from, to) => inOrder(overview.axis.time(from), overview.axis.time(to));
   onDrag(overview.plot, {
-    clicked: (x) => viewer.goTo(overview.panel, overview.axis.time(x)),
+    clicked(x, y) {
+      const item = overview.itemAt(x, y);
+      if (item) viewer.showPart(item);
+      else viewer.goTo(overview.panel, overview.axis.time(x));
+    },
     moved: (from, to) => overview.showRange(...stretch(from, to)),
     dropped: (from, to) => (from === to ? viewer.draw() : viewer.visit(overview.panel, ...stretch(from, to))),
   });
+  overview.plot.addEventListener("pointermove", (event) => {
+    const { left, top } = overview.plot.getBoundingClientRect();
+    const item = overview.itemAt(event.clientX - left, event.clientY - top);
+    if (event.buttons) viewer.mark({ pointed: null });
+    else showTip(viewer, item ? describe(item, viewer.scenes) : ["Click or drag to go there"], event);
+  });
+  overview.plot.addEventListener("pointerleave", () => viewer.mark({ pointed: null }));
 }
 
 function listenToPanel(viewer, panel) {

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from traceoverlap.core.intervals import Intervals, between
 from traceoverlap.core.trace import Array
+from traceoverlap.diagnose.notes import role_of
+from traceoverlap.measure.idle_reasons import Reason
+from traceoverlap.result.totals import busiest
+from traceoverlap.result.types import Note
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.timeline import where_it_shows
+from traceoverlap.whole_run.timeline import idle_spans, where_it_shows
 from traceoverlap.whole_run.verdict import leading_note
 
 _FEW_STEPS, _FEW_SHORT_STEPS = 3, 8
@@ -12,14 +17,21 @@ _OPS_AT_A_GLANCE = 100
 _ALIKE = 0.03  # stretches that differ by less are as good as each other, and the first is taken
 
 
-def _time_at_issue(diagnosis: Diagnosis, edges: Array) -> Array:
-    """Up to each edge, how long the leading finding has shown. Without one, or if a note leads, all time counts."""
+def _where_a_note_shows(diagnosis: Diagnosis, note: Note) -> Intervals:
+    """The idle time that the note is about, or else its one instance."""
+    if reason := next((one for one in Reason if one.id == role_of(note).idle_reason), None):
+        return idle_spans(diagnosis, busiest(diagnosis.result.devices).id, reason)
+    return between(note.instance.start_ns, note.instance.end_ns) if note.instance else diagnosis.run.spans
+
+
+def _at_issue(diagnosis: Diagnosis) -> Intervals:
+    """Where that shows which the report leads with. In a sound run, all time counts."""
     result = diagnosis.result
+    if note := next((one for one in result.notes if role_of(one).risk), None) or leading_note(result):
+        return _where_a_note_shows(diagnosis, note)
     planned = {change.cause for change in result.plan}
     causes = [finding.cause for finding in result.findings if finding.cause in planned]
-    if not (result.worth_fixing and causes) or leading_note(result):
-        return edges
-    return where_it_shows(diagnosis, causes[0]).before(edges)
+    return where_it_shows(diagnosis, causes[0]) if result.worth_fixing and causes else diagnosis.run.spans
 
 
 def steps_to_open(diagnosis: Diagnosis, edges: Array, warm_up: int) -> slice:
@@ -27,11 +39,14 @@ def steps_to_open(diagnosis: Diagnosis, edges: Array, warm_up: int) -> slice:
 
     Each such stretch has an amount of it. The typical amount is the median of those, weighted by themselves. So if the
     fault is a snapshot in every twentieth step, a stretch with a snapshot is typical, though most have none.
+    A stretch that holds a pause which the steady part leaves out is not typical.
     """
     count = len(edges) - 1
     few = min(max(_OPS_AT_A_GLANCE * count // diagnosis.study.trace.ops.num_rows, _FEW_STEPS), _FEW_SHORT_STEPS, count)
-    earliest, so_far = min(warm_up, count - few), _time_at_issue(diagnosis, edges)
-    amounts = (so_far[few:] - so_far[:-few])[earliest:]
+    earliest = min(warm_up, count - few)
+    start, end = edges[:-few][earliest:], edges[few:][earliest:]
+    is_unbroken = diagnosis.run.spans.within(start, end) == end - start
+    amounts = np.where(is_unbroken, _at_issue(diagnosis).within(start, end) + 1, 0)
     ordered = np.sort(amounts)
     typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
     first = earliest + int(np.argmax(np.abs(amounts - typical) <= _ALIKE * typical))

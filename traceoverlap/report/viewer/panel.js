@@ -6,6 +6,20 @@ const MOST_WAITS = 1500; // operations in view whose waits are drawn
 const FEW_ARROWS = 12;
 const ORDINARY_RULES = ["stream-order", "engine"];
 
+// Of the rows near a point, a thin one comes before the wide one that it lies beside or upon.
+function itemInLanes(run, lanes, axis, x, y) {
+  const tracks = lanes.find(({ top, height }) => y >= top && y < top + height)?.tracks ?? [];
+  const near = tracks.flatMap((track) => run.itemsWithin(track, axis.time(x - NEAR_PX), axis.time(x + NEAR_PX)));
+  let [best, least] = [null, Infinity];
+  for (const item of near) {
+    const [left, right] = [axis.x(startOf(item)), axis.x(endOf(item))];
+    const away = Math.max(left - x, x - right, 0);
+    const rank = right - left < 2 * NEAR_PX ? away : NEAR_PX + away + 1 - 1 / (right - left);
+    if (rank < least) [best, least] = [item, rank];
+  }
+  return best;
+}
+
 class Panel {
   // `scene` has the run's title and, for a replay, a remark and the gains.
   constructor(viewer, run, scene) {
@@ -187,20 +201,8 @@ class Panel {
     context.setLineDash([]);
   }
 
-  // Of the rows near a point, a thin one comes before the wide one that it lies beside or upon.
   itemAt(x, y) {
-    const { run, axis } = this;
-    const tracks = this.lanes.find(({ top, height }) => y >= top && y < top + height)?.tracks ?? [];
-    let [best, least] = [null, Infinity];
-    for (const item of tracks.flatMap((track) =>
-      run.itemsWithin(track, axis.time(x - NEAR_PX), axis.time(x + NEAR_PX)),
-    )) {
-      const [left, right] = [axis.x(startOf(item)), axis.x(endOf(item))];
-      const away = Math.max(left - x, x - right, 0);
-      const rank = right - left < 2 * NEAR_PX ? away : NEAR_PX + away + 1 - 1 / (right - left);
-      if (rank < least) [best, least] = [item, rank];
-    }
-    return best;
+    return itemInLanes(this.run, this.lanes, this.axis, x, y);
   }
 
   // The next row of an item's lane, later (1) or earlier (-1). Rows that start together go by their numbers.

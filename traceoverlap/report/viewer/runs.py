@@ -45,6 +45,10 @@ class _Held(NamedTuple):
     ops: Intervals | None
     rest: Intervals | None
 
+    def of(self, table: str) -> Intervals | None:
+        """The phases and the loops are always held whole."""
+        return {"ops": self.ops, "parts": None}.get(table, self.rest)
+
 
 def _stretches(trace: Trace, wanted: Sequence[int], most_rows: int) -> Intervals:
     """As many rows around each wanted instant as at a few places from the run's start to its end."""
@@ -73,7 +77,7 @@ def _kept(tracks: Tracks, tables: dict[str, Drawn], held: _Held) -> dict[str, Ar
     """Per table, the rows in the held stretches, and those that they point to."""
     kept = {}
     for table, rows in tables.items():
-        spans = held.ops if table == "ops" else held.rest
+        spans = held.of(table)
         inside = True if spans is None else spans.within(rows.start - 1, rows.end + 1) > 0
         kept[table] = (rows.track >= 0) & inside
     timeline = tracks.timeline
@@ -168,12 +172,12 @@ def _pack(tracks: Tracks, lines: Lines, edges: Array, held: _Held) -> str:
     for table, rows in tables.items():
         start, end, track = (values[kept[table]] for values in rows)
         columns[table] = {"start": start - origin, "length": end - start, "track": track} | details.get(table, {})
-        if (spans := held.ops if table == "ops" else held.rest) is not None:
+        if (spans := held.of(table)) is not None:
             stretches[table] = (np.column_stack(spans) - origin).tolist()
             shares |= _summary(rows, bins + origin)
     header = {"origin": origin, "length": trace.end_ns - origin, "lanes": tracks.lanes, "tracks": tracks.specs}
     summary = {"edges": bins.tolist(), "shares": shares} if stretches else None
-    return pack(header | texts | {"held": stretches, "summary": summary}, columns)
+    return pack(header | texts | {"strip": tracks.strip, "held": stretches, "summary": summary}, columns)
 
 
 def pack_run(tracks: Tracks, lines: Lines, edges: Array, wanted: Sequence[int], most_bytes: int) -> str:

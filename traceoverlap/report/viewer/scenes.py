@@ -121,6 +121,7 @@ def _recorded(
 ) -> str:
     """All of a run, with what the diagnosis of a part of it says."""
     tracks = Tracks(recorded_timeline(whole.study))
+    tracks.add_budget(whole)
     tracks.add_idle(whole, part.result)
     if blamed:
         tracks.add_causes(blame.evidence_spans(part))

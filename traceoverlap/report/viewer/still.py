@@ -89,6 +89,8 @@ def _draw_tracks(canvas: _Canvas, shown: _Shown, scenes: Spec, tops: dict[float,
     for number in sorted(range(len(tracks)), key=lambda one: "lastLane" not in tracks[one]):  # overlap lies lowest
         track, shares = tracks[number], shown.shares(number)
         look, place = scenes["looks"][track["look"]], track["lane"][view]
+        if place not in tops:  # it is drawn only in the overview
+            continue
         if shares.any():
             used.add(track["look"])
         if "lastLane" in track:
@@ -153,7 +155,7 @@ def still_picture(scenes: Spec) -> bytes:
     first = runs[0]
     stretch = f"{format_time(first.end - first.start)}, from {format_instant(first.run['origin'] + first.start)}"
     canvas.write(f"A still picture of {stretch}. To zoom in, run the cell or trust the notebook.", _NAMES, bottom + 12)
-    keys = {name: look for name, look in scenes["looks"].items() if name in used and "cause" not in look}
+    keys = {name: look for name, look in scenes["looks"].items() if name in used and "unlisted" not in look}
     height = _draw_legend(canvas, keys, bottom + _KEY + 6)
     png = io.BytesIO()
     canvas.image.crop((0, 0, WIDTH * _SHARP, height * _SHARP)).save(png, "PNG")

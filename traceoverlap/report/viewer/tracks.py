@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.intervals import Intervals, union
+from traceoverlap.core.intervals import Intervals, between, joined
 from traceoverlap.core.trace import Array, column
 from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.overlap import activity, recorded_spans
 from traceoverlap.report.drawing.lanes import VIEWS, Lanes, View, sort_into_lanes
 from traceoverlap.report.drawing.style import LOOKS, Spec, Style
+from traceoverlap.report.viewer.budget import AROUND_THE_WORK, Bars, loop_bars, phase_bars
 from traceoverlap.report.viewer.looks import OVERLAPPING, idle_look
 from traceoverlap.result.types import Device, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.timeline import Timeline
+from traceoverlap.whole_run.timeline import Timeline, idle_spans
+
+_BUDGET_LANE = -2_000  # above the steps
 
 
 class Drawn(NamedTuple):
@@ -30,17 +33,11 @@ class Drawn(NamedTuple):
 
 def _idle_time(whole: Diagnosis, device: int, reason: Reason) -> Intervals:
     """Within the steady part its own books count, because the report's text comes from them."""
-
-    def booked(diagnosis: Diagnosis) -> Intervals:
-        books, origin = diagnosis.idle[device], diagnosis.result.window.start_ns
-        mine = books.reason == reason
-        return union(books.pieces.start[mine] + origin, books.pieces.end[mine] + origin)
-
+    spans = idle_spans(whole, device, reason)
     if whole.steady is None or device not in whole.steady.idle:
-        return booked(whole)
-    run, steady = whole.result.window, whole.steady.result.window
-    outside = union(np.array([run.start_ns, steady.end_ns]), np.array([steady.start_ns, run.end_ns]))
-    return union(*np.hstack([booked(whole).intersect(outside), booked(whole.steady)]))
+        return spans
+    steady = whole.steady.result.window
+    return joined([spans.without(between(steady.start_ns, steady.end_ns)), idle_spans(whole.steady, device, reason)])
 
 
 def _idle_label(device: Device, result: Result) -> Spec:
@@ -55,7 +52,8 @@ class Tracks:
         self._views = {view: sort_into_lanes(timeline, view, most_devices=None) for view in VIEWS}
         self.lanes: dict[View, list[Spec]] = {view: self._named(lanes) for view, lanes in self._views.items()}
         self.specs: list[Spec] = []
-        self._marks: list[Drawn] = [Drawn(*np.empty((3, 0), np.int64))]
+        self.strip: list[Spec] = []  # the rows that the overview has under those of the GPUs
+        self._added = {table: [Drawn(*np.empty((3, 0), np.int64))] for table in ("marks", "parts")}
         self._drawn = {table: self._sort(table) for table in ("ranges", "calls", "ops")}
         spans = recorded_spans(timeline.trace)
         for device in self._views["streams"].devices:
@@ -66,7 +64,8 @@ class Tracks:
 
     @property
     def tables(self) -> dict[str, Drawn]:
-        return self._drawn | {"marks": Drawn(*map(np.concatenate, zip(*self._marks, strict=True)))}
+        added = {name: Drawn(*map(np.concatenate, zip(*some, strict=True))) for name, some in self._added.items()}
+        return self._drawn | added
 
     @staticmethod
     def _named(lanes: Lanes) -> list[Spec]:
@@ -88,10 +87,30 @@ class Tracks:
             self.specs.append({"table": table, "look": LOOKS[first.style[row]].name, "lane": lane, "device": device})
         return Drawn(first.start, first.end, track)
 
+    def _add(self, table: str, start: Array, end: Array, spec: Spec) -> int:
+        """Returns the number of the new track."""
+        self._added[table].append(Drawn(start, end, np.full(len(start), len(self.specs))))
+        self.specs.append({"table": table} | spec)
+        return len(self.specs) - 1
+
     def _mark(self, spans: Intervals, spec: Spec) -> None:
         if len(spans.start):
-            self._marks.append(Drawn(*spans, np.full(len(spans.start), len(self.specs))))
-            self.specs.append({"table": "marks"} | spec)
+            self._add("marks", *spans, spec)
+
+    def _add_part(self, bars: Bars, place: int | None) -> int:
+        spec = {"look": bars.look, "lane": dict.fromkeys(VIEWS, place), "caption": bars.caption, "about": bars.about}
+        return self._add("parts", bars.start, bars.end, spec)
+
+    def add_budget(self, whole: Diagnosis) -> None:
+        """Rows of the overview for the phases and the loops. If the work has several phases, they get a lane too."""
+        if phases := [self._add_part(bars, _BUDGET_LANE) for bars in phase_bars(whole)]:
+            shares = [phase.wall_ns / whole.result.wall_ns for phase in whole.result.phases]
+            self.strip.append({"name": "budget", "tracks": phases, "shares": shares})
+        for name, turns in loop_bars(whole):
+            self.strip.append({"name": name, "tracks": [self._add_part(bars, None) for bars in turns]})
+        if sum(phase.kind not in AROUND_THE_WORK for phase in whole.result.phases) > 1:
+            for lanes in self.lanes.values():
+                lanes.append({"place": _BUDGET_LANE, "name": "budget"})
 
     def add_idle(self, whole: Diagnosis, result: Result) -> None:
         """A lane under each GPU, named for its idle share in `result`."""

@@ -210,6 +210,12 @@ class Viewer extends HTMLElement {
     this.move(2 * start - end - shift, 2 * end - start - shift, this.panelOf(item));
   }
 
+  // Go to a stretch of a phase or a turn of a loop, with a little of what lies around it.
+  showPart(item) {
+    const room = (endOf(item) - startOf(item)) / 8;
+    this.visit(this.panelOf(item), startOf(item) - room, endOf(item) + room);
+  }
+
   showWorst(key) {
     return this.inTurn(() => {
       const worst = findWorst(this.run, key, this.scenes.worst[key]);

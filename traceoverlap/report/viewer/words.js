@@ -22,6 +22,7 @@ function make(tag, attributes = {}, ...children) {
 function nameOf({ run, table, row }) {
   const { name, bytes, track } = run[table];
   if (table === "steps") return `step ${row + run.firstStep}`;
+  if (table === "parts") return run.tracks[track[row]].caption;
   if (table === "marks") return run.tracks[track[row]].look;
   return (bytes?.[row] ? `${formatBytes(bytes[row])} ` : "") + run.names[table][name[row]];
 }
@@ -71,6 +72,8 @@ function describe(item, scenes) {
     lines.push(op && `issued: ${nameOf(op)} (${placeOf(op)})`, ...reasonFor(item, scenes));
   } else if (table === "ranges") {
     lines.push(`NVTX range on ${thread()}`);
+  } else if (table === "parts") {
+    lines.push(trackOf(item).about);
   } else if (table === "marks") {
     const { look, device } = trackOf(item);
     const { cause, why } = scenes.looks[look];

@@ -11,7 +11,7 @@ _LONGEST_TEXT = 40
 _LABELS = {"output": "Output", "pause": "Pauses", "work": "Work"}
 
 
-def _where(phase: Phase) -> str:
+def where(phase: Phase) -> str:
     if phase.line:
         text = f" ({printable(phase.line.text, _LONGEST_TEXT)})" if phase.line.text else ""
         return f" at {phase.line.name}{text}"
@@ -29,15 +29,15 @@ def _steps(phase: Phase, whole: Result) -> tuple[str, str]:
     return "Steps" if is_counted else "Loop", steps
 
 
-def _described(phase: Phase, whole: Result) -> tuple[str, str]:
+def describe_phase(phase: Phase, whole: Result) -> tuple[str, str]:
     """The label of a phase's line, and what it says after the time."""
     if phase.kind == "steps":
         return _steps(phase, whole)
     if not any(loop.counted for loop in whole.loops):
         return "Work", ""
     if phase.stretch_count == 1:
-        return _LABELS[phase.kind].removesuffix("s"), f"once{_where(phase)}"
-    times = f"{phase.stretch_count:,} times{_where(phase)}"
+        return _LABELS[phase.kind].removesuffix("s"), f"once{where(phase)}"
+    times = f"{phase.stretch_count:,} times{where(phase)}"
     return _LABELS[phase.kind], f"{times}, the longest {format_time(phase.longest_ns)}"
 
 
@@ -62,7 +62,7 @@ def budget_lines(whole: Result) -> list[Line]:
         warm_up_steps = sum(phase.step_count or 0 for phase in before)
         about = f"with {counted(warm_up_steps, 'step')} of warm-up" if warm_up_steps else ""
         lines.append(line("Set-up", before, about))
-    lines += [line(label, [phase], about) for phase in shown for label, about in [_described(phase, whole)]]
+    lines += [line(label, [phase], about) for phase in shown for label, about in [describe_phase(phase, whole)]]
     if is_large(after):
         lines.append(line("End", after))
     if len(lines) < 2:
