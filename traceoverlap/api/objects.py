@@ -16,6 +16,7 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.core.trace import Trace
 from traceoverlap.core.units import format_instant, format_time
+from traceoverlap.measure.steady_rows import operations_outside_gaps, path_outside_gaps
 from traceoverlap.measure.why import critical_path, explain_op
 from traceoverlap.report.document import for_python
 from traceoverlap.report.wording.answers import answer_report
@@ -93,12 +94,12 @@ class Tables(Generic[_Table]):
         """A row for each kernel, copy and memset: when it was issued and ran, and what it waited for."""
         from traceoverlap.report.tables import operations_table
 
-        return self._convert(operations_table(self._diagnosis.study))
+        return self._convert(operations_outside_gaps(operations_table(self._diagnosis.study), self._diagnosis.run))
 
     @property
     def critical_path(self) -> _Table:
         """The operations and calls that the recorded window's length hangs on, in the order of time."""
-        return self._convert(critical_path(self._diagnosis.study))
+        return self._convert(path_outside_gaps(critical_path(self._diagnosis.study), self._diagnosis.run))
 
     @property
     def steps(self) -> _Table:
