@@ -105,6 +105,13 @@ def host_ms(run: Analysis) -> pd.Series:
     return (calls.end_ns - calls.start_ns).groupby(calls.name.astype(str)).sum().map(run.per_step) / 1e6
 
 
+def host_split(run: Analysis) -> pd.DataFrame:
+    """How the time of a program with one host thread divides between its CUDA calls and the gaps between them."""
+    in_calls, whole = host_ms(run).sum(), _ms(run)
+    times = pd.Series({"inside CUDA calls": in_calls, "between them": whole - in_calls})
+    return pd.DataFrame({"ms": times.round(1), "share": (times / whole).map("{:.0%}".format)})
+
+
 def two_steps(run: Analysis) -> Figure:
     """Draw two steps' time from the middle of a run."""
     middle = (run.window.start_ns + run.window.end_ns) // 2

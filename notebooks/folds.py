@@ -37,7 +37,7 @@ def _as_markdown(output: Any, attachments: dict[str, Any]) -> str:
     if "image/png" in data:
         name = f"picture-{len(attachments) + 1}.png"
         attachments[name] = {"image/png": data["image/png"]}
-        return f"![A picture of the answer](attachment:{name})"
+        return f"![{data['text/plain']}](attachment:{name})"
     if "text/markdown" in data:
         return data["text/markdown"]
     return _one_line(data.get("text/html") or f"<pre>{escape(data['text/plain'].rstrip())}</pre>")

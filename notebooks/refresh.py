@@ -1,92 +1,106 @@
-"""Run the notebooks, and store their outputs with a small PNG in place of each figure, and each answer folded.
+"""Run the lessons, and store their outputs with a small PNG in place of each figure, and each answer folded.
 
-A code host shows the PNGs, and running a notebook brings the figures back. Needs the dev extra and Chromium.
+A code host shows the PNGs, and running a lesson brings the figures back. The template is stored without outputs, so
+that nobody takes a sample's results for their own. Needs the dev extra and Chromium.
 
 example:
   python notebooks/refresh.py             all of them
-  python notebooks/refresh.py notebooks/template.ipynb
+  python notebooks/refresh.py notebooks/8-a-starving-gpu.ipynb
 """
 
 import argparse
-import base64
-import io
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import nbformat
 from folds import ask_for_answers, fold_answers
 from nbclient import NotebookClient
-from PIL import Image
-from plotly.graph_objects import Figure
-
-from traceoverlap.report.viewer.element import MARK
+from nbformat.v4 import new_code_cell, new_notebook
+from pictures import caption, is_picture, photograph
 
 FOLDER = Path(__file__).resolve().parent
-PLOTLY = "application/vnd.plotly.v1+json"
+TEMPLATE = FOLDER / "template.ipynb"
+LESSONS = sorted(FOLDER.glob("[0-9]*.ipynb"))
 
-_WIDTH = 980  # about what a code host and JupyterLab give an output
-_COLOURS = 256
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
 
 
-def execute(path: Path) -> Any:
-    """Return a notebook with fresh outputs, its answers included. A cell that fails raises an error."""
-    notebook = nbformat.read(path, as_version=4)
-    ask_for_answers(notebook)
-    client = NotebookClient(notebook, timeout=600, record_timing=False, resources={"metadata": {"path": FOLDER}})
-    # The plain renderer, whichever editor's terminal this runs in.
-    client.execute(env={**os.environ, "PLOTLY_RENDERER": "plotly_mimetype"})
-    return notebook
+def read(path: Path) -> Any:
+    return nbformat.read(path, as_version=4)
+
+
+def code_cells(notebook: Any) -> list[Any]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def outputs(notebook: Any) -> list[Any]:
-    return [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return [output for cell in code_cells(notebook) for output in cell.outputs]
 
 
-def is_picture(output: Any) -> bool:
-    """Whether an output is a plotly figure, or the timeline of an analysis or a comparison."""
-    data = output.get("data", {})
-    return PLOTLY in data or MARK in data.get("text/html", "")
+def _number_cells(notebook: Any) -> None:
+    for number, cell in enumerate(code_cells(notebook), 1):
+        for numbered in (cell, *cell.outputs):
+            if "execution_count" in numbered:
+                numbered.execution_count = number
 
 
-def _shoot(found: list[Any]) -> list[bytes]:
-    from snapshot import pictures
+def execute(notebooks: Sequence[Any]) -> None:
+    """Give notebooks fresh outputs, their answers included. A cell that fails raises an error.
 
-    parts = [Figure(one.data[PLOTLY]) if PLOTLY in one.data else one.data["text/html"] for one in found]
-    return pictures(parts, width=_WIDTH)
+    They share a kernel, because starting one takes longer than a lesson does, but no variables.
+    """
+    together = new_notebook()
+    for notebook in notebooks:
+        ask_for_answers(notebook)
+        together.cells += [new_code_cell("%reset -f"), *notebook.cells]
+    client = NotebookClient(
+        together, timeout=600, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": FOLDER}}
+    )
+    # The plain renderer, whichever editor's terminal this runs in.
+    client.execute(env={**os.environ, "PLOTLY_RENDERER": "plotly_mimetype"})
+    for notebook in notebooks:
+        _number_cells(notebook)
 
 
-def _packed(png: bytes) -> str:
-    small = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(small, "PNG")
-    return base64.b64encode(small.getvalue()).decode()
+def make_still(lessons: Sequence[Any], draw: Callable[[list[Any]], list[str]] = photograph) -> None:
+    """Bring lessons that have run into the form in which they are stored. `draw` gives the PNGs of the pictures."""
+    pictures = [output for lesson in lessons for output in outputs(lesson) if is_picture(output)]
+    for picture, png in zip(pictures, draw(pictures), strict=True):
+        picture.data, picture.metadata = {"image/png": png, "text/plain": caption(picture)}, {}
+    for lesson in lessons:
+        fold_answers(lesson)
 
 
-def refresh(path: Path) -> int:
-    """Rewrite a notebook, and return the number of its pictures."""
-    notebook = execute(path)
-    notebook.metadata = nbformat.from_dict(_METADATA)
-    figures = [output for output in outputs(notebook) if is_picture(output)]
-    for output, png in zip(figures, _shoot(figures), strict=True):
-        output.data = {"image/png": _packed(png), "text/plain": "[A picture; run the cell to explore it.]"}
-        output.metadata = {}
-    fold_answers(notebook)
-    nbformat.write(nbformat.from_dict(notebook), path)
-    return len(figures)
+def _clear(notebook: Any) -> None:
+    for cell in code_cells(notebook):
+        cell.outputs, cell.execution_count = [], None
+
+
+def refresh(paths: Sequence[Path]) -> None:
+    notebooks = {path: read(path) for path in paths}
+    lessons = [notebook for path, notebook in notebooks.items() if path.name != TEMPLATE.name]
+    if lessons:
+        execute(lessons)
+        make_still(lessons)
+    for path, notebook in notebooks.items():
+        if path.name == TEMPLATE.name:
+            _clear(notebook)
+        notebook.metadata = _METADATA
+        nbformat.write(nbformat.from_dict(notebook), path)
+        print(f"{path.name}: {path.stat().st_size // 1000} kB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("notebooks", nargs="*", type=Path, default=sorted(FOLDER.glob("*.ipynb")), metavar="NOTEBOOK")
+    parser.add_argument("notebooks", nargs="*", type=Path, default=[*LESSONS, TEMPLATE], metavar="NOTEBOOK")
     sys.path.append(str(FOLDER.parent / "docs"))  # for snapshot.py
-    for path in parser.parse_args().notebooks:
-        pictures = refresh(path)
-        print(f"{path.name}: {pictures} pictures, {path.stat().st_size // 1000} kB", flush=True)
+    refresh(parser.parse_args().notebooks)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""The notebooks run, the stored ones show their pictures, and the template fits the trace that it is given."""
+"""The lessons run, and what is stored of them is what they show today."""
 
 import base64
+import difflib
+import html
 import re
 
 import course
@@ -9,81 +11,81 @@ import nbformat
 import pandas as pd
 import pytest
 import refresh
-from exports import Export
-from places import ROOT
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+from pictures import PLOTLY
 
 from traceoverlap import samples
 
-FOLDER = ROOT / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
-every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+def words(lesson):
+    """The lines that a reader sees. A picture counts by its titles, and the markup and styles of HTML do not count."""
+    pieces = []
+    for cell in lesson.cells:
+        pieces.append(cell.source)
+        for output in cell.get("outputs", ()):
+            data = output.get("data") or {"text/plain": output.text}
+            pieces.append(data.get("text/markdown") or data.get("text/html") or data["text/plain"])
+    text = re.sub(r"(?s)<style.*?</style>", "", "\n".join(pieces))
+    text = re.sub(r"</?[a-z][^<>]*>", " ", re.sub(r"</(p|tr|summary)>", "\n", text))
+    return [" ".join(line.split()) for line in html.unescape(text).splitlines() if line.strip()]
 
 
-def pictures_per_cell(notebook, kind):
-    return [sum(kind in output.get("data", ()) for output in cell.get("outputs", ())) for cell in notebook.cells]
+def without_a_browser(pictures):
+    return [""] * len(pictures)
 
 
 def test_the_index_lists_every_notebook():
-    index = (FOLDER / "README.md").read_text(encoding="utf-8")
-    assert len(NOTEBOOKS) == 9
-    assert all(f"({path.name})" in index for path in NOTEBOOKS)
+    index = (refresh.FOLDER / "README.md").read_text(encoding="utf-8")
+    notebooks = {path.name for path in refresh.FOLDER.glob("*.ipynb")}
+    assert set(re.findall(r"\(([\w-]+\.ipynb)\)", index)) == notebooks > {"template.ipynb"}
 
 
-@every_notebook
-def test_a_notebook_runs_and_has_a_stored_picture_for_each_figure(path):
-    ran, stored = refresh.execute(path), nbformat.read(path, as_version=4)
-    figures = [sum(map(refresh.is_picture, cell.get("outputs", ()))) for cell in ran.cells]
-    assert sum(figures) >= 3
-    assert not [output.text for output in refresh.outputs(ran) if output.get("name") == "stderr"]
-    for guess, fold in folds.stops(stored):
-        guess.outputs = [{"data": picture} for picture in fold.attachments.values()]
-    assert pictures_per_cell(stored, "image/png") == figures, "run notebooks/refresh.py"
+def test_the_stored_outputs_and_folded_answers_are_those_of_a_fresh_run():
+    """One test runs every lesson, so that they share a kernel however the tests are dealt out."""
+    lessons = [refresh.read(path) for path in refresh.LESSONS]
+    refresh.execute(lessons)
+    assert not [one.text for lesson in lessons for one in refresh.outputs(lesson) if one.get("name") == "stderr"]
+    refresh.make_still(lessons, without_a_browser)
+    changes = []
+    for path, lesson in zip(refresh.LESSONS, lessons, strict=True):
+        live = words(lesson)
+        assert sum("A picture. " in line for line in live) >= 3, path.name
+        changes += difflib.unified_diff(words(refresh.read(path)), live, path.name, "a fresh run", n=0, lineterm="")
+    if changes:
+        pytest.fail("\n".join(["Run python notebooks/refresh.py. It would change:", *changes[:60]]), pytrace=False)
 
 
-@every_notebook
-def test_a_stored_notebook_is_small_and_holds_no_script_warning_or_path(path):
-    notebook = nbformat.read(path, as_version=4)
+def test_a_changed_figure_in_a_folded_table_or_in_a_pictures_title_is_noticed_and_a_style_is_not():
+    def stored(time="8 ms", title="9 ms", style="margin:0"):
+        fold = new_markdown_cell(metadata={"tags": ["answer"]})
+        guess = new_code_cell('answer("0", guess_ms=None, show=True)')
+        guess.outputs = [
+            new_output("display_data", {"text/html": f'<table style="{style}"><tr><td>{time}</td></tr></table>'}),
+            new_output("display_data", {PLOTLY: {"layout": {"annotations": [{"text": f"<b>Recorded: {title}</b>"}]}}}),
+        ]
+        lesson = new_notebook(cells=[guess, fold])
+        refresh.make_still([lesson], without_a_browser)
+        return words(lesson)
+
+    assert stored()[-2:] == ["8 ms", "![A picture. Recorded: 9 ms.](attachment:picture-1.png)"]
+    assert stored(time="7 ms") != stored() == stored(style="margin:1em") != stored(title="7 ms")
+
+
+@pytest.mark.parametrize("path", refresh.LESSONS, ids=lambda path: path.stem)
+def test_a_stored_lesson_is_small_and_holds_no_script_warning_or_path(path):
+    notebook = refresh.read(path)
     nbformat.validate(notebook)
     assert path.stat().st_size < 600_000
     texts = [fold.source for _, fold in folds.stops(notebook)]
     for output in refresh.outputs(notebook):
         assert output.output_type != "error" and output.get("name") != "stderr"
         data = dict(output.get("data", {"text/plain": output.get("text")}))
-        if picture := data.pop("image/png", None):
-            assert base64.b64decode(picture).startswith(b"\x89PNG")
+        if "image/png" in data:
+            assert base64.b64decode(data.pop("image/png")).startswith(b"\x89PNG")
         assert data.keys() <= {"text/plain", "text/html", "text/markdown"}
         texts += data.values()
-    assert not any(word in text for text in texts for word in ("<script", ".sqlite", ".py", " at 0x"))
-
-
-def run_template(tmp_path, **settings):
-    notebook = nbformat.read(FOLDER / "template.ipynb", as_version=4)
-    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
-    for name, value in settings.items():
-        first.source = first.source.replace(f"{name} = None", f"{name} = {str(value)!r}")
-    nbformat.write(notebook, tmp_path / "mine.ipynb")
-    return refresh.outputs(refresh.execute(tmp_path / "mine.ipynb"))
-
-
-def sections(outputs):
-    return re.findall(r"(?m)^## (.*)", "\n".join(output.get("data", {}).get("text/markdown", "") for output in outputs))
-
-
-def test_the_template_has_no_empty_section_for_a_trace_with_nothing_to_fix_and_no_copies(tmp_path):
-    export = Export()
-    export.launch(1_000, 3_000, 900_000, name="lonely")
-    shown = run_template(tmp_path, TRACE=export.write(tmp_path / "trace.sqlite"))
-    assert "Nothing worth fixing" in str(shown) and "lonely" in str(shown)
-    assert set(sections(shown)) <= {"Where the GPU idles"} and "Empty DataFrame" not in str(shown)
-
-
-def test_the_template_compares_when_asked_and_replaces_its_page_when_run_again(tmp_path):
-    before, after, page = samples.path("pageable-faulty"), samples.path("pageable-fixed"), tmp_path / "report.html"
-    page.write_text("from the last run")
-    shown = run_template(tmp_path, TRACE=before, NVTX="run", AFTER=after, FIX="pin", PAGE=page)
-    assert {"Where the time goes", "The copies", "Step by step", "Did the fix work?"} <= set(sections(shown))
-    assert "lost before" in str(shown) and "with pin (" in str(shown)
-    assert "pageable-memory" in page.read_text(encoding="utf-8")
+    assert not any(word in text for text in texts for word in ("<script", ".sqlite", "site-packages", " at 0x"))
+    assert not any(re.search(r"/[\w./-]+\.py", text) for text in texts)
 
 
 @pytest.mark.parametrize("name", samples.names())

@@ -5,12 +5,10 @@ import re
 import runpy
 
 import folds
-import nbformat
 import pytest
-from exports import Export
+import refresh
 from markdown_it import MarkdownIt
 from places import ROOT
-from test_course import FOLDER, run_template
 
 SNAPSHOT = runpy.run_path(str(ROOT / "docs" / "snapshot.py"))
 WIDTH = 800
@@ -21,13 +19,9 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def long_names(tmp_path_factory):
+def long_names(template_runs):
     """The template's tables for kernels whose names have no place to break."""
-    folder, export = tmp_path_factory.mktemp("names"), Export()
-    for at in range(10_000, 810_000, 200_000):
-        export.launch(at, at + 2_000, at + 190_000, name="_ZN7cutlass6Kernel" + "I8gemm_bf16" * 60)
-        export.sync("cudaStreamSynchronize_v3020", at + 3_000, at + 192_000, stream=13)
-    outputs = run_template(folder, TRACE=export.write(folder / "trace.sqlite"))
+    outputs = refresh.outputs(template_runs["long names"])
     pieces = [output.get("data", {}).get("text/html", "") for output in outputs]
     return [piece for piece in pieces if "<table" in piece and "<script" not in piece and "cutlass" in piece]
 
@@ -39,9 +33,9 @@ def page(long_names):
         yield browser.new_page(viewport={"width": WIDTH, "height": 900})
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("[0-9]*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", refresh.LESSONS, ids=lambda path: path.stem)
 def test_a_fold_shows_only_its_title_until_it_is_opened(page, path):
-    for _, fold in folds.stops(nbformat.read(path, as_version=4)):
+    for _, fold in folds.stops(refresh.read(path)):
         html = MarkdownIt("commonmark").enable("table").render(fold.source)
         for name, picture in fold.attachments.items():
             html = html.replace(f"attachment:{name}", f"data:image/png;base64,{picture['image/png']}")
@@ -64,7 +58,7 @@ def test_long_kernel_names_leave_every_table_on_the_screen(page, long_names):
 
 def test_a_time_and_an_id_beside_a_long_name_stay_on_one_line(page, long_names):
     page.set_content("".join(long_names))
-    figures = page.locator("td:visible").filter(has_text=re.compile(r"^[\d.]+s?$"))
+    figures = page.locator("td:visible").filter(has_text=re.compile(r"^[\d.]+( [num])?s?$"))
     count_lines = """all => all.map(one => {
         const text = new Range();
         text.selectNodeContents(one);
