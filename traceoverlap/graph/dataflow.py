@@ -1,7 +1,8 @@
 """What is taken for granted about a program's data, since a trace holds no addresses.
 
-A *chain* is uploads, then the kernels that use them, then the downloads of their results. Chains are independent of
-each other, except where the host reads back a few bytes and decides by them what to launch next.
+A *chain* is uploads, then the kernels that use them, then the downloads of their results. The downloads may be issued
+after the next chain's uploads. Chains are independent of each other, except where the host reads back a few bytes and
+decides by them what to launch next.
 
 A *strand* is a thread, together with the threads that it takes turns with.
 """
@@ -24,7 +25,8 @@ _SMALL_RESULT_BYTES = 1 << 18
 _MOST_READ_BACKS = 8  # with no kernel between; more are data in pieces
 _LOG_ENTRIES = 16  # read-backs in a burst, with next to no kernel between them, from which they are logging
 _KERNELS_PER_ENTRY = 4  # the most that it takes to work out one logged value, such as a norm
-_LOGGING_SHARE = 0.25  # of a strand's kernel time; more than that is the program's real work
+_LOGGING_SHARE = 0.25  # of a strand's kernel time; more than that may be the program's real work
+_MAIN_SHARE = 0.5  # more than that is
 _SLIGHT_SHARE = 0.2  # of the kernel time per read-back; a copy that takes less is no stage of a pipeline
 _STRUCTURE = ("enqueues", "kind", "bytes", "thread", "stream", "follows")
 
@@ -60,8 +62,29 @@ def is_kernel(program: Program) -> Mask:
 
 def per_chain(chain: Rows, counted: Mask) -> Array:
     """Per action, how many of the counted actions its chain holds; 0 for an action in no chain."""
-    counts = np.bincount(chain[counted & (chain >= 0)], minlength=len(chain)).astype(np.int32)
+    counts = np.bincount(chain[counted & (chain >= 0)], minlength=chain.max(initial=0) + 1).astype(np.int32)
     return pick(counts, chain, 0)
+
+
+def uses_several_engines(program: Program, chain: Rows) -> Mask:
+    """The actions of those chains that have at least two of the three stages, so that two chains could overlap."""
+    bulk = is_bulk(program)
+    stages = bulk & (program.lane == UP), is_kernel(program), bulk & (program.lane == DOWN)
+    return np.asarray(np.count_nonzero([per_chain(chain, stage) for stage in stages], axis=0) >= 2)
+
+
+def _late_downloads(program: Program, group: Array) -> Mask:
+    """The downloads that stand between an upload and its kernel. They fetch the result of the kernel before."""
+    bulk, kernel = is_bulk(program), is_kernel(program)
+    upload, download = bulk & (program.lane == UP), bulk & (program.lane == DOWN)
+    last_kernel = previous(group, kernel)
+    after_an_upload = download & (last_kernel >= 0) & (previous(group, upload) > last_kernel)
+    if not after_an_upload.any():
+        return np.asarray(after_an_upload)
+    # Where uploads and downloads keep taking turns without a kernel, each pair is a chain of its own.
+    upload_comes_next = pick(upload, following(group, upload | kernel), False)
+    in_a_series = per_chain(last_kernel, after_an_upload & upload_comes_next) > 0
+    return np.asarray(after_an_upload & ~in_a_series)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,14 +119,18 @@ class DataFlow:
 
     def _chains(self, group: Array) -> Rows:
         program = self.program
-        group = np.where(program.enqueues == OP, group, -1)
+        late = _late_downloads(program, group)
+        source = previous(group, is_kernel(program))[late]
+        group = np.where((program.enqueues == OP) & ~late, group, -1)
         # Memsets and tiny uploads belong to what follows them.
         has_a_stage = is_bulk(program) | is_kernel(program) | (program.lane == DOWN)
         stage = np.where(has_a_stage, program.lane, pick(program.lane, following(group, has_a_stage), DOWN))
         before = pick(stage, previous(group), UP)
         new_input = (stage == UP) & (before != UP)
         after_output = (before == DOWN) & (stage != DOWN)
-        return runs(group, new_input | after_output)
+        chain = runs(group, new_input | after_output)
+        chain[late] = chain[source]
+        return chain
 
     @cached_property
     def thread_chain(self) -> Rows:
@@ -137,19 +164,27 @@ class DataFlow:
         next_work = np.where(work, np.arange(program.size, dtype=np.int32), following(strand, work))
         return np.where(pick(new_input, next_work, False), next_work, -1)
 
-    def _is_logging(self, reads: Mask) -> Mask:
-        """Which read-backs only log values: many in a burst, with a few short kernels before each."""
+    def _steers_nothing(self, reads: Mask) -> Mask:
+        """Which read-backs come many in a burst, with a few short kernels before each, beside the program's main work.
+
+        Logging does that, and so does an optimizer that reads a norm for each parameter. A solver's bursts take more
+        of the time, or vary in length with the values that it reads.
+        """
         program, strand, kernel = self.program, self.strand, is_kernel(self.program)
         kernels_so_far, last_read = count_earlier(strand, kernel), previous(strand, reads)
         kernels_since_last = kernels_so_far - pick(kernels_so_far, last_read)
         opens_a_burst = (last_read < 0) | (kernels_since_last > _KERNELS_PER_ENTRY)
         burst = runs(np.where(reads, strand, -1), opens_a_burst)
-        in_long_burst = per_chain(burst, reads) >= _LOG_ENTRIES
+        length = per_chain(burst, reads)
+        in_long_burst = length >= _LOG_ENTRIES
         if not in_long_burst.any():
             return in_long_burst
         kernel_in_burst = kernel & pick(in_long_burst & ~opens_a_burst, following(strand, reads), False)
         burst_ns = np.bincount(strand, program.work * kernel_in_burst)
-        works_elsewhere = burst_ns < _LOGGING_SHARE * self._kernel_ns
+        firsts = in_long_burst & opens_chain(burst)
+        as_long_as_the_last = firsts & (pick(length, previous(strand, firsts)) == length)
+        keeps_its_length = 2 * np.bincount(strand, as_long_as_the_last) >= np.bincount(strand, firsts)
+        works_elsewhere = burst_ns < np.where(keeps_its_length, _MAIN_SHARE, _LOGGING_SHARE) * self._kernel_ns
         return np.asarray(in_long_burst & works_elsewhere[strand])
 
     @cached_property
@@ -177,7 +212,7 @@ class DataFlow:
         bulk_result = bulk & ~bulk_upload & ~reads
         ends_a_decision = kernel | new_data | bulk_result
         few_in_a_row = per_chain(runs(strand, ends_a_decision), reads) <= _MOST_READ_BACKS
-        reads &= few_in_a_row & ~self._is_logging(reads)
+        reads &= few_in_a_row & ~self._steers_nothing(reads)
 
         since_a_read = reads | pick(reads, previous(strand, reads | ends_a_decision), False)
         return np.asarray(since_a_read & ~ends_a_decision & kernel_comes_next)

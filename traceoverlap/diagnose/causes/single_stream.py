@@ -1,5 +1,5 @@
-"""A stream runs its operations one after another, so a copy never overlaps a kernel of its own stream, even when
-neither needs the other.
+"""A stream runs its operations one after another, so a copy never overlaps a kernel of its own stream, and an upload
+never overlaps a download, even when neither needs the other.
 
 **In a timeline:** uploads, kernels and downloads take turns in one row.
 
@@ -51,9 +51,13 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     where = f"stream {stream_id(study, actions[0])}" if streams == 1 else counted(streams, "stream")
     took = format_time(gpu_ns(study, actions))
     copies = counted(len(actions), "copy", "copies")
-    text = f"{copies} took turns with the kernels in {where}, for {took}."
+    both_directions = len(np.unique(program.lane[actions])) > 1
+    partners = ["each other"] if both_directions else []
+    if is_kernel(program).any():
+        partners.append("the kernels")
+    text = f"{copies} took turns with {' and '.join(partners)} in {where}, for {took}."
     if not inline.any():
-        text = f"Once the other fixes are made, {copies} ({took}) share their stream with the kernels."
+        text = f"Once the other fixes are made, {copies} ({took}) share a stream with {' and '.join(partners)}."
     return ops_as_suspects(study, actions, text)
 
 

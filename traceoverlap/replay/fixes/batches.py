@@ -6,7 +6,7 @@ import numpy as np
 
 from traceoverlap.core.neighbours import following, pick, previous, runs
 from traceoverlap.core.trace import Array, Mask, Rows
-from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
+from traceoverlap.graph.dataflow import opens_chain, per_chain, uses_several_engines
 from traceoverlap.graph.program import (
     BLOCKING_COPY,
     DOWN,
@@ -41,16 +41,16 @@ class Batches(NamedTuple):
 
 
 def _can_be_cut(scenario: Scenario) -> Mask:
-    """The operations of those chains that copy data, compute, and lie wholly in one thread and one context."""
+    """The operations of those chains that use several engines, and lie wholly in one thread and one context."""
     program, chain = scenario.program, scenario.flow.thread_chain
     context, ops = pick(scenario.streams.context, program.stream), program.enqueues == OP
-    copies_and_computes = (per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0)
+    could_overlap = uses_several_engines(program, chain)
     stays_put = program.has(RIGID | UNDIVIDED) | (context != context[chain])
     # A thread that another one hands work to in the middle of a chain, as autograd's does, has only a part of it.
     next_op = np.where(ops, np.arange(program.size), following(program.thread, ops))
     resumed_at = next_op[(program.follows >= 0) & (next_op >= 0)]
     shared_chains = chain[resumed_at[~opens_chain(chain)[resumed_at]]]
-    return np.asarray(copies_and_computes & (per_chain(chain, stays_put) == 0) & ~np.isin(chain, shared_chains))
+    return np.asarray(could_overlap & (per_chain(chain, stays_put) == 0) & ~np.isin(chain, shared_chains))
 
 
 def _batch_of_ops(scenario: Scenario, cuttable: Mask) -> Rows:

@@ -236,7 +236,7 @@ CATALOGUE = {
         "copy-stream",
         "copies move to side streams, joined by events; kernels keep their order",
         "An upload needs nothing from the kernels before it, and has a buffer of its own.",
-        "no stream holds both large copies and kernels",
+        "no stream holds large copies together with kernels or with copies of the other direction",
     ),
     "graph": Entry(
         graphs.graph,

@@ -7,7 +7,7 @@ import numpy as np
 from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.neighbours import count_earlier, pick, previous, runs
 from traceoverlap.core.trace import Array, Rows
-from traceoverlap.graph.dataflow import COMPUTING, DOWNLOADING, STAGES, UPLOADING, is_bulk, per_chain, stage_of
+from traceoverlap.graph.dataflow import STAGES, is_bulk, per_chain, stage_of
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, OP, RIGID, SM, UP, Program
 from traceoverlap.replay.scenario import Scenario
 
@@ -42,8 +42,8 @@ def _depth_first_rows(program: Program) -> Rows | None:
     chains[is_the_only_part & (chains < _ALONE)] = 1
     chain = count_earlier(part * STAGES + stage) // (counts[part, stage] // chains[part])
 
-    copies_and_computes = (counts[:, COMPUTING] > 0) & (counts[:, UPLOADING] + counts[:, DOWNLOADING] > 0)
-    movable = np.bincount(stretch[first], ~copies_and_computes)[stretch] == 0
+    has_several_stages = np.count_nonzero(counts, axis=1) >= 2
+    movable = np.bincount(stretch[first], ~has_several_stages)[stretch] == 0
     rows, stretch, chain, first = rows[movable], stretch[movable], chain[movable], first[part[movable]]
     order = np.arange(program.size)
     order[rows[np.argsort(stretch, kind="stable")]] = rows[np.lexsort((first, chain, stretch))]

@@ -7,7 +7,7 @@ import numpy as np
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
-from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain, uses_several_engines
 from traceoverlap.graph.program import (
     DOWN,
     NOTHING,
@@ -28,9 +28,9 @@ DEFAULT_STREAMS = 4
 
 
 def pipeline_chains(scenario: Scenario) -> Rows:
-    """Per action, its chain, for the chains that have both data to copy and a kernel in one stream; otherwise -1."""
-    program, chain = scenario.program, scenario.flow.stream_chain
-    return np.where((per_chain(chain, is_bulk(program)) > 0) & (per_chain(chain, is_kernel(program)) > 0), chain, -1)
+    """Per action, its chain, for the chains that use several engines from one stream; otherwise -1."""
+    chain = scenario.flow.stream_chain
+    return np.where(uses_several_engines(scenario.program, chain), chain, -1)
 
 
 def short_of_streams(scenario: Scenario, firsts: Rows, wanted: int) -> Mask:
@@ -81,11 +81,8 @@ def spread(scenario: Scenario, count: int | None = None) -> Scenario:
 
 
 def inline_copies(program: Program) -> Mask:
-    """The bulk copies that share their stream with kernels."""
-    computes = np.zeros(program.stream.max(initial=0) + 2, np.bool_)
-    computes[program.stream[is_kernel(program)]] = True
-    found: Mask = is_bulk(program) & computes[program.stream]
-    return found
+    """The bulk copies that share their stream with kernels, or with bulk copies of the other direction."""
+    return np.asarray(is_bulk(program) & uses_several_engines(program, program.stream))
 
 
 def copy_stream(scenario: Scenario) -> Scenario:
@@ -97,8 +94,10 @@ def copy_stream(scenario: Scenario) -> Scenario:
     more, base = add_streams(scenario.streams, old, 2)
     stream = program.stream.copy()
     stream[moved] = base[np.searchsorted(old, stream[moved])] + lane[moved]
-    # Work waits for the upload before it, and a download for the work before it.
-    before = previous(program.stream, ops & ~(moved & (lane == DOWN)))
+    # Work waits for the upload before it, and a download for the work before it in its own chain.
+    downloads = moved & (lane == DOWN)
+    before, in_chain = (previous(group, ops & ~downloads) for group in (program.stream, scenario.flow.stream_chain))
+    before = np.where(downloads & (in_chain >= 0), in_chain, before)
     needs_earlier_work = ops & ~(moved & (lane == UP))
     now_elsewhere = pick(stream, before, stream) != stream
     joins = np.flatnonzero(needs_earlier_work & now_elsewhere & (program.needs < 0))
