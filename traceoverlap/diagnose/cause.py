@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.trace import Array, Rows, Times
-from traceoverlap.core.units import counted
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.measure.describe import call_counts
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.scenario import Scenario
+
+_SLIGHT = 0.01  # of the window
 
 
 class Suspects(NamedTuple):
@@ -64,6 +66,14 @@ def host_ns(study: Study, actions: Rows) -> int:
 
 def gpu_ns(study: Study, actions: Rows) -> int:
     return int((study.seen.timing.end[actions] - study.seen.timing.start[actions]).sum())
+
+
+def held_others(study: Study, shares: Array, meanwhile: str) -> str:
+    """A sentence on what other threads' calls lost, given the share of each call's cost; empty if next to nothing."""
+    lost_ns = int((study.seen.program.cost * shares).sum())
+    if lost_ns < _SLIGHT * study.wall_ns:
+        return ""
+    return f" {meanwhile}, the driver kept other threads' calls waiting for {format_time(lost_ns)}."
 
 
 def name_calls(study: Study, actions: Rows) -> str:

@@ -31,7 +31,7 @@ def _late_ns(seen: Observed, scenario: Scenario) -> int:
     return union(ready, seen.timing.start[ops]).length
 
 
-def _absorbed_ns(seen: Observed) -> int:
+def _absorbed_ns(seen: Observed, scenario: Scenario) -> int:
     program, timing = seen.program, seen.timing
     other_call = (program.enqueues == NOTHING) & ~program.has(SYNC)
     slow_by_nature = program.has(ALLOC | FREE | LOADING | FINISH) | (program.kind == OpKind.GRAPH)
@@ -42,9 +42,11 @@ def _absorbed_ns(seen: Observed) -> int:
     ops = program.lane != NO_LANE
     busy = union(timing.start[ops], timing.end[ops])
     kept_ns = np.maximum(program.cost[rows], program.tail[rows])
+    if scenario.contention:
+        kept_ns -= np.rint(program.cost[rows] * scenario.contention.share[rows]).astype(np.int64)
     absorbed = busy.within(timing.leave[rows] - kept_ns, timing.leave[rows])
     return int(np.bincount(program.thread[rows], absorbed).max())
 
 
 def measure_fit(seen: Observed, scenario: Scenario) -> Fit:
-    return Fit(_late_ns(seen, scenario), _absorbed_ns(seen))
+    return Fit(_late_ns(seen, scenario), _absorbed_ns(seen, scenario))

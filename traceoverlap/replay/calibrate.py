@@ -27,6 +27,7 @@ from traceoverlap.graph.program import (
     Program,
 )
 from traceoverlap.graph.recording import Recording
+from traceoverlap.replay.contention import find_contention
 from traceoverlap.replay.costs import split_costs, usual
 from traceoverlap.replay.hardware import (
     SIGNALLED,
@@ -183,6 +184,8 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     program = program.replace(work=_solo_work(seen, hardware, device_rows))
     if (stalled := _fault_stalls(recording, program, hardware, device_rows)) is not None:
         program = program.edit(stalled > 0, flags=program.flags[stalled > 0] | FAULTING)
-    scenario = Scenario(program, streams, hardware, call_costs, frozen(recording.names()), stalled)
+    names = frozen(recording.names())
+    contention = find_contention(program, timing, recording.process, names)
+    scenario = Scenario(program, streams, hardware, call_costs, names, stalled, contention)
     scenario = replace(scenario, keeps_compiling=_keeps_compiling(recording))
     return scenario, replace(seen, program=program)

@@ -14,6 +14,7 @@ from traceoverlap.core.trace import Array
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
+from traceoverlap.replay.contention import Contention
 from traceoverlap.replay.hardware import Hardware, drain_share
 from traceoverlap.replay.scheduler import schedule
 from traceoverlap.replay.state import Machine
@@ -67,6 +68,7 @@ class Scenario:
     call_costs: CallCosts = CallCosts()
     names: Array | None = None  # per recorded action, a code for its operation's or its function's name
     stalled: Array | None = None  # per recorded action, the part of its work that prefetching would save
+    contention: Contention | None = None  # what its threads lose by waiting for each other in the driver
     urgent_first: bool = False
     keeps_compiling: bool = False  # the run loads new kernels to its end, so its shapes change
     known_flow: DataFlow | None = None  # that of the scenario which this one was made from

@@ -1,5 +1,6 @@
 """Allocating takes the host from tens of microseconds for device memory to milliseconds for pinned memory, and
-`cudaFree` and `cudaFreeHost` usually wait for the whole device. In a loop, each free is a hidden synchronize.
+`cudaFree` and `cudaFreeHost` usually wait for the whole device. In a loop, each free is a hidden synchronize. Other
+threads' launches wait for both.
 
 **In a timeline:** free calls that last until the GPU is idle.
 
@@ -13,7 +14,7 @@ raise its release threshold.
 import numpy as np
 
 from traceoverlap.core.units import format_time
-from traceoverlap.diagnose.cause import Cause, Suspects, always, calls_as_suspects, host_ns, name_calls
+from traceoverlap.diagnose.cause import Cause, Suspects, always, calls_as_suspects, held_others, host_ns, name_calls
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.allocations import loop_allocations
 from traceoverlap.replay.fixes.by_name import Fix
@@ -25,7 +26,10 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     text = f"{name_calls(study, actions)} took the host {format_time(host_ns(study, actions))}"
     if waited := int((seen.end_of(seen.blockers.host[actions]) > seen.timing.enter[actions]).sum()):
         text += f"; {waited:,} of them waited for the whole GPU"
-    return calls_as_suspects(study, actions, text + ".")
+    text += "."
+    if contention := study.replayer.base.contention:
+        text += held_others(study, contention.share - contention.staging, "Meanwhile")
+    return calls_as_suspects(study, actions, text)
 
 
 CAUSE = Cause(

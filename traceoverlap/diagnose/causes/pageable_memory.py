@@ -1,6 +1,7 @@
 """The copy engines read and write only pinned memory. For any other host buffer, the driver copies the data piece by
 piece through a pinned buffer of its own, on the calling thread. The transfer then runs at the speed of that CPU copy,
-and even `cudaMemcpyAsync` holds the host, so the work that could overlap is not issued in time.
+and even `cudaMemcpyAsync` holds the host, so the work that could overlap is not issued in time. Other
+threads' calls may have to wait as well, until the copy has been staged.
 
 **In a timeline:** the copy call is as long as the copy, and the rate is a fraction of the link's.
 
@@ -13,7 +14,7 @@ Pinning is slow and takes memory from the system: do it once, not per copy. Uplo
 import numpy as np
 
 from traceoverlap.core.units import format_bytes, format_time
-from traceoverlap.diagnose.cause import Cause, Suspects, always, gpu_ns, host_ns, name_calls
+from traceoverlap.diagnose.cause import Cause, Suspects, always, gpu_ns, held_others, host_ns, name_calls
 from traceoverlap.graph.program import STAGED
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
@@ -40,6 +41,8 @@ def _suspects(study: Study, fix: Fix) -> Suspects:
     elif around_ns := int(program.copy_gap.sum()):
         what = "CuPy copies each array into a pinned buffer first" if by_library.any() else "Each buffer is then freed"
         text += f" {what}, which seems to take {format_time(around_ns)} more."
+    if contention := study.replayer.base.contention:
+        text += held_others(study, contention.staging, "While they were staged")
     # A call's wait for earlier work in its stream is not the copy's doing.
     enter, leave = study.seen.timing.enter[actions], study.seen.timing.leave[actions]
     start = np.minimum(np.maximum(enter, study.seen.end_of(study.seen.blockers.gpu[actions])), leave)

@@ -9,6 +9,7 @@ from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer import number_of
 from traceoverlap.graph.infer.blocking_calls import driver_locks
 from traceoverlap.graph.program import ALLOC, FREE, OP
+from traceoverlap.replay.contention import without_waits
 from traceoverlap.replay.fixes.edits import drop
 from traceoverlap.replay.scenario import Scenario
 
@@ -17,6 +18,8 @@ _LOOP_BURSTS = 3  # a function that is called at this many points of the work is
 
 def hoist_alloc(scenario: Scenario) -> Scenario:
     program, removed = scenario.program, loop_allocations(scenario)
+    if scenario.contention and removed.any():
+        program = without_waits(program, scenario.contention.allocating)
     waited_for_their_lock = (program.inferred == number_of(driver_locks)) & pick(removed, program.follows, False)
     return scenario.with_program(drop(program.edit(waited_for_their_lock, follows=-1), removed))
 

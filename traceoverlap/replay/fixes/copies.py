@@ -22,6 +22,7 @@ from traceoverlap.graph.program import (
     UP,
     Program,
 )
+from traceoverlap.replay.contention import without_waits
 from traceoverlap.replay.fixes.edits import drop, must_hold, partner_stream
 from traceoverlap.replay.scenario import Scenario
 
@@ -51,6 +52,8 @@ def pin(scenario: Scenario) -> Scenario:
     if not len(rows):
         return scenario
     holds = (program.has(BLOCKING_COPY) | must_hold(scenario))[rows]
+    if scenario.contention:
+        program = without_waits(program, scenario.contention.staging)
     program = program.replace(gap=program.gap - program.copy_gap, copy_gap=np.zeros(program.size, np.int64))
     return scenario.with_program(
         program.edit(
