@@ -56,7 +56,7 @@ def driver_locks(run, hit):
         run.kernel(run.host + 10, returns + 2, returns + 102, 14, returns)
         run.host, run.gpu = returns + 1, returns + 102
         run.launch("work"), run.sync()
-    return lambda result: causes(result)[:1] == ["allocation"]
+    return lambda result: any("cudaHostRegister" in link.what for link in result.why("work").chain)
 
 
 def full_queues(run, hit):
