@@ -7,7 +7,7 @@ import numpy as np
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
-from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain, uses_several_engines
+from traceoverlap.graph.dataflow import is_bulk, opens_chain, per_chain, uses_several_engines
 from traceoverlap.graph.program import (
     DOWN,
     NOTHING,
