@@ -37,7 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nvtx", metavar="NAME", help="analyse only the NVTX ranges with this name")
     parser.add_argument("--steady", action="store_true", help="analyse only the steps that repeat")
     parser.add_argument("--no-analyze", action="store_true", help="only record")
-    parser.add_argument("--call-stacks", action="store_true", help="record each CUDA call's stack; slows the host")
+    parser.add_argument(
+        "--call-stacks",
+        action="store_true",
+        help="record each CUDA call's stack, for the lines of C++ code; slows the host",
+    )
     add_nsys_options(parser)
     add_capture_options(parser)
     parser.add_argument("command", metavar="-- COMMAND", nargs=argparse.REMAINDER, help="the program and its arguments")

@@ -1,7 +1,7 @@
 """Telling the user's own stack frames from those of libraries."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -35,6 +35,13 @@ _LIBRARY_SYMBOL = re.compile(
     | ^(cudart|cuda|thrust|cub|cutlass|std|__gnu_cxx|Kokkos|RAJA|at|c10|torch)::""",
     re.VERBOSE,
 )
+_LIBRARY_SOURCE = re.compile(
+    r"^/usr/(include|lib)/ | /include/(c\+\+|cccl|crt|cub|cuda|thrust)/ | /cuda[^/]*/(.+/)?include/ | \.stub\.c$",
+    re.VERBOSE,
+)
+# Parts of packages that nobody copies into a project. The folder before them is one into which pip has installed.
+_SURELY_INSTALLED = re.compile(r"(.+)/(torch/nn|numpy/(_?core|lib)|cupy/_\w+|numba/core|numba_cuda/numba|jax/_src)/")
+SINGLE_FILE_LIBRARIES = ("typing_extensions.py", "six.py", "decorator.py", "threadpoolctl.py")
 _WITH_LINE = re.compile(r"(.*) \(([^()]+):(\d{1,9})\)")
 _BACKWARD = ("_engine_run_backward", "backward", "grad")
 
@@ -57,17 +64,43 @@ def is_library_file(file: str) -> bool:
     return not file or bool(_LIBRARY_FILE.search(file.replace("\\", "/")))
 
 
-def _package(file: str) -> str | None:
-    match = _INSTALLED.search(file.replace("\\", "/"))
-    return match[1] if match else None
+def packages_beside_libraries(files: Iterable[str]) -> set[str]:
+    """The paths of the packages that share a folder with a well-known library, as they do after ``pip --target``.
+
+    A folder that also holds a script is a project's, so what else it holds may be the user's.
+    """
+    paths = {file.replace("\\", "/") for file in files}
+    folders = {match[1] for path in paths if not _INSTALLED.search(path) and (match := _SURELY_INSTALLED.match(path))}
+    packages = set()
+    for folder in folders:
+        names = {path[len(folder) + 1 :].partition("/")[0] for path in paths if path.startswith(f"{folder}/")}
+        if not any(name.endswith(".py") and name not in SINGLE_FILE_LIBRARIES for name in names):
+            packages |= {f"{folder}/{name}" for name in names}
+    return packages
 
 
-def own_frames(stack: Sequence[Frame]) -> list[bool]:
-    """Which Python frames, innermost first, are the user's. Where all are installed code, the outermost package is."""
-    own = [not is_library_file(frame.file) for frame in stack]
+def _package(file: str, installed: Collection[str]) -> str | None:
+    """The name of the installed package that holds a file."""
+    path = file.replace("\\", "/")
+    if match := _INSTALLED.search(path):
+        return match[1]
+    while installed and path:
+        folder, _, name = path.rpartition("/")
+        if path in installed:
+            return name
+        path = folder
+    return None
+
+
+def own_frames(stack: Sequence[Frame], installed: Collection[str] = ()) -> list[bool]:
+    """Which Python frames, innermost first, are the user's. Where all are installed code, the outermost package is.
+
+    `installed` has the paths of packages that are installed outside site-packages.
+    """
+    packages = [_package(frame.file, installed) for frame in stack]
+    own = [not (package or is_library_file(frame.file)) for frame, package in zip(stack, packages, strict=True)]
     if any(own):
         return own
-    packages = [_package(frame.file) for frame in stack]
     program = next(filter(None, reversed(packages)), None)
     if program is None or _NEVER_THE_PROGRAM.fullmatch(program):
         return own
@@ -84,7 +117,7 @@ def is_library_module(module: str) -> bool:
     return bool(_LIBRARY_MODULE.search(module.replace("\\", "/")))
 
 
-def _plain_name(symbol: str) -> str:
+def plain_name(symbol: str) -> str:
     """A C++ function's name, without its return type, template arguments and parameters."""
     name, count = symbol.replace("(anonymous namespace)::", ""), 1
     while count:
@@ -95,19 +128,19 @@ def _plain_name(symbol: str) -> str:
 @lru_cache(maxsize=4096)
 def is_library_symbol(symbol: str) -> bool:
     """Whether a function is a library's, or has no name, whichever binary it is in."""
-    return symbol.startswith("[") or bool(_LIBRARY_SYMBOL.search(_plain_name(symbol)))
+    return symbol.startswith("[") or bool(_LIBRARY_SYMBOL.search(plain_name(symbol)))
 
 
 def own_native_frame(stack: Sequence[tuple[str, str]]) -> Frame | None:
     """The first frame of the user's own binary, among symbols and their modules, innermost first."""
     inner = ""
     for symbol, module in stack:
-        name = _plain_name(symbol)
+        name = plain_name(symbol)
         # For each kernel, nvcc writes a host function of the same name that calls a stub.
         is_kernel = "__device_stub" in inner and name.rpartition("::")[2] in inner
-        if not (is_library_module(module) or is_library_symbol(symbol) or is_kernel):
-            match = _WITH_LINE.fullmatch(without_folders(symbol))
-            file, number = (match[2], int(match[3])) if match else ("", 0)
+        place = _WITH_LINE.fullmatch(symbol)
+        file, number = (place[2], int(place[3])) if place else ("", 0)
+        if not (is_library_module(module) or is_library_symbol(symbol) or is_kernel or _LIBRARY_SOURCE.search(file)):
             return Frame(file, number, without_folders(name))
         inner = symbol
     return None

@@ -195,7 +195,7 @@ def _export(report: Path, folder: Path, run: Run, nsys: Path) -> Path:
     if run.hung and report in run.unfinished:  # importing it is what hung
         raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
     export = export_report(report, folder, nsys=nsys)
-    with suppress(sqlite3.DatabaseError):  # the reader will say what is wrong with the export
+    with suppress(sqlite3.DatabaseError, OSError):  # without these additions it is still a whole trace
         add_provenance(export, run.began_ns)
     return export
 

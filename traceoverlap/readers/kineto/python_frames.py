@@ -5,14 +5,14 @@ kept. Traces of 2021 have no such events, but a call stack with exact lines on e
 """
 
 import re
-import sys
 
 import numpy as np
 
 from traceoverlap.core.schema import SampleKind
 from traceoverlap.core.trace import Array, Rows
-from traceoverlap.readers.frames import Frame, is_library_file
+from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.kineto.events import Events
+from traceoverlap.readers.kineto.libraries import is_library
 from traceoverlap.readers.rows import NULL, Columns, Numbering, concat, keep, latest, size, sort_rows, translate
 
 BACKWARD = "<built-in method run_backward of torch._C._EngineBase object"  # an address follows
@@ -21,30 +21,12 @@ AUTOGRAD = "autograd::engine::evaluate_function"
 # Kineto does not escape a Windows path, so JSON reads the \t in tools\train.py as a tab.
 _BACKSLASHES = str.maketrans({"\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 _FRAME = re.compile(r"(.+)\((\d{1,9})\): (.*)", re.DOTALL)
-# The profiler cuts the folders of Python's search path off a file, so a library is known only by its package's name.
-_PACKAGES = re.compile(
-    r"""torch\w* | functorch | triton | numpy | scipy | pandas | sklearn | PIL | cv2 | h5py | pyarrow | yaml
-    | transformers | diffusers | accelerate | datasets | tokenizers | safetensors | huggingface_hub | peft | trl | timm
-    | (pytorch_)?lightning\w* | ignite | composer | fairscale | deepspeed | apex | transformer_engine | flash_?\w+
-    | xformers | bitsandbytes | einops | kornia | albumentations | webdataset | monai | mm(cv|engine) | ray | hydra
-    | omegaconf | tqdm | rich
-    | click | typer | fire | absl | wandb | mlflow | tensorboard\w* | nvtx | nvidia | cuda | cupy\w* | numba
-    | IPython | ipykernel\w* | tornado | traitlets | zmq | debugpy | _?pytest | pluggy | typing_extensions""",
-    re.VERBOSE,
-)
 
 
 def own_frame(name: str) -> Frame | None:
     """For a name such as ``train.py(12): main``, if it is the user's."""
     match = _FRAME.fullmatch(name.translate(_BACKSLASHES))
-    if not match:
-        return None
-    package = re.split(r"[/\\]", match[1])[0]
-    is_installed = package != match[1] and _PACKAGES.fullmatch(package)
-    is_standard = package.removesuffix(".py") in sys.stdlib_module_names
-    return (
-        None if is_installed or is_standard or is_library_file(match[1]) else Frame(match[1], int(match[2]), match[3])
-    )
+    return Frame(match[1], int(match[2]), match[3]) if match and not is_library(match[1]) else None
 
 
 def innermost_own_frame(stack: str) -> Frame | None:

@@ -13,6 +13,7 @@ from traceoverlap.readers.nsys.database import Database
 
 ADDITIONS = "TRACEOVERLAP_ADDITIONS"
 DIGESTS = "source-digests"  # the addition that has the digest of each source file, by its path
+INSTALLED = "installed-packages"  # its keys are the paths of packages that are installed outside site-packages
 DECLARATION = f"{ADDITIONS} (name TEXT PRIMARY KEY, value TEXT)"
 # By the name of an addition, the fields that a scrubbed copy keeps if they are numbers. It keeps nothing else.
 SHAREABLE: dict[str, tuple[str, ...]] = {}

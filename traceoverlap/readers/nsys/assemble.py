@@ -22,6 +22,7 @@ from traceoverlap.readers.nsys.diagnostics import (
     versions,
     warnings,
 )
+from traceoverlap.readers.nsys.no_frames import how_to_get_frames
 from traceoverlap.readers.nsys.ops import tidy_ops
 from traceoverlap.readers.nsys.python_frames import read_samples, recorded_at
 from traceoverlap.readers.nsys.reading import ID_BITS, ID_MASK, Reading
@@ -100,7 +101,9 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         marked_end_ns=marked_end_ns,
         platform=platform(reading.db),
         cuda_version=cuda_version(reading.db),
-        profiler=Profiler(version=versions(reading.db).get(EXPORTER_VERSION)),
+        profiler=Profiler(
+            version=versions(reading.db).get(EXPORTER_VERSION), to_get_lines=how_to_get_frames(reading.db)
+        ),
         counters=reading.tally.counters(),
         warnings=(*warnings(reading.db, reading.tally, gpus, used, size(ops), missing), *overruns.warnings),
         doubts=overruns.doubts,

@@ -2,13 +2,15 @@
 
 import html
 import json
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.core.schema import SampleKind
-from traceoverlap.readers.frames import Frame, own_frames, waits_for_autograd
+from traceoverlap.readers.frames import Frame, own_frames, packages_beside_libraries, waits_for_autograd
+from traceoverlap.readers.nsys.additions import INSTALLED, read_addition
 from traceoverlap.readers.nsys.annotations import NVTX
 from traceoverlap.readers.nsys.database import Database, as_integer
 from traceoverlap.readers.nsys.reading import ID_BITS, Reading
@@ -92,8 +94,23 @@ def read_marks(db: Database, span: Span, threads: list[int]) -> Iterator[list[Ma
         ]
 
 
-def _own_line(stack: Stack, lines: Numbering[Frame]) -> int:
-    innermost = next((frame for frame, own in zip(stack, own_frames(stack), strict=True) if own), None)
+def python_files(connection: sqlite3.Connection) -> list[str]:
+    """The Python files that an export names."""
+    text = "CAST(value AS TEXT)"
+    rows = connection.execute(f"SELECT {text} FROM StringIds WHERE {text} GLOB '*.py' OR {text} GLOB '*.py[wx]'")
+    return [html.unescape(name) for (name,) in rows]
+
+
+def installed_packages(db: Database) -> set[str]:
+    """The paths of the packages outside site-packages: as `record` has found them, or else as the paths suggest."""
+    if recorded := read_addition(db, INSTALLED):
+        return {path.replace("\\", "/") for path in recorded}
+    has_frames = _domains(db) and db.has("StringIds", "value")
+    return packages_beside_libraries(python_files(db.connection)) if has_frames else set()
+
+
+def _own_line(stack: Stack, installed: Collection[str], lines: Numbering[Frame]) -> int:
+    innermost = next((frame for frame, own in zip(stack, own_frames(stack, installed), strict=True) if own), None)
     return -1 if innermost is None else lines.numbers([innermost])[0]
 
 
@@ -103,12 +120,12 @@ def _kind(mark: Mark) -> SampleKind:
     return SampleKind.IN_BACKWARD if waits_for_autograd(mark.stack or ()) else SampleKind.SAMPLE
 
 
-def _rows(reading: Reading, marks: list[Mark], lines: Numbering[Frame]) -> Columns:
+def _rows(reading: Reading, marks: list[Mark], installed: Collection[str], lines: Numbering[Frame]) -> Columns:
     reading.db.budget.spend(len(marks))
     reading.tally.add("samples_without_frames", sum(not mark.has_json for mark in marks))
     reading.tally.add("unusable_samples", sum(mark.has_json and mark.stack is None for mark in marks))
     marks = [mark for mark in marks if mark.stack is not None]
-    line_of = {stack: _own_line(stack or (), lines) for stack in {mark.stack for mark in marks}}
+    line_of = {stack: _own_line(stack or (), installed, lines) for stack in {mark.stack for mark in marks}}
     return {
         "time_ns": np.array([mark.time_ns for mark in marks], np.int64),
         "thread": reading.threads.encode(np.array([mark.thread for mark in marks], np.int64)),
@@ -119,8 +136,9 @@ def _rows(reading: Reading, marks: list[Mark], lines: Numbering[Frame]) -> Colum
 
 def read_samples(reading: Reading, span: Span, threads: list[int], lines: Numbering[Frame]) -> Columns:
     """The columns of the table `samples`, for the threads with those global ids. `line` refers to `lines`."""
-    parts = (_rows(reading, marks, lines) for marks in read_marks(reading.db, span, threads))
-    rows = concat(parts) or _rows(reading, [], lines)
+    installed = installed_packages(reading.db)
+    parts = (_rows(reading, marks, installed, lines) for marks in read_marks(reading.db, span, threads))
+    rows = concat(parts) or _rows(reading, [], installed, lines)
     sort_rows(rows, "time_ns", "thread", "kind", "line")
     return rows
 

@@ -28,6 +28,7 @@ from traceoverlap.readers.nsys.diagnostics import (
     platform,
     versions,
 )
+from traceoverlap.readers.nsys.no_frames import refusal_to_sample
 from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, MEMSETS, kernel_name_id
 from traceoverlap.readers.nsys.scrub_frames import FrameCopy
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
@@ -167,10 +168,11 @@ class _Copy:
 
     def _write_texts(self) -> None:
         db = self.db
+        phrases = [*diagnostics(db), refusal_to_sample(db)]
         tables: dict[str, list[Any]] = {
             "StringIds (id INTEGER PRIMARY KEY, value TEXT)": [(n, text) for text, n in self.strings.items()],
             f"{ENVIRONMENT} (name TEXT, value TEXT)": _environment_rows(db),
-            f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in diagnostics(db)],
+            f"{DIAGNOSTICS} (severity INTEGER, text TEXT)": [(2, phrase) for phrase in phrases if phrase],
             "META_DATA_EXPORT (name TEXT, value TEXT)": list(versions(db).items()),
         }
         if additions := shareable_rows(db):

@@ -18,7 +18,16 @@ from traceoverlap.readers.frames import (
 from traceoverlap.readers.nsys.annotations import NVTX
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS
 from traceoverlap.readers.nsys.database import Database, as_integer
-from traceoverlap.readers.nsys.python_frames import BACKTRACES, DOMAIN, MARK, SAMPLING, Mark, Stack, read_marks
+from traceoverlap.readers.nsys.python_frames import (
+    BACKTRACES,
+    DOMAIN,
+    MARK,
+    SAMPLING,
+    Mark,
+    Stack,
+    installed_packages,
+    read_marks,
+)
 from traceoverlap.readers.nsys.reading import ID_BITS
 from traceoverlap.readers.window import Span
 
@@ -31,6 +40,7 @@ class FrameCopy:
 
     def __init__(self, db: Database, string_id: Callable[[str], int | None], aliases: Aliases) -> None:
         self._db, self._string_id, self._aliases = db, string_id, aliases
+        self._installed = installed_packages(db)
 
     def module_column(self) -> str:
         """SQL for the module of a native frame, which says only whether the frame is the user's."""
@@ -53,7 +63,7 @@ class FrameCopy:
         return self._string_id(html.escape(text, quote=False) or "?")
 
     def _json(self, stack: Stack, exact: bool) -> str:
-        cut = map(self._frame, stack, own_frames(stack))
+        cut = map(self._frame, stack, own_frames(stack, self._installed))
         frames = [{"Function": self._id(one.function), "File": self._id(one.file), "Line": one.number} for one in cut]
         return json.dumps({BACKTRACES if exact else SAMPLING: {"Frames": frames}}, separators=(",", ":"))
 

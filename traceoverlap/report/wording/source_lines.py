@@ -1,5 +1,6 @@
 """The user's source lines in a report: under a finding, as a table, and how to get them if the trace has none."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
@@ -16,6 +17,7 @@ _MAJOR_ROWS = 5
 _SMALL = 0.05  # of a finding
 _NOTICEABLE = 0.02  # of the window
 _TEXT_IN_A_TABLE = 50
+_LAST_NSYS_WITHOUT_FRAMES = (2024, 3)
 
 
 def quoted(line: SourceLine, longest: int = 0) -> str:
@@ -59,7 +61,16 @@ def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
 def _hint(result: Result) -> str:
     if result.recorded_with and result.recorded_with.to_get_lines:
         return result.recorded_with.to_get_lines
-    if any(counter.id == "samples_without_frames" for counter in result.counters):
+    has_empty_samples = any(counter.id == "samples_without_frames" for counter in result.counters)
+    version = (result.recorded_with and result.recorded_with.version) or ""
+    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if (
+        release
+        and release <= _LAST_NSYS_WITHOUT_FRAMES
+        and (has_empty_samples or result.framework in PYTHON_FRAMEWORKS)
+    ):
+        return f"nsys {version} exports no Python frames. To see your lines, record with a newer one, such as 2025.3."
+    if has_empty_samples:
         return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
     if result.framework in PYTHON_FRAMEWORKS:
         return "To see your lines, use 'traceoverlap record', or 'nsys profile --python-sampling=true'."
