@@ -132,4 +132,4 @@ def test_a_scheduler_that_dies_or_freezes_prints_no_traceback(tmp_path_factory, 
                 errors = process.communicate(timeout=300)[1]
             finally:
                 process.kill()
-    assert (process.returncode, errors.count("\n")) == (2, 1), errors
+    assert process.returncode == 2 and "traces failed" in errors and "Traceback" not in errors, errors

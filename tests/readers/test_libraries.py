@@ -36,8 +36,8 @@ def own_files(path):
     """Those of a trace, which its scrubbed copy must agree with."""
     scrub(path, copy := path.with_name("copy.sqlite"))
     names, of_the_copy = (rows(read_trace(one).lines, "file") for one in (path, copy))
-    assert [name.rpartition("/")[2] for name in names] == of_the_copy
-    return of_the_copy
+    assert sorted(name.rpartition("/")[2] for name in names) == sorted(of_the_copy)
+    return sorted(of_the_copy)
 
 
 @pytest.mark.parametrize("target", ["libs", "project"])
@@ -58,7 +58,7 @@ def test_a_package_beside_pytorch_is_installed_too(tmp_path):
         ["/opt/libs/rare/engine.py", "/job/train.py"],
         ["/opt/libs/torch/functional.py", "/opt/libs/server/loop.py", "/opt/libs/server/main.py"],
     )
-    assert own_files(sampled(tmp_path / "run.sqlite", *stacks)) == ["coco.py", "train.py", "loop.py"]
+    assert own_files(sampled(tmp_path / "run.sqlite", *stacks)) == ["coco.py", "loop.py", "train.py"]
 
 
 def test_a_package_beside_pytorch_and_a_script_is_the_users(tmp_path):

@@ -74,6 +74,20 @@ def test_the_end_of_the_duration_is_no_failure_but_an_earlier_end_is(install, tm
     assert record("--force", "--duration=3", *program) == status
 
 
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--delay=600", "ended within the delay of 600 s"),
+        ("--capture-range=step", "no NVTX range named 'step'"),
+        ("--capture-range=cudaProfilerApi", "never called cudaProfilerStart"),
+    ],
+)
+def test_a_recording_that_never_began_says_why(install, capsys, option, message):
+    install(captures=0)
+    assert record(option, "--", *QUIET) == 2
+    assert message in capsys.readouterr().err
+
+
 def test_every_capture_of_a_repeated_range_is_kept(install, tmp_path, capsys):
     install(captures=3)
     program = sys.executable, "-c", "import os; print('step', flush=True); os.kill(os.getpid(), 15)"

@@ -31,6 +31,8 @@ def dask_cluster(tmp_path_factory, workers):
         "PYTHONPATH": str(hook_folder(tmp_path_factory)),
         "DASK_TEMPORARY_DIRECTORY": str(folder),
         "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1",
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "300s",  # a busy machine is not a lost worker
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "300s",
     }
 
     def start(*words):
@@ -47,7 +49,7 @@ def dask_cluster(tmp_path_factory, workers):
                 address = json.loads((folder / "scheduler.json").read_text())["address"]
         assert address.startswith("tcp://127.0.0.1:")
         if workers:
-            start("worker", address, "--nworkers", str(workers), "--nthreads", "2")
+            start("worker", address, "--nworkers", str(workers), "--nthreads", "2", "--memory-limit", "0")
         yield address, started[0]
     finally:
         for process in reversed(started):

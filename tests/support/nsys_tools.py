@@ -19,6 +19,9 @@ _NSYS = """
 import itertools, json, lzma, os, pathlib, signal, subprocess, sys, time
 words, here = sys.argv[1:], pathlib.Path(__file__).parent
 
+def say(message):  # in one piece, as nsys does
+    os.write(1, f"{message}\\n".encode())
+
 def hang():
     (here / "hanging").touch()
     time.sleep(600)
@@ -26,6 +29,7 @@ def hang():
 if words[1:] == ["--help"]:
     sys.exit(print("--output" if OLD else "--output --include-json --python-sampling"))
 if words[0] == "--start-agent":
+    say("started")
     sys.exit(time.sleep(600))
 with open(here / "calls.jsonl", "a") as log:
     print(json.dumps(words), file=log)
@@ -42,7 +46,8 @@ elif REFUSE:
     sys.exit(REFUSE)
 elif len(list(here.glob("agent-*"))) < FAILED_STARTS:
     command = [__file__, "--start-agent", "--session-name", f"profile-{os.getpid()}"]
-    agent = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+    agent = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+    agent.stdout.readline()
     (here / f"agent-{agent.pid}").touch()
     sys.exit("Connection reset by peer")
 else:
@@ -62,16 +67,17 @@ else:
     for report in reports:
         pathlib.Path(report).write_bytes(STREAM if RAW else REPORT)
         if any(flag.startswith("--capture-range=") for flag in flags):
-            print("Capture range ended in the application.")
+            say("Capture range ended in the application.")
     if HANG == "while importing" or CRASH:
         (here / "nsys-report-1a2b.qdstrm").write_bytes(STREAM)
-        print(f"Generating '{here / 'nsys-report-1a2b.qdstrm'}'", flush=True)
+        say(f"Generating '{here / 'nsys-report-1a2b.qdstrm'}'")
     if CRASH:
         os.unlink(report)
         sys.exit(1)
     if HANG:
         hang()
-    print("Collecting data...\\nGenerating '/tmp/nsys-report-1a2b.qdstrm'\\nGenerated:\\n\\t" + report)
+    if reports:
+        say("Collecting data...\\nGenerating '/tmp/nsys-report-1a2b.qdstrm'\\nGenerated:\\n\\t" + report)
     sys.exit(program.returncode if program.returncode >= 0 else 128 - program.returncode)
 """
 _IMPORTER = """

@@ -4,6 +4,7 @@ import argparse
 import errno
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -132,6 +133,7 @@ def start() -> NoReturn:
     """The program's entry point. Its garbage is arrays, freed at once, so the collector would only slow the imports."""
     gc.set_threshold(100_000)
     reuse_freed()
+    logging.disable()  # Dask's thread goes on logging tracebacks for a lost scheduler, which the command reports itself
     received: list[int] = []
 
     def end(number: int, frame: object) -> None:

@@ -69,8 +69,9 @@ def _connected(address: str) -> Iterator[Any]:
         try:
             yield client
         finally:
-            with suppress(OSError):
+            with suppress(Exception):  # the results are in, however a lost scheduler spoils the goodbye
                 client.close(timeout=CONNECT_S)
+            client.status = "closed"  # or the client's destructor would try again, and print a traceback
 
 
 def _answer(future: Any, file: Path) -> Answer | None:

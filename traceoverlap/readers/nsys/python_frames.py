@@ -125,7 +125,7 @@ def _rows(reading: Reading, marks: list[Mark], installed: Collection[str], lines
     reading.tally.add("samples_without_frames", sum(not mark.has_json for mark in marks))
     reading.tally.add("unusable_samples", sum(mark.has_json and mark.stack is None for mark in marks))
     marks = [mark for mark in marks if mark.stack is not None]
-    line_of = {stack: _own_line(stack or (), installed, lines) for stack in {mark.stack for mark in marks}}
+    line_of = {stack: _own_line(stack or (), installed, lines) for stack in dict.fromkeys(mark.stack for mark in marks)}
     return {
         "time_ns": np.array([mark.time_ns for mark in marks], np.int64),
         "thread": reading.threads.encode(np.array([mark.thread for mark in marks], np.int64)),
