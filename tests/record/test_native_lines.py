@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("g++", "nm", "addr2li
 PROGRAM = """\
 #include <execinfo.h>
 #include <stdio.h>
+int from_a_header();
 extern "C" __attribute__((noinline)) int cudaMemcpyAsync() {
     void* frames[8];
     for (int at = 0, count = backtrace(frames, 8); at < count; at++) printf("%p ", frames[at]);
@@ -29,7 +30,7 @@ __attribute__((always_inline)) inline int upload() {
 }
 template <class T> struct Loader {
     __attribute__((noinline)) int send() {
-        int sent = cudaMemcpyAsync();
+        int sent = from_a_header();
         return sent + 1;
     }
 };
@@ -38,8 +39,10 @@ int main() {
     total += upload();
     return total == 0;
 }
+#line 1 "/usr/include/library.h"
+__attribute__((noinline)) int from_a_header() { return cudaMemcpyAsync() + 1; }
 """
-STACKS = (["cudaMemcpyAsync", "Loader<float>::send()", "main"], ["cudaMemcpyAsync", "main"])
+STACKS = (["cudaMemcpyAsync", "from_a_header()", "Loader<float>::send()", "main"], ["cudaMemcpyAsync", "main"])
 LATER = 10**12
 
 
@@ -74,8 +77,8 @@ def test_each_call_gets_the_innermost_line_of_the_user_also_in_a_scrubbed_copy(t
     (folder := tmp_path / "SECRET project").mkdir()
     add_provenance(trace := trace_of(folder, "-g", *flags), time.time_ns() + LATER)
     scrub(trace, copy := tmp_path / "copy.sqlite")
-    assert lines(trace) == lines(copy) == [("app.cpp", 10, "upload"), ("app.cpp", 14, "Loader::send")]
-    assert quoted(trace) == {"app.cpp:10": "return thrust::copy() + 1;", "app.cpp:14": "int sent = cudaMemcpyAsync();"}
+    assert lines(trace) == lines(copy) == [("app.cpp", 11, "upload"), ("app.cpp", 15, "Loader::send")]
+    assert quoted(trace) == {"app.cpp:11": "return thrust::copy() + 1;", "app.cpp:15": "int sent = from_a_header();"}
     assert b"SECRET" not in copy.read_bytes()
 
 
@@ -83,7 +86,7 @@ def test_a_file_that_was_edited_after_the_build_is_not_quoted(tmp_path):
     trace = trace_of(tmp_path, "-g")
     os.utime(tmp_path / "app", (1, 1))
     add_provenance(trace, time.time_ns() + LATER)
-    assert quoted(trace) == {"app.cpp:10": None, "app.cpp:14": None}
+    assert quoted(trace) == {"app.cpp:11": None, "app.cpp:15": None}
 
 
 @pytest.mark.parametrize("trouble", ["no debug information", "built during the run", "another binary", "no binutils"])

@@ -5,6 +5,7 @@ the addresses: a binary moves by whole pages, and each address must then lie in 
 GNU binutils read the binary. Without them, or without debug information, a frame keeps only its function.
 """
 
+import functools
 import itertools
 import os
 import re
@@ -16,7 +17,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from traceoverlap.readers.frames import is_library_module, own_native_frame, plain_name
+from traceoverlap.readers.frames import LIBRARY, is_library_module, own_native_frame, plain_name
 from traceoverlap.readers.nsys.calls import CALLCHAINS, CALLS
 from traceoverlap.readers.nsys.reading import ID_BITS
 
@@ -64,7 +65,13 @@ def add_native_lines(db: sqlite3.Connection, ran: Callable[[Path], bool]) -> dic
 def _rename(
     db: sqlite3.Connection, rows_of_stacks: dict[tuple[_Frame, ...], list[list[int]]], resolved: dict[_Frame, list[str]]
 ) -> dict[str, Path]:
-    binaries, ids = {}, dict[str, int]()
+    @functools.cache
+    def string_id(text: str) -> int:
+        number: int = db.execute("SELECT max(id) + 1 FROM StringIds").fetchone()[0]
+        db.execute("INSERT INTO StringIds (id, value) VALUES (?, ?)", (number, text))
+        return number
+
+    binaries = {}
     for stack, chains in rows_of_stacks.items():
         with_inlined = [
             (depth, symbol, frame.module)
@@ -76,11 +83,12 @@ def _rename(
             continue
         place = f" ({own.file}:{own.number})"
         depth, symbol, module = next(one for one in with_inlined if one[1].endswith(place))
-        if symbol not in ids:
-            ((ids[symbol],),) = db.execute("SELECT max(id) + 1 FROM StringIds")
-            db.execute("INSERT INTO StringIds (id, value) VALUES (?, ?)", (ids[symbol], symbol))
-        changes = [(ids[symbol], rows[depth]) for rows in chains]
-        db.executemany(f"UPDATE {CALLCHAINS} SET symbol = ? WHERE rowid = ?", changes)
+        renamed = [(string_id(symbol), rows[depth]) for rows in chains]
+        db.executemany(f"UPDATE {CALLCHAINS} SET symbol = ? WHERE rowid = ?", renamed)
+        # The frames further in are a library's. Of those from its headers, only the debug information says so.
+        compiled_in = [inner for inner in range(depth) if stack[inner] in resolved]
+        disowned = [(string_id(LIBRARY), rows[inner]) for rows in chains for inner in compiled_in]
+        db.executemany(f"UPDATE {CALLCHAINS} SET module = ? WHERE rowid = ?", disowned)
         binaries[own.file] = Path(module)
     return binaries
 
@@ -90,7 +98,7 @@ def _resolve(binary: str, frames: Iterable[_Frame]) -> dict[_Frame, list[str]]:
     functions: dict[str, list[range]] = defaultdict(list)
     for start, size, name in _FUNCTION.findall(_output(["nm", "--demangle", "--print-size", binary])):
         functions[plain_name(name)].append(range(int(start, 16), int(start, 16) + int(size, 16)))
-    addresses = {}
+    addresses: dict[_Frame, int] = {}
     for _, group in itertools.groupby(sorted(frames), key=lambda frame: frame.process):
         of_the_process = list(group)
         if (shift := _shift(of_the_process, functions)) is not None:
