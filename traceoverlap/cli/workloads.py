@@ -86,7 +86,8 @@ def package_versions() -> dict[str, str]:
         return {name: metadata.version(name) for name in ("numba-cuda", "nvtx", "numba", "numpy")}
     except metadata.PackageNotFoundError as error:
         raise TraceOverlapError(
-            f"The workloads need {error.name}. Install the GPU extra with: pip install 'traceoverlap[gpu]'"
+            f"The workloads need {error.name}. Install the GPU extra with: pip install 'traceoverlap[gpu]', "
+            "or 'traceoverlap[gpu-cu12]' for CUDA 12."
         ) from error
 
 

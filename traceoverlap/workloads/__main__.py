@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.workloads.catalogue import find_workload
 
-_GPU_EXTRA = "Install the GPU extra with: pip install 'traceoverlap[gpu]'"
+_GPU_EXTRA = "Install the GPU extra with: pip install 'traceoverlap[gpu]', or 'traceoverlap[gpu-cu12]' for CUDA 12."
 
 
 def _run(name: str, variant_name: str, assignments: Sequence[str]) -> int:
