@@ -1,7 +1,7 @@
-"""Threads that wait for each other in the driver, in made-up traces. Times are in microseconds."""
+"""What staging and allocating do to other work, in made-up traces. Times are in microseconds."""
 
 import pytest
-from made_up import PAGEABLE, UP, US, Run
+from made_up import DOWN, PAGEABLE, UP, US, Run, notes
 
 
 def alternating(run, other_call):
@@ -38,3 +38,11 @@ def test_staging_that_lets_other_calls_through_is_not_blamed_for_a_slow_one(tmp_
         run.kernel(at + 130, at + 2_192, at + 2_198, 15, returns=at + 2_190, tid=2)
     result = run.analyze(start=0)
     assert result.whatif("pin").predicted_ns == pytest.approx(result.wall_ns, rel=0.01)
+
+
+def test_an_upload_that_is_staged_during_a_download_does_not_suggest_a_single_engine(tmp_path):
+    run = Run(tmp_path)
+    for at in range(0, 6_000, 1_200):
+        run.copy(DOWN, at, at + 7, at + 207, 15)
+        run.copy(UP, at + 10, at + 212, at + 1_100, 14, returns=at + 1_100, host=PAGEABLE, bytes=2_000_000)
+    assert "one-engine" not in notes(run.analyze(start=0))

@@ -40,7 +40,7 @@ from traceoverlap.replay.hardware import (
 )
 from traceoverlap.replay.link import fit_link, remove_duplex
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.replay.sharing import fit_engines, fit_queues
+from traceoverlap.replay.sharing import fit_engines, fit_queues, starts_when_ready
 from traceoverlap.replay.state import FULL
 
 _LAUNCH_NS = 1_500
@@ -104,7 +104,7 @@ def _fit_latencies(seen: Observed, batches: bool) -> tuple[Times, Times]:
         if from_lane != to_lane or from_lane >= SM:  # it stands for the signalled case until that is seen
             handover[SIGNALLED, from_lane, to_lane] = measured
     # A copy engine that turns to another stream pauses like one that is signalled.
-    was_ready = np.maximum(issued, unblocked) + _CLEAR_NS < engine_free
+    was_ready = (np.maximum(issued, unblocked) + _CLEAR_NS < engine_free) & starts_when_ready(seen, rows)
     by_engine = was_ready & (start - engine_free < _LATENCY_LIMIT_NS[False])
     for one in range(SM):
         if (mine := by_engine & (lane == one)).sum() >= _FEW:

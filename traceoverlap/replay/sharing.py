@@ -13,7 +13,7 @@ from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.trace import Array, Mask, Rows
 from traceoverlap.graph.blockers import ahead_on
 from traceoverlap.graph.observed import Observed
-from traceoverlap.graph.program import DOWN, ENGINES, OP, SM, UP, Streams
+from traceoverlap.graph.program import DOWN, ENGINES, OP, PAGEABLE, SM, UP, Streams
 from traceoverlap.replay.hardware import Device
 
 _STALL_NS = 50_000  # a shorter wait is ordinary latency
@@ -23,6 +23,11 @@ _PROMPT_NS = 30_000  # an operation that starts within this time of another's en
 
 def busy(seen: Observed, rows: Rows) -> Intervals:
     return union(seen.timing.start[rows], seen.timing.end[rows])
+
+
+def starts_when_ready(seen: Observed, rows: Rows) -> Mask:
+    """False for a pageable upload, which starts once the host has staged a part of it, and so shows no wait."""
+    return np.asarray(~((seen.program.lane[rows] == UP) & seen.program.has(PAGEABLE)[rows]))
 
 
 def _never_together(one: Intervals, other: Intervals) -> bool:
@@ -36,7 +41,7 @@ def _waited_for_other_lane(seen: Observed, rows: Rows, prompt_ns: int) -> bool:
     ahead, start = ahead_on(among, seen.timing)[rows], seen.timing.start[rows]
     could_start = np.maximum(seen.ready(rows), seen.end_of(seen.blockers.engine[rows]))
     ended = seen.end_of(ahead)
-    held = (ended - could_start > _STALL_NS) & (np.abs(start - ended) < prompt_ns)
+    held = (ended - could_start > _STALL_NS) & (np.abs(start - ended) < prompt_ns) & starts_when_ready(seen, rows)
     return bool(held.sum() >= 2 or (ended - could_start)[held].sum() > 10 * _STALL_NS)
 
 
