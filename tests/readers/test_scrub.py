@@ -47,13 +47,18 @@ def source(tmp_path):
     return edit(export.write(tmp_path / "SECRET.sqlite"), script)
 
 
+def without_folders(trace):
+    lines = [row | {"file": row["file"].rpartition("/")[2]} for row in trace.lines.to_pylist()]
+    return replace(trace, lines=trace.lines.from_pylist(lines, trace.lines.schema))
+
+
 @pytest.mark.parametrize("name", ["out.sqlite", "o?#%.sqlite.xz", "out.gz", "out.zst"])
 def test_the_copy_gives_the_same_trace(source, name):
     target = source.with_name(name)
     scrub(source, target)
     assert target.read_bytes().startswith(b"SQLite") == (name == "out.sqlite")
     for selection in (Selection(), Selection(nvtx="MINE_run"), Selection(start_ns=2050, device=0)):
-        assert read_trace(target, selection) == read_trace(source, selection)
+        assert read_trace(target, selection) == without_folders(read_trace(source, selection))
     assert read_trace(target).platform == "wsl"
     assert sorted(source.parent.iterdir()) == sorted([source, target])
 
@@ -105,7 +110,7 @@ def test_scrubbing_twice_changes_nothing(source):
 def test_invalid_utf8_in_names_survives(source):
     edit(source, "UPDATE NVTX_EVENTS SET text = CAST(x'72ff' AS TEXT) WHERE rowid = 1")
     scrub(source, source.with_name("out.sqlite"))
-    assert read_trace(source.with_name("out.sqlite")) == read_trace(source)
+    assert read_trace(source.with_name("out.sqlite")) == without_folders(read_trace(source))
 
 
 def test_nothing_is_overwritten_or_left_behind(source):
