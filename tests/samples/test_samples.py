@@ -73,6 +73,18 @@ def test_the_demo_diagnoses_pageable_memory_and_points_to_the_fixed_run(capsys):
     assert "pageable-memory" in printed and "traceoverlap demo pageable-fixed" in printed
 
 
+@pytest.mark.parametrize(("name", "cause"), [("pageable", "pageable-memory"), ("head_of_line", "copy-queue-blocked")])
+def test_the_whatif_that_a_demo_suggests_is_about_the_same_window(capsys, name, cause):
+    assert main(["demo", name]) == 0
+    printed = capsys.readouterr().out
+    assert cause in printed
+    options = re.search(r'traceoverlap whatif "[^"]+" (.*)', printed)[1].split()
+    assert main(["whatif", str(samples.path(name)), *options]) == 0
+    verdict, prediction = printed.split("\n\n")[1], capsys.readouterr().out
+    recorded, possible = re.findall(r"[\d.]+ ms", verdict)[:2]
+    assert recorded in prediction and possible in prediction
+
+
 def test_the_pytorch_demo_shows_its_own_lines_whatever_the_current_folder_holds(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("train_before.py").write_text("def main():\n" + "    something_else()\n" * 50)

@@ -1,6 +1,6 @@
 """Made-up runs for the tests of the figures and the page, and ways to read a figure."""
 
-from exports import Export
+from exports import CUPTI, PID, Export, edit
 
 import traceoverlap
 
@@ -122,3 +122,25 @@ def ranks(steps=6):
                 call = export.call("cudaLaunchKernel_v7000", at + start - 9 * US, at + start - 4 * US, **who)
                 export.kernel(at + start, at + end - US, call, name=name, **where)
     return export
+
+
+def small_chunk():
+    """Three calls within 30 us, for a pinned upload, a kernel and a download of 2 us each."""
+    export = Export()
+    export.copy(MS + 7 * US, MS + 9 * US, export.call("cudaMemcpyAsync_v3020", MS, MS + 6 * US), bytes=40_000)
+    export.kernel(MS + 17 * US, MS + 19 * US, export.call("cudaLaunchKernel_v7000", MS + 10 * US, MS + 16 * US))
+    download = export.call("cudaMemcpyAsync_v3020", MS + 20 * US, MS + 26 * US)
+    export.copy(MS + 27 * US, MS + 29 * US, download, kind=2, bytes=40_000)
+    return export
+
+
+def repeated(export, path, period_ns, times):
+    """Write an export with its calls and operations again and again. SQLite does that much faster than Python."""
+    shifts = {"start": period_ns, "end": period_ns, "correlationId": export.correlations[PID]}
+    script = [f"UPDATE ANALYSIS_DETAILS SET duration = {period_ns * (times + 1)};"]
+    for table in (name for name in export.tables if name.startswith(CUPTI)):
+        names = dict.fromkeys(name for row in export.tables[table] for name in row)
+        values = ", ".join(f'"{name}" + n * {shifts[name]}' if name in shifts else f'"{name}"' for name in names)
+        numbers = f"WITH RECURSIVE later(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM later WHERE n + 1 < {times})"
+        script.append(f"{numbers} INSERT INTO {table} SELECT {values} FROM later CROSS JOIN {table};")
+    return edit(export.write(path), "\n".join(script))

@@ -19,6 +19,9 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import check_output
 from traceoverlap.core.text import printable
 
+# In these a second thread works on after the main loop, which the default window would take for the tear-down.
+_IN_THEIR_RANGE = ("head_of_line",)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -75,12 +78,13 @@ def _show(args: argparse.Namespace) -> None:
     from traceoverlap.api.functions import analyze
 
     sample, trace = samples.describe(args.name), samples.path(args.name)
+    nvtx = "run" if sample.workload in _IN_THEIR_RANGE else None
     page = args.html and args.html.absolute()
     if page:
         check_output(args.html, force=args.force, inputs=[trace])
     print(f"Sample {sample.name}: {sample.about}.\n", flush=True)
     with chdir(samples.programs_folder()):  # a line's text is looked for under the current folder
-        analysis = analyze(trace, nvtx=None if sample.name in samples.PROGRAMS else "run")
+        analysis = analyze(trace, nvtx=nvtx)
         if page:
             analysis.save_html(page, force=args.force)
         print_analysis(args, analysis)
@@ -90,4 +94,7 @@ def _show(args: argparse.Namespace) -> None:
     if sample.variant != "fixed":
         print(f"The same program, recorded with the fix: traceoverlap demo {sample.workload}-fixed")
     short_name = sample.name.removesuffix("-faulty")
+    file = f'"$(traceoverlap demo {short_name} --path)"' + (f" --nvtx {nvtx}" if nvtx else "")
+    if plan := (analysis.steady or analysis).plan:
+        print(f"One fix alone: traceoverlap whatif {file} --fix {plan[0].fix}")
     print(f"Its code: traceoverlap demo {short_name} --source\nMore samples: traceoverlap demo --list")

@@ -1,6 +1,6 @@
 """Real recordings of the bundled workloads, to try traceoverlap without a GPU.
 
-Each is named ``WORKLOAD-VARIANT``, and its NVTX range ``run`` is the part that counts::
+Each is named ``WORKLOAD-VARIANT``, and does its work twice. Its NVTX range ``run`` is the second time::
 
     traceoverlap.analyze(samples.path("pageable-faulty"), nvtx="run")
 

@@ -1,12 +1,13 @@
 """The diagnosis of a run: its result, that of its steady part, and the way back to its rows."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from traceoverlap.core.intervals import Intervals, between
 from traceoverlap.core.trace import column
+from traceoverlap.core.units import format_instant
 from traceoverlap.diagnose.idle_time import Books, books_of
 from traceoverlap.measure.glance import Glance
 from traceoverlap.measure.run import Run, Stretch
@@ -40,6 +41,7 @@ class Diagnosis:
     glance: Glance
     steady: "Diagnosis | None" = None
     phase_spans: tuple[Intervals, ...] = ()  # the stretches of each of the result's phases
+    is_an_excerpt: bool = False  # it is of one stretch, in place of a run whose rows are too many to hold
 
     @property
     def leading(self) -> "Diagnosis":
@@ -54,7 +56,13 @@ class Diagnosis:
             return self
         study = self.run.main
         span = between(study.trace.start_ns, study.trace.end_ns)
-        return diagnose(self.run.part([Stretch(study, span, True)], self.run.loop))
+        excerpt = diagnose(self.run.part([Stretch(study, span, True)], self.run.loop))
+        rest = (
+            f"The run has too many rows to draw, so these figures are for one stretch of it, from "
+            f"{format_instant(study.trace.start_ns)} to {format_instant(study.trace.end_ns)}. "
+            f"For all of the run: {self.leading.result.verdict}"
+        )
+        return replace(excerpt, result=replace(excerpt.result, rest=rest), is_an_excerpt=True)
 
     @property
     def study(self) -> Study:

@@ -45,7 +45,7 @@ def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
 
 
 def a_step(result: Result, time_ns: int) -> str:
-    return each(result, time_ns) + " a step" * bool(result.step_count)
+    return f"{each(result, time_ns)} a step" if result.step_count else each(result, time_ns)
 
 
 def _overlap(result: Result, share: str) -> str:
@@ -54,8 +54,11 @@ def _overlap(result: Result, share: str) -> str:
     return ", overlap " + " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"])) if shares else ""
 
 
-def recorded_title(result: Result, time: str, labelled: bool = True) -> Title:
-    return Title(f"Recorded: {time}", _overlap(result, "overlap_share") * labelled)
+def recorded_title(diagnosis: Diagnosis, labelled: bool = True) -> Title:
+    result = diagnosis.result
+    overlap = _overlap(result, "overlap_share") if labelled else ""
+    extent = ", in one stretch of a run too long to draw" if diagnosis.is_an_excerpt else ""
+    return Title(f"Recorded: {a_step(result, result.wall_ns)}", overlap + extent)
 
 
 def compared_title(name: str, result: Result, per_step: bool) -> str:
@@ -67,9 +70,10 @@ def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
     if not fixes:
         return Title(f"Replayed with no fix: {time}")
     limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"
-    limit *= len(causes) == len(result.findings)
+    if len(causes) < len(result.findings):
+        limit = ""
     named = " + ".join(fixes) if len(fixes) <= 3 else f"{len(fixes)} fixes"
-    doubt = " (uncertain)" * (result.confidence == "low")
+    doubt = " (uncertain)" if result.confidence == "low" else ""
     return Title(f"Possible{doubt}: {time}", f" with {named}{limit}")
 
 
@@ -108,15 +112,13 @@ def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]
     return [gain for part in parts if (gain := Gain(*part)).time_ns > 0]
 
 
-def with_gains(
-    run: Panel, result: Result, causes: Collection[str], length_ns: int, scale: Scale, stretch: Stretch
-) -> Panel:
-    """Fill the time by which a replay ends before the recording with what causes it."""
+def with_gains(run: Panel, result: Result, end_ns: int, scale: Scale, stretch: Stretch) -> Panel:
+    """Fill the time by which the possible run, which ends at `end_ns`, ends before the recording with its causes."""
     traces: list[Spec] = []
     notes: list[Spec] = []
     lane_count = len(run.lanes)
-    at_ns, middle = result.window.start_ns + length_ns, (lane_count - 1) / 2
-    for mark, title, verb, part_ns, colour in gains(result, causes, length_ns):
+    at_ns, middle = end_ns, (lane_count - 1) / 2
+    for mark, title, verb, part_ns, colour in gains(result, [one.cause for one in result.findings], result.possible_ns):
         amount = f"{a_step(result, part_ns)} {verb}"
         traces.append(
             {

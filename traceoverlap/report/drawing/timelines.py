@@ -73,7 +73,7 @@ def recorded_and_possible(
     part, stretch, origin_ns = whole.leading, _stretch(whole, possible, start_ns, end_ns), whole.result.window.start_ns
     result, scale = part.result, Scale.fitting(stretch.end_ns - origin_ns, origin_ns)
     recorded, spans = recorded_timeline(whole.study), blame.evidence_spans(part) if possible else {}
-    title = blame.recorded_title(result, blame.a_step(result, result.wall_ns), labelled).marked_up
+    title = blame.recorded_title(part, labelled).marked_up
     if labelled and possible is None:
         headline = result.verdict.partition(". ")[0].rstrip(".")
         title += f". {literal(headline, 0)}."
@@ -92,7 +92,7 @@ def recorded_and_possible(
         )
         return [
             blame.with_causes(above, result, spans, scale, stretch),
-            blame.with_gains(below, result, causes, result.possible_ns, own_scale, own_stretch),
+            blame.with_gains(below, result, possible.trace.end_ns, own_scale, own_stretch),
         ]
 
     return _switchable(draw, view, scale, stretch.start_ns, stretch.end_ns)

@@ -67,7 +67,8 @@ def _books(result: Result, length_ns: int) -> str:
     gain = f"+ {each(result, gain_ns)} saved" if gain_ns >= 0 else f"- {each(result, -gain_ns)} slower"
     missed = f"{'+' if missed_ns >= 0 else '-'} {each(result, abs(missed_ns))} unexplained"
     unfixed = f" (the replay without fixes takes {each(result, result.replay_ns)})"
-    unfixed *= each(result, result.replay_ns) != each(result, result.wall_ns)
+    if each(result, result.replay_ns) == each(result, result.wall_ns):
+        unfixed = ""
     return f"{blame.a_step(result, result.wall_ns)} recorded = {each(result, length_ns)} {gain} {missed}{unfixed}."
 
 
@@ -189,7 +190,7 @@ def recorded_scenes(whole: Diagnosis) -> Spec:
     run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, result.worth_fixing)
     return _common(part, steps) | {
         "looks": looks(result),
-        "recorded": [{"run": run, "title": blame.recorded_title(result, blame.a_step(result, result.wall_ns))}],
+        "recorded": [{"run": run, "title": blame.recorded_title(part)}],
         "replays": {},
         "fixes": (1 << len(result.plan)) - 1 if result.worth_fixing else None,
         "worst": {key: _worst_scene(one, whole.result.window.start_ns) for key, one in worst.items()},
