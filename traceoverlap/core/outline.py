@@ -16,6 +16,7 @@ class Marks(NamedTuple):
     name: str
     start: Times
     end: Times
+    thread: int = -1  # that opened them
 
 
 @dataclass(frozen=True, eq=False, repr=False)

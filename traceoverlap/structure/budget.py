@@ -98,9 +98,12 @@ def _end_of_what_recurs(steps: Steps, waits: Intervals) -> int:
     gaps = gaps[sequence.symbol[steps.stop[gaps]] == sequence.symbol[stop]]
     if len(gaps) >= FEWEST_STEPS - 1:
         return int(sequence.done[min(stop + int(np.median(steps.first[gaps + 1] - steps.stop[gaps])), sequence.size)])
-    times_as_long = (waits.end - waits.start) / max(sequence.done[stop + 1] - sequence.done[stop], 1)
+    # Where a step begins is a convention, so the pause may come anywhere in the next step's worth of operations.
+    advance = np.diff(sequence.done[stop : stop + int(np.median(steps.stop - steps.first)) + 1])
+    longest = int(advance.argmax())
+    times_as_long = (waits.end - waits.start) / max(advance[longest], 1)
     pause_recurs = np.sum((times_as_long > 1 / _ONE_OFF) & (times_as_long < _ONE_OFF)) >= FEWEST_STEPS - 1
-    return int(sequence.done[stop + 1 if pause_recurs else stop])
+    return int(sequence.done[stop + longest + 1 if pause_recurs else stop])
 
 
 def _between_steps(loops: list[Steps]) -> tuple[Intervals, Intervals]:

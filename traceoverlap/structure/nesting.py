@@ -11,7 +11,7 @@ from traceoverlap.core.trace import Rows
 from traceoverlap.readers.range_names import PROFILER_STEP
 from traceoverlap.structure.landmarks import FEWEST_STEPS, SAME_LEVEL, candidate_starts
 from traceoverlap.structure.sequence import Sequence
-from traceoverlap.structure.steps import ALIKE, Steps, marked_steps, steps_from
+from traceoverlap.structure.steps import ALIKE, Steps, marked_steps, outside, steps_from
 
 _SLIGHT = 0.03  # of the best score; a loop with less is left out
 _MOST_LOOPS = 12
@@ -80,19 +80,13 @@ def _name_of(steps: Steps, marked: Iterable[Steps]) -> str | None:
     return None
 
 
-def _outside(places: Rows, loops: Iterable[Steps]) -> Rows:
-    for steps in loops:
-        places = places[~steps.holds(places)]
-    return places
-
-
 def _own_likeness(steps: Steps, inner: list[Steps]) -> float:
     """How alike neighbouring steps are in what they do besides their inner loops, which may turn any number of times.
     Steps that do nothing else are not alike in it."""
     sequence, shares = steps.sequence, []
     for pair in steps.neighbours:
         one, other = (
-            np.bincount(sequence.symbol[_outside(places, inner)], minlength=sequence.symbol_count) for places in pair
+            np.bincount(sequence.symbol[outside(places, inner)], minlength=sequence.symbol_count) for places in pair
         )
         shares.append(np.minimum(one, other).sum() / max(one.sum(), other.sum(), 1))
     return float(np.mean(shares))
@@ -171,13 +165,13 @@ def nested_loops(sequence: Sequence, marks: Iterable[Marks]) -> list[Nest]:
 
 
 def _takes_input(nest: Nest, but_in: Iterable[Nest] = ()) -> bool:
-    return nest.steps.mostly_have(_outside(nest.steps.sequence.uploads, (one.steps for one in but_in)))
+    return nest.steps.mostly_have(outside(nest.steps.sequence.uploads, (one.steps for one in but_in)))
 
 
 def _kinds_of_kernel(nest: Nest, but_in: list[Nest]) -> float:
     sequence = nest.steps.sequence
     others = [one.steps for one in but_in]
-    kernels = (_outside(places[sequence.is_kernel[places]], others) for places, _ in nest.steps.neighbours)
+    kernels = (outside(places[sequence.is_kernel[places]], others) for places, _ in nest.steps.neighbours)
     return float(np.median([len(np.unique(sequence.symbol[places])) for places in kernels]))
 
 

@@ -44,10 +44,11 @@ def repeated_marks(ranges: pa.Table, operators: Collection[str] = ()) -> list[Ma
     found = []
     for one in np.argsort(-totals, kind="stable")[: min(_MOST_FAMILIES, np.count_nonzero(totals))]:
         rows = np.flatnonzero((family == one) & (thread >= 0))
-        rows = rows[thread[rows] == np.bincount(thread[rows], minlength=1).argmax()]
+        opener = int(np.bincount(thread[rows], minlength=1).argmax())
+        rows = rows[thread[rows] == opener]
         rows = rows[start[rows] >= np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]]
         if (name := list(names)[one]) and len(rows) >= fewest[one]:
-            found.append(Marks(name, start[rows], end[rows]))
+            found.append(Marks(name, start[rows], end[rows], opener))
     return found
 
 

@@ -92,14 +92,25 @@ def _leading(outline: Outline) -> Mask:
 
 
 def issue_sequence(outline: Outline) -> Sequence | None:
-    """None if no kernel ran. Without the calls, the order of the starts has to do for that of issue."""
+    """None if no kernel ran."""
     leads = _leading(outline)
-    if not np.isin(outline.kind[leads], KERNEL_KINDS).any():
+    return _in_order_of_issue(outline, leads) if np.isin(outline.kind[leads], KERNEL_KINDS).any() else None
+
+
+def helper_sequence(outline: Outline, thread: int) -> Sequence | None:
+    """The operations of a thread that has none in the issue sequence. None for any other thread."""
+    if outline.thread is None:
         return None
+    own = outline.thread == thread
+    return _in_order_of_issue(outline, own) if own.any() and not _leading(outline)[own].any() else None
+
+
+def _in_order_of_issue(outline: Outline, chosen: Mask) -> Sequence:
+    """Without the calls, the order of the starts has to do for that of issue."""
     issued = outline.start if outline.issued is None else outline.issued
     rows: Rows | slice = slice(None)  # which copies nothing
-    if not leads.all() or (issued[1:] < issued[:-1]).any():
-        rows = np.flatnonzero(leads)
+    if not chosen.all() or (issued[1:] < issued[:-1]).any():
+        rows = np.flatnonzero(chosen)
         rows = rows[np.argsort(issued[rows], kind="stable")]
     issued, end, size = issued[rows], outline.end[rows], outline.bytes[rows]
     done = np.append(outline.start_ns, end)

@@ -4,7 +4,7 @@ import numpy as np
 
 from traceoverlap.core.schema import OpKind
 from traceoverlap.structure.sequence import Sequence
-from traceoverlap.structure.steps import Steps
+from traceoverlap.structure.steps import Steps, outside
 
 _SET_UP_PAUSE = 0.1  # of the work after it; a shorter pause does not set anything apart
 _SLIGHT = 0.05  # of all kernel time
@@ -42,19 +42,22 @@ def _copies_around_ns(steps: Steps) -> int:
     return int(np.minimum(advance, took + _COPY_CALL_NS).sum())
 
 
-def _is_inside_one_chain(steps: Steps) -> bool:
+def _is_inside_one_chain(steps: Steps, others: list[Steps]) -> bool:
     """Whether the loop is only the middle of one upload, kernels and download, whose copies take a good part of it."""
-    sequence, copies, wall_ns = steps.sequence, steps.sequence.copies, steps.recurring_ns
-    earliest, latest = sequence.done[steps.first[0]] - wall_ns, sequence.done[steps.stop[-1]] + wall_ns
+    sequence, copies, wall_ns = steps.sequence, outside(steps.sequence.copies, others), steps.recurring_ns
+    earliest, latest = sequence.issued[steps.first[0]] - wall_ns, sequence.done[steps.stop[-1]] + wall_ns
     nearby = copies[(sequence.done[copies + 1] > earliest) & (sequence.issued[copies] < latest)]
     is_fed, is_drained = (nearby < steps.first[0]).any(), (copies >= steps.stop[-1]).any()
     return bool(is_fed and is_drained and (sequence.end[nearby] - sequence.start[nearby]).sum() > wall_ns / 4)
 
 
-def _is_a_stack_of_layers(steps: Steps, set_up_ops: int) -> bool:
-    """Whether the loop turns once in the midst of other kernels, as a model's layers do in a single pass."""
+def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) -> bool:
+    """Whether the loop turns once in the midst of kernels that belong to no loop, as a model's layers do in one pass."""
     kernel_ns = steps.sequence.kernel_ns_before
     before_ns, after_ns = kernel_ns[steps.first[0]] - kernel_ns[set_up_ops], kernel_ns[-1] - kernel_ns[steps.stop[-1]]
+    for other in others:
+        before_ns -= other.kernel_ns[other.stop <= steps.first[0]].sum()
+        after_ns -= other.kernel_ns[other.first >= steps.stop[-1]].sum()
     more_than_a_step = min(before_ns, after_ns) > _SLIGHT * kernel_ns[-1]
     return bool(more_than_a_step and steps.count < 10 * _CONVINCING)
 
@@ -70,4 +73,4 @@ def is_the_program(main: Steps, others: list[Steps], set_up_ops: int) -> bool:
     if main.how_many(sequence.copies).any():
         return True
     copies_matter = not others and _copies_around_ns(main) > main.recurring_ns / 2
-    return not (copies_matter or _is_inside_one_chain(main) or _is_a_stack_of_layers(main, set_up_ops))
+    return not (copies_matter or _is_inside_one_chain(main, others) or _is_a_stack_of_layers(main, others, set_up_ops))

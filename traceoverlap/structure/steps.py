@@ -1,5 +1,6 @@
 """Cutting the sequence into steps, and the one score by which such readings compete."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -95,6 +96,13 @@ class Steps:
         return replace(self, first=self.first[kept], stop=self.stop[kept])
 
 
+def outside(places: Rows, loops: Iterable[Steps]) -> Rows:
+    """Those of some places that lie in no step of these loops."""
+    for steps in loops:
+        places = places[~steps.holds(places)]
+    return places
+
+
 class _Rounds(NamedTuple):
     """A round reaches from one start to the next: a step, and whatever follows it. The arrays are per round."""
 
@@ -182,4 +190,4 @@ def marked_steps(sequence: Sequence, marks: Marks) -> Steps | None:
     works = stop > first
     if not works.any():
         return None
-    return Steps(sequence, first[works], stop[works], Marks(marks.name, marks.start[works], marks.end[works]))
+    return Steps(sequence, first[works], stop[works], marks._replace(start=marks.start[works], end=marks.end[works]))

@@ -13,7 +13,7 @@ from traceoverlap.core.trace import Times
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.structure.budget import Counted, Part, divide
 from traceoverlap.structure.nesting import Nest, is_profiler_step, nested_loops, the_step
-from traceoverlap.structure.sequence import Sequence, issue_sequence
+from traceoverlap.structure.sequence import Sequence, helper_sequence, issue_sequence
 from traceoverlap.structure.single_pass import end_of_set_up, is_the_program
 from traceoverlap.structure.steps import marked_steps
 from traceoverlap.structure.timing import begins, warm_up_count
@@ -150,7 +150,10 @@ def find_tree(outline: Outline) -> Tree:
         )
         for nest, parent in family.items()
     )
-    instances = (_marked(sequence, marks) for marks in outline.marks[: 2 * _MOST_MARKED])
+    instances = (
+        _marked(helper_sequence(outline, marks.thread) or sequence, marks)
+        for marks in outline.marks[: 2 * _MOST_MARKED]
+    )
     marked = tuple(filter(None, instances))[:_MOST_MARKED]
     set_up_ops = end_of_set_up(sequence, outline.end_ns)
     if outermost:

@@ -115,7 +115,8 @@ def _ends_a_phase(scenario: Scenario, waits: Mask) -> Mask:
     chains_waited_for = chains_so_far - pick(chains_so_far, previous_wait, 0)
     found: Mask = after_a_download & (chains_waited_for >= _PHASE_CHAINS)
 
-    outside_a_loop = (np.bincount(thread, waits) < _LOOP_WAITS)[thread]
+    reads_a_value = program.has(SYNC) & pick(_tiny_downloads(program), previous(thread), False)  # the last step's too
+    outside_a_loop = (np.bincount(thread, waits | reads_a_value) < _LOOP_WAITS)[thread]
     for wait in np.flatnonzero(after_a_download & outside_a_loop):
         found[wait] |= _host_time_after(program, int(wait)) > _USES_RESULT_NS
     return found

@@ -1,15 +1,14 @@
-"""Windows with too many rows to hold. The limits are lowered here, so that a made-up run of three phases is one."""
+"""Windows of which only the outline and some stretches are read. The limits are lowered, so that a short run is one."""
 
 import pytest
 from exports import CUPTI, edit
 from loops import Program
 from made_up import PAGEABLE, US, causes
 from runs import run
-from traceoverlap.whole_run.long_runs import stretches
 
 import traceoverlap
 from traceoverlap.readers import limits
-from traceoverlap.readers.nsys import long_export
+from traceoverlap.structure import sampling
 
 MEASURED = (
     "id",
@@ -27,8 +26,9 @@ MEASURED = (
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
     monkeypatch.setattr(limits, "MOST_ROWS", 3_000)
-    monkeypatch.setattr(stretches, "STRETCH_ROWS", 600)
-    monkeypatch.setattr(long_export, "SLAB_OPS", 300)
+    monkeypatch.setattr(limits, "OUTLINED_ROWS", 2_000)
+    monkeypatch.setattr(sampling, "WHOLE_OPS", 300)
+    monkeypatch.setattr(sampling, "BLOCK_OPS", (50, 100))
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +55,7 @@ def trace(tmp_path_factory):
 )
 def test_the_measured_figures_are_exact_and_the_rest_is_close(trace, window):
     long, whole = traceoverlap.analyze(trace, **window), traceoverlap.analyze(trace, in_full=True, **window)
-    assert "stretch" in long.warnings[0]
-    assert not any("stretch" in warning for warning in whole.warnings)
+    assert long.examined_share < 0.6 < whole.examined_share == 1
     assert long.window == whole.window
     for ours, expected in zip(long.devices, whole.devices, strict=True):
         assert [getattr(ours, name) for name in MEASURED] == [getattr(expected, name) for name in MEASURED]
