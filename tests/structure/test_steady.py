@@ -95,10 +95,11 @@ def test_epochs_and_their_validation_are_two_phases_and_each_is_diagnosed(cold):
             cold.send(host=PAGEABLE, rate=2_000), cold.launch("embed"), cold.launch("score"), cold.read_back()
     result = cold.analyze(framework="pytorch")
     training, validation = (phase for phase in result.phases if phase.kind == "steps")
-    assert (training.step_count, training.stretch_count, training.step_ns) == (38, 2, STEP_NS)
-    assert causes(validation.result)[0] == "pageable-memory" not in causes(result.steady)
-    assert "persistent_workers=True" in result.steady.rest
-    assert validation.result.verdict[:30] in " ".join(str(result).split())
+    assert (training.step_count, training.stretch_count, training.step_ns) == (40, 2, STEP_NS)
+    assert (validation.step_count, validation.steady) == (20, True)
+    assert causes(validation.result)[0] == causes(result.steady)[0] == "pageable-memory"
+    (restarts,) = (phase for phase in result.phases if phase.kind == "pause")
+    assert (restarts.stretch_count, restarts.longest_ns) == (3, 50_000 * US)
 
 
 @pytest.mark.parametrize(("label", "name"), [("batch {}", "batch"), ("cub::DeviceScan", None), ("[DALI] Run", None)])

@@ -66,12 +66,13 @@ def test_the_measured_figures_are_exact_and_the_rest_is_close(trace, window):
     assert long.whatif("pin").predicted_ns == pytest.approx(whole.whatif("pin").predicted_ns, rel=0.06)
 
 
-def test_the_report_says_what_it_rests_on_and_names_the_phase_that_does_not_lead(trace, capsys):
-    said = " ".join(run(capsys, "analyze", trace, "--device", "0")[1].split())
-    assert "Nothing worth fixing" in said
-    assert "This stretch stands for" in said
-    assert "busy, overlap and idle times are exact" in said
-    assert "Pin the" in said.partition("Phase")[2]
+def test_the_report_covers_both_loops_and_says_how_much_was_replayed(trace):
+    whole = traceoverlap.analyze(trace, device=0)
+    loops = [phase for phase in whole.phases if phase.kind == "steps"]
+    assert [phase.step_count for phase in loops] == [pytest.approx(1_500, abs=2), pytest.approx(500, abs=2)]
+    assert causes(whole.steady)[0] == "pageable-memory"
+    assert whole.steady.possible_ns == pytest.approx(2_000_000 * US, rel=0.02)  # the kernels alone
+    assert f"{whole.steady.examined_share:.0%}" in str(whole)
 
 
 def test_a_short_window_of_a_long_export_is_analysed_whole(trace):

@@ -27,7 +27,7 @@ _CANDIDATES = 256
 _DIFFERENT = 0.01  # of a piece's time, weighted by how much it differs; a kind that accounts for less is none
 _KERNEL_GROUPS = 6  # by name: blocks that keep the GPU equally busy may still run other kernels
 _CALL_NS = 5_000  # so that the number of operations counts as a share of the time too
-_OWN_PIECE = 0.05  # of the window; a shorter turn of another loop stays in the piece around it
+_OWN_PIECE = 0.05  # of the time after set-up; a shorter turn of another loop stays in the piece around it
 
 
 class Sample(NamedTuple):
@@ -45,7 +45,7 @@ def _has_work(outline: Outline, start_ns: int, end_ns: int) -> bool:
 def _pieces(outline: Outline, tree: Tree, steady_apart: bool) -> list[tuple[int, int]]:
     """The window, cut around the steady part and around other loops. A piece without work joins the next."""
     cuts = [*np.concatenate(tree.steady)] if steady_apart else []
-    least_ns = _OWN_PIECE * (tree.end_ns - tree.start_ns)
+    least_ns = _OWN_PIECE * tree.work.length
     for part in tree.parts:
         if part.kind == "steps" and part.loop != tree.main:
             cuts += [edge for start, end in part.spans.pairs() if end - start >= least_ns for edge in (start, end)]

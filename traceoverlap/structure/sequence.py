@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -74,39 +75,32 @@ class Sequence:
         )
 
 
-def _leading(outline: Outline) -> Mask:
-    """The operations of the process and GPU with the most kernel time, without those of helper threads."""
-    leads = outline.stream >= 0
+class Roles(NamedTuple):
+    """The operations of the process and GPU with the most kernel time, by the threads that issued them."""
+
+    leading: Mask
+    helping: Mask
+
+
+def roles(outline: Outline) -> Roles:
+    own = outline.stream >= 0
     several_owners = outline.owners.max(initial=0) > 0
     several_threads = outline.thread is not None and outline.thread.min() < outline.thread.max()
     if not (several_owners or several_threads):
-        return leads
+        return Roles(own, np.zeros(outline.size, np.bool_))
     kernel_ns = (outline.end - outline.start) * np.isin(outline.kind, KERNEL_KINDS)
     if several_owners:
         owner = pick(outline.owners, outline.stream)
-        leads = owner == np.bincount(owner + 1, kernel_ns, 2)[1:].argmax()
-    if outline.thread is not None:
-        per_thread = np.bincount(outline.thread + 1, kernel_ns * leads)
-        leads &= (per_thread >= _HELPER * per_thread.max())[outline.thread + 1]
-    return leads
-
-
-def issue_sequence(outline: Outline) -> Sequence | None:
-    """None if no kernel ran."""
-    leads = _leading(outline)
-    return _in_order_of_issue(outline, leads) if np.isin(outline.kind[leads], KERNEL_KINDS).any() else None
-
-
-def helper_sequence(outline: Outline, thread: int) -> Sequence | None:
-    """The operations of a thread that has none in the issue sequence. None for any other thread."""
+        own = owner == np.bincount(owner + 1, kernel_ns, 2)[1:].argmax()
     if outline.thread is None:
-        return None
-    own = outline.thread == thread
-    return _in_order_of_issue(outline, own) if own.any() and not _leading(outline)[own].any() else None
+        return Roles(own, np.zeros(outline.size, np.bool_))
+    per_thread = np.bincount(outline.thread + 1, kernel_ns * own)
+    leads = (per_thread >= _HELPER * per_thread.max())[outline.thread + 1]
+    return Roles(own & leads, own & ~leads)
 
 
-def _in_order_of_issue(outline: Outline, chosen: Mask) -> Sequence:
-    """Without the calls, the order of the starts has to do for that of issue."""
+def issue_sequence(outline: Outline, chosen: Mask) -> Sequence:
+    """Some operations in the order of issue. Without the calls, the order of the starts has to do."""
     issued = outline.start if outline.issued is None else outline.issued
     rows: Rows | slice = slice(None)  # which copies nothing
     if not chosen.all() or (issued[1:] < issued[:-1]).any():

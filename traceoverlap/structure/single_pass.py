@@ -3,6 +3,8 @@
 import numpy as np
 
 from traceoverlap.core.schema import OpKind
+from traceoverlap.core.trace import Times
+from traceoverlap.structure.landmarks import FEWEST_STEPS
 from traceoverlap.structure.sequence import Sequence
 from traceoverlap.structure.steps import Steps, outside
 
@@ -42,6 +44,15 @@ def _copies_around_ns(steps: Steps) -> int:
     return int(np.minimum(advance, took + _COPY_CALL_NS).sum())
 
 
+def _helpers_go_on_ns(steps: Steps, helpers_ends: Times) -> int:
+    """For how long other threads keep issuing operations once the loop has ended or paused."""
+    step_ends, next_starts = steps.sequence.done[steps.stop], steps.sequence.issued[steps.first[1:]]
+    ends = np.sort(helpers_ends)
+    first, stop = np.searchsorted(ends, step_ends, "right"), np.append(np.searchsorted(ends, next_starts), len(ends))
+    goes_on = stop - first >= FEWEST_STEPS
+    return int((ends[stop[goes_on] - 1] - step_ends[goes_on]).sum())
+
+
 def _is_inside_one_chain(steps: Steps, others: list[Steps]) -> bool:
     """Whether the loop is only the middle of one upload, kernels and download, whose copies take a good part of it."""
     sequence, copies, wall_ns = steps.sequence, outside(steps.sequence.copies, others), steps.recurring_ns
@@ -52,7 +63,7 @@ def _is_inside_one_chain(steps: Steps, others: list[Steps]) -> bool:
 
 
 def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) -> bool:
-    """Whether the loop turns once in the midst of kernels that belong to no loop, as a model's layers do in one pass."""
+    """Whether the loop turns once amid kernels that belong to no loop, as a model's layers do in a single pass."""
     kernel_ns = steps.sequence.kernel_ns_before
     before_ns, after_ns = kernel_ns[steps.first[0]] - kernel_ns[set_up_ops], kernel_ns[-1] - kernel_ns[steps.stop[-1]]
     for other in others:
@@ -62,9 +73,9 @@ def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) ->
     return bool(more_than_a_step and steps.count < 10 * _CONVINCING)
 
 
-def is_the_program(main: Steps, others: list[Steps], set_up_ops: int) -> bool:
+def is_the_program(main: Steps, others: list[Steps], set_up_ops: int, helpers_ends: Times) -> bool:
     """Whether a run is about its loops. It is not if other kernels take much longer, or if the main loop has no copies
-    and is only a part of work that is done once."""
+    and is only a part of work that is done once. `helpers_ends` are the ends of the helper threads' operations."""
     sequence, loops = main.sequence, [main, *others]
     in_loops_ns = sum(int(steps.kernel_ns.sum()) for steps in loops)
     loops_ns = sum(steps.recurring_ns for steps in loops) if main.count >= _CONVINCING else in_loops_ns
@@ -72,5 +83,6 @@ def is_the_program(main: Steps, others: list[Steps], set_up_ops: int) -> bool:
         return False
     if main.how_many(sequence.copies).any():
         return True
-    copies_matter = not others and _copies_around_ns(main) > main.recurring_ns / 2
+    around_ns = max(_copies_around_ns(main), _helpers_go_on_ns(main, helpers_ends))
+    copies_matter = not others and around_ns > main.recurring_ns / 2
     return not (copies_matter or _is_inside_one_chain(main, others) or _is_a_stack_of_layers(main, others, set_up_ops))

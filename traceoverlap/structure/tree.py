@@ -9,11 +9,12 @@ import numpy as np
 
 from traceoverlap.core.intervals import Intervals, between, joined
 from traceoverlap.core.outline import Marks, Outline
-from traceoverlap.core.trace import Times
+from traceoverlap.core.schema import KERNEL_KINDS
+from traceoverlap.core.trace import Mask, Times
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.structure.budget import Counted, Part, divide
 from traceoverlap.structure.nesting import Nest, is_profiler_step, nested_loops, the_step
-from traceoverlap.structure.sequence import Sequence, helper_sequence, issue_sequence
+from traceoverlap.structure.sequence import Sequence, issue_sequence, roles
 from traceoverlap.structure.single_pass import end_of_set_up, is_the_program
 from traceoverlap.structure.steps import marked_steps
 from traceoverlap.structure.timing import begins, warm_up_count
@@ -32,6 +33,7 @@ class Loop(NamedTuple):
     warm_up_count: int
     name: str | None = None  # of the user's range that matches the steps
     parent: int | None = None  # the number of the loop in whose steps it turns
+    helper: int | None = None  # the thread whose loop it is, if that only helps those that run the kernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +122,16 @@ def _marked(sequence: Sequence, marks: Marks) -> Loop | None:
     return Loop(begin, end, warm_up_count(steps), marks.name)
 
 
+def _marked_loops(outline: Outline, sequence: Sequence, helping: Mask) -> Iterator[Loop]:
+    for marks in outline.marks[: 2 * _MOST_MARKED]:
+        of_a_helper = helping & (outline.thread == marks.thread)
+        if not of_a_helper.any():
+            if loop := _marked(sequence, marks):
+                yield loop
+        elif loop := _marked(issue_sequence(outline, of_a_helper), marks):
+            yield loop._replace(warm_up_count=0, helper=marks.thread)  # the other threads set its pace
+
+
 def _doubt(main: Nest) -> str | None:
     if main.rival is None:
         return None
@@ -134,9 +146,10 @@ def _work_after_set_up(window: Intervals, start_ns: int) -> list[Part]:
 
 
 def find_tree(outline: Outline) -> Tree:
-    window, sequence = between(outline.start_ns, outline.end_ns), issue_sequence(outline)
-    if sequence is None:
+    window, (leading, helping) = between(outline.start_ns, outline.end_ns), roles(outline)
+    if not np.isin(outline.kind[leading], KERNEL_KINDS).any():
         return Tree(outline.start_ns, outline.end_ns, (Part("work", window, True),))
+    sequence = issue_sequence(outline, leading)
     outermost = nested_loops(sequence, outline.marks)
     family = dict(_with_parents(outermost))
     numbers = {nest: number for number, nest in enumerate(family)}
@@ -150,11 +163,7 @@ def find_tree(outline: Outline) -> Tree:
         )
         for nest, parent in family.items()
     )
-    instances = (
-        _marked(helper_sequence(outline, marks.thread) or sequence, marks)
-        for marks in outline.marks[: 2 * _MOST_MARKED]
-    )
-    marked = tuple(filter(None, instances))[:_MOST_MARKED]
+    marked = tuple(_marked_loops(outline, sequence, helping))[:_MOST_MARKED]
     set_up_ops = end_of_set_up(sequence, outline.end_ns)
     if outermost:
         profiled = [nest for nest in family if is_profiler_step(nest.steps)]
@@ -162,7 +171,7 @@ def find_tree(outline: Outline) -> Tree:
         counted_loops = _counted_loops(main, outermost, numbers)
         others = [one.steps for one in counted_loops[1:]]
         around = next(nest for nest in outermost if main in nest.with_all_inside())
-        if main.name or is_the_program(around.steps, others, set_up_ops):
+        if main.name or is_the_program(around.steps, others, set_up_ops, outline.end[helping]):
             parts = divide(window, counted_loops)
             if any(part.steady and part.loop == numbers[main] for part in parts):
                 return Tree(outline.start_ns, outline.end_ns, tuple(parts), loops, numbers[main], marked, _doubt(main))

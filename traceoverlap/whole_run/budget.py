@@ -150,7 +150,7 @@ def list_repeats(run: Run, actual: Activity, possible: Possible) -> Iterator[Rep
             continue
         begin, end, warm_up = loop.begin[inside], loop.end[inside], int(inside[: loop.warm_up_count].sum())
         busy = (lane.within(begin, end) for lane in (actual.kernels, actual.copies, actual.overlap))
-        figures = np.stack([begin, end - begin, possible.lengths(begin, end), *busy], axis=1)
+        figures = np.stack([begin, end - begin, possible.lengths(begin, end, loop.helper), *busy], axis=1)
         steps = tuple(
             Step(start_ns, wall_ns, possible_ns, kernel_ns, copy_ns, overlap_ns, number < warm_up)
             for number, row in enumerate(figures[:_LISTED_STEPS].tolist())

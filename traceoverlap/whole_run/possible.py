@@ -7,13 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.trace import Times, column
+from traceoverlap.core.neighbours import pick
+from traceoverlap.core.trace import Array, Times, column
 from traceoverlap.diagnose.idle_time import Remaining, remaining_idle
 from traceoverlap.measure.glance import Placing
 from traceoverlap.measure.outcome import replay_with
 from traceoverlap.measure.overlap import Activity, Summary, activity
 from traceoverlap.measure.run import Run, Stretch
 from traceoverlap.replay.fixes.by_name import Fix
+
+
+class Progress(NamedTuple):
+    """Per operation, in the order of their recorded ends."""
+
+    recorded_end: Times
+    replayed_end: Times
+    thread: Array
 
 
 class Replayed(NamedTuple):
@@ -24,7 +33,7 @@ class Replayed(NamedTuple):
     limit: str
     busy: dict[int, Activity]
     idle: dict[int, Remaining]
-    progress: tuple[Times, Times] | None  # recorded instants and when the replay reaches them, unless it is cut anew
+    progress: Progress | None  # None if the work is cut anew
 
 
 def _replayed(stretch: Stretch, fixes: tuple[Fix, ...]) -> Replayed:
@@ -34,7 +43,8 @@ def _replayed(stretch: Stretch, fixes: tuple[Fix, ...]) -> Replayed:
     if not any(fix.name == "chunk" for fix in outcome.applied):
         recorded = column(trace.ops, "end_ns")[placed.op]
         order = np.argsort(recorded, kind="stable")
-        progress = recorded[order], np.maximum.accumulate(placed.end[order])
+        thread = pick(column(trace.calls, "thread"), column(trace.ops, "call")[placed.op])
+        progress = Progress(recorded[order], placed.end[order], thread[order])
     return Replayed(
         stretch,
         outcome.replay.length,
@@ -77,15 +87,18 @@ class Possible:
             for start_ns in [one.stretch.study.trace.start_ns]
         ]
 
-    def lengths(self, begin: Times, end: Times) -> Times:
-        """How long some recorded intervals become. Outside the stretches, each shrinks as its kind does."""
+    def lengths(self, begin: Times, end: Times, thread: int | None = None) -> Times:
+        """How long some recorded intervals become, for the work of all threads or of one. Outside the stretches, each
+        shrinks as its kind does."""
         lengths = np.zeros(len(begin))
         for one in self.stretches:
             study = one.stretch.study
             if one.progress is None or one.stretch.weight != 1:
                 lengths += one.stretch.stands_for.within(begin, end) * (one.length_ns / study.wall_ns)
                 continue
-            recorded, reached = one.progress[0], np.append(study.trace.start_ns, one.progress[1])
+            own = slice(None) if thread is None else one.progress.thread == thread
+            recorded = one.progress.recorded_end[own]
+            reached = np.maximum.accumulate(np.append(study.trace.start_ns, one.progress.replayed_end[own]))
             lengths += (
                 reached[np.searchsorted(recorded, end, "right")] - reached[np.searchsorted(recorded, begin, "right")]
             )

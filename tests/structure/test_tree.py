@@ -1,0 +1,89 @@
+"""The tree of loops and the budget of a run."""
+
+import pytest
+from loops import Program
+from made_up import DOWN, PAGEABLE, US, causes
+
+
+@pytest.fixture
+def cold(tmp_path):
+    program = Program(tmp_path)
+    program.set_up()
+    return program
+
+
+def phases_of(result, *kinds):
+    return [phase for phase in result.phases if phase.kind in kinds]
+
+
+def time_step(program, iterations):
+    """A flow solver's step: two kernels around a pressure solve that runs until it has converged."""
+    program.send(host=PAGEABLE, rate=4_000), program.launch("momentum", 300)
+    for _ in range(iterations):
+        program.launch("jacobi", 50), program.launch("boundary", 10)
+    program.launch("project", 300), program.send(kind=DOWN), program.sync()
+
+
+def test_a_solver_is_an_inner_loop_however_often_it_turns(cold):
+    for iterations in [60] * 10 + [10] * 14:
+        time_step(cold, iterations)
+    result = cold.analyze()
+    outer, inner = result.loops
+    assert (outer.parent, outer.counted, inner.parent) == (None, True, 0)
+    assert outer.step_count == result.steady.step_count >= 23
+    assert inner.step_ns == pytest.approx(62 * US, rel=0.05)
+    assert causes(result.steady)[0] == "pageable-memory"
+
+
+@pytest.mark.parametrize("kernels_before_it", [0, 2], ids=["right after the step", "inside the next step's worth"])
+def test_the_last_of_three_snapshots_belongs_to_the_loop_like_the_others(cold, kernels_before_it):
+    for step in range(24):
+        time_step(cold, 10)
+        cold.work(100_000 * (step % 8 == 7))
+    for _ in range(kernels_before_it):
+        cold.launch("momentum", 10)
+    cold.send(kind=DOWN), cold.sync()
+    result = cold.analyze()
+    snapshots = phases_of(result, "pause", "output")
+    assert all(phase.steady for phase in snapshots)
+    assert sum(phase.wall_ns for phase in snapshots) == pytest.approx(300_000 * US, rel=0.02)
+    assert sum(phase.wall_ns for phase in result.phases) == result.wall_ns
+
+
+@pytest.mark.parametrize(("pauses", "is_steady"), [(1, False), (2, False), (3, True)])
+def test_a_pause_belongs_to_the_steady_part_from_the_third_time_on(cold, pauses, is_steady):
+    result = cold.train(80, lambda step: 300_000 * (step in (20, 40, 60)[:pauses])).analyze()
+    (pause,) = phases_of(result, "pause")
+    assert (pause.stretch_count, pause.steady) == (pauses, is_steady)
+    assert pause.longest_ns == pytest.approx(300_000 * US, rel=0.01)
+    assert (result.steady.step_ns > 10_000 * US) == is_steady
+
+
+def test_a_fault_in_a_rare_kind_of_step_is_found_and_weighed(cold):
+    for step in range(200):
+        cold.launch("stencil", 500), cold.launch("swap")
+        if step % 20 == 19:
+            cold.send(40_000_000, DOWN, PAGEABLE, 5_000)  # 8 ms after 12 ms of steps
+    steady = cold.analyze().steady
+    assert causes(steady)[0] == "pageable-memory"
+    assert steady.worth_fixing
+    assert steady.step_ns == pytest.approx(1_000 * US, rel=0.05)
+
+
+def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
+    for name, took in (("first", 300), ("second", 900), ("third", 300)):
+        for _ in range(40):
+            cold.launch(name, took), cold.launch(f"after_{name}", 20)
+    counts = [phase.step_count for phase in phases_of(cold.analyze(), "steps")]
+    assert len(counts) == 3
+    assert all(count >= 39 for count in counts)
+
+
+def test_a_loop_is_not_the_whole_program_while_another_thread_goes_on_without_it(cold):
+    for _ in range(30):
+        cold.launch("stencil", 1_000)
+    for number in range(20):
+        at = cold.gpu + 1_000 * number
+        cold.copy(DOWN, at, at + 10, at + 110, 15, tid=2, bytes=1_000_000)
+    result = cold.analyze()
+    assert result.steady.window.end_ns == result.window.end_ns
