@@ -174,6 +174,7 @@ SAMPLES = _table(
     thread=(pa.int32(), "row in threads"),
     kind=(pa.int8(), "a SampleKind"),
     line=(pa.int32(), "row in lines of the innermost frame that is not a library's"),
+    work=(pa.int8(), "known work that the stack is in, such as a DataLoader: a place in host_work.KNOWN_WORK, or -1"),
 )
 LINES = _table(
     file=(pa.string(), "the path of the user's source file; empty if only the function is known"),

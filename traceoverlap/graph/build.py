@@ -9,6 +9,7 @@ from traceoverlap.graph.infer import infer
 from traceoverlap.graph.infer.thresholds import INLINE_BYTES, SKEW_NS
 from traceoverlap.graph.program import BLOCKING_COPY, NO_HOLD, NO_WAIT, PAGEABLE, UNTIL_END, UNTIL_START, WAIT_STREAM
 from traceoverlap.graph.recording import Recording
+from traceoverlap.graph.results import mark_results
 
 
 def _copy_holds(recording: Recording) -> Recording:
@@ -27,4 +28,4 @@ def _copy_holds(recording: Recording) -> Recording:
 
 def rebuild(trace: Trace, framework: str) -> Recording:
     """The program that a trace recorded, with everything that is known or inferred about its waits."""
-    return infer(_copy_holds(collect_actions(trace, framework)))
+    return mark_results(infer(_copy_holds(collect_actions(trace, framework))))

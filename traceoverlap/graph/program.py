@@ -50,6 +50,8 @@ STAGED: Final = 1 << 15  # an upload of pageable data that a library copied into
 UNDIVIDED: Final = 1 << 16  # one of several copies that a single call made: a batch, or a peer copy through the host
 IN_STREAM_ORDER: Final = 1 << 17  # an allocation or free from a pool, which never waits for the device
 COLD: Final = 1 << 18  # a call that is slow because it comes just after a long blocking one
+ROUND_TRIP: Final = 1 << 24  # a copy of an array that goes up before each kernel and comes down after it
+NO_INPUT: Final = 1 << 25  # it leads up to an upload, but the pause before it is not spent on getting that data
 
 # Lanes: operations that share their latencies. The first four are also the engines of a GPU.
 UP: Final = 0

@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 
+from traceoverlap.core.host_work import UNKNOWN, work_of_frame
 from traceoverlap.core.schema import SampleKind
 from traceoverlap.core.trace import Array, Rows
 from traceoverlap.readers.frames import Frame
@@ -84,6 +85,33 @@ def _lent_to_autograd(events: Events, changes: Columns) -> Columns:
     return lent | {"thread": np.repeat(workers, size(passes))}
 
 
+def _work(name: str) -> int:
+    if own_frame(name):
+        return UNKNOWN
+    match = _FRAME.fullmatch(name.translate(_BACKSLASHES))
+    return work_of_frame(match[1], match[3]) if match else work_of_frame("", name)
+
+
+def _with_work(changes: Columns, events: Events, threads: list[int]) -> Columns:
+    """The changes of line, and among them those of the known work, each row with both."""
+    functions, texts = events.tables["functions"], events.texts.values
+    codes = np.full(len(texts) + 1, UNKNOWN, np.int32)
+    for name in np.unique(functions["name"][functions["name"] >= 0]).tolist():
+        codes[name] = _work(texts[name])
+    spans = {name: functions[name] for name in ("start_ns", "end_ns", "thread")} | {"line": codes[functions["name"]]}
+    keep(spans, (spans["line"] != UNKNOWN) & (spans["start_ns"] != NULL) & (spans["start_ns"] < spans["end_ns"]))
+    work = _all_changes(spans, threads)
+    if not size(work):
+        return changes | {"work": np.full(size(changes), UNKNOWN, np.int8)}
+    both = {name: np.concatenate([changes[name], work[name]]) for name in ("time_ns", "thread")}
+
+    def holding(rows: Columns) -> Array:
+        row = latest(rows["thread"], rows["time_ns"], both["thread"], both["time_ns"])
+        return np.asarray(np.append(rows["line"], np.int32(-1))[row])
+
+    return both | {"line": holding(changes), "work": holding(work).astype(np.int8)}
+
+
 def read_functions(events: Events, threads: list[int], lines: Numbering[Frame]) -> Columns:
     """The columns of the table `samples`, for some threads. `line` refers to `lines`."""
     functions, ranges, texts = events.tables["functions"], events.tables["ranges"], events.texts.values
@@ -97,4 +125,5 @@ def read_functions(events: Events, threads: list[int], lines: Numbering[Frame]) 
     )
     with_python = np.unique(spans["thread"]).tolist()
     samples = _all_changes(concat([_lent_to_autograd(events, _all_changes(spans, with_python)), spans]), threads)
+    samples = _with_work(samples, events, threads)
     return samples | {"kind": np.full(size(samples), SampleKind.FROM_HERE, np.int8)}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.host_work import UNKNOWN, work_of_frame
 from traceoverlap.core.schema import SampleKind
 from traceoverlap.readers.frames import Frame, own_frames, packages_beside_libraries, waits_for_autograd
 from traceoverlap.readers.nsys.additions import INSTALLED, read_addition
@@ -114,6 +115,11 @@ def _own_line(stack: Stack, installed: Collection[str], lines: Numbering[Frame])
     return -1 if innermost is None else lines.numbers([innermost])[0]
 
 
+def _work(stack: Stack, installed: Collection[str]) -> int:
+    of_libraries = (frame for frame, own in zip(stack, own_frames(stack, installed), strict=True) if not own)
+    return min({work_of_frame(frame.file, frame.function) for frame in of_libraries} - {UNKNOWN}, default=UNKNOWN)
+
+
 def _kind(mark: Mark) -> SampleKind:
     if mark.exact:
         return SampleKind.BACKTRACE
@@ -126,11 +132,13 @@ def _rows(reading: Reading, marks: list[Mark], installed: Collection[str], lines
     reading.tally.add("unusable_samples", sum(mark.has_json and mark.stack is None for mark in marks))
     marks = [mark for mark in marks if mark.stack is not None]
     line_of = {stack: _own_line(stack or (), installed, lines) for stack in dict.fromkeys(mark.stack for mark in marks)}
+    work_of = {stack: _work(stack or (), installed) for stack in line_of}
     return {
         "time_ns": np.array([mark.time_ns for mark in marks], np.int64),
         "thread": reading.threads.encode(np.array([mark.thread for mark in marks], np.int64)),
         "kind": np.array([_kind(mark) for mark in marks], np.int8),
         "line": np.array([line_of[mark.stack] for mark in marks], np.int32),
+        "work": np.array([work_of[mark.stack] for mark in marks], np.int8),
     }
 
 

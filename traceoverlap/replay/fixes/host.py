@@ -5,7 +5,7 @@ import numpy as np
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Mask
 from traceoverlap.graph.infer.blocking_calls import after_a_wait
-from traceoverlap.graph.program import COLD, DOWN, MARK, QUEUE_FULL
+from traceoverlap.graph.program import COLD, DOWN, MARK, NO_INPUT, QUEUE_FULL
 from traceoverlap.replay.scenario import Scenario
 
 _OWN_WORK_NS = 50_000  # a shorter gap is the price of making a call, in any language
@@ -19,7 +19,7 @@ def own_work(scenario: Scenario) -> Mask:
 
 def input_gaps(scenario: Scenario) -> Mask:
     """The actions whose gap leads up to new data. The host is fetching, reading or decoding that data."""
-    return np.asarray(own_work(scenario) & (scenario.flow.leads_to_input >= 0))
+    return np.asarray(own_work(scenario) & (scenario.flow.leads_to_input >= 0) & ~scenario.program.has(NO_INPUT))
 
 
 def hide_input(scenario: Scenario, factor: float | None = None) -> Scenario:
