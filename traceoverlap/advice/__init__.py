@@ -19,6 +19,7 @@ _BY_CAUSE: dict[str, Callable[[Situation], Advice]] = {
     "launch-blocking": on_the_machine.unblock_launches,
     "launch-overhead": on_the_host.launch_less,
     "lazy-loading": on_the_machine.warm_up,
+    "needless-copies": on_copies.keep_on_the_gpu,
     "no-chunking": on_scheduling.cut_into_chunks,
     "page-faults": on_the_machine.prefetch,
     "pageable-memory": on_copies.pin,

@@ -1,6 +1,7 @@
 """Advice on the copies themselves: pin them, make them async, or batch them."""
 
 from traceoverlap.advice.situation import COPIES, Advice, Situation, advice
+from traceoverlap.core.host_work import has_loader
 from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import column
 from traceoverlap.core.units import format_bytes, format_time
@@ -10,6 +11,9 @@ from traceoverlap.graph.program import DOWN, PAGEABLE, STAGED, UP
 _PINNING_NS_PER_BYTE = 0.7  # the slower of two machines; see docs/advice.md
 _FEW = 3  # copies, whose buffers are then hardly reused
 _POOLED = ("pytorch", "cupy")  # they hand a dropped pinned buffer out again
+_PIN_A_LOADER = {True: "Give the DataLoader pin_memory=True.", False: "A loader does so with pin_memory=True."}
+_KEPT_RESULTS = "If you keep the results, as frames in a list, give each its own part of one large pinned array."
+_MAPPED = "This GPU shares the host's memory, so kernels can also use a mapped buffer without a copy."
 _BUFFERS = {"upload": "the uploads' buffers", "download": "the downloads' buffers"}
 
 
@@ -26,13 +30,15 @@ def _cost_of_pinning(case: Situation) -> str:
         return f"{cost}, which pays only if the buffers are used again."
     if case.direction != "upload" and (lanes == DOWN).sum() >= _FEW:
         return f"{cost}; if you keep every result pinned, {_pinning(sizes[lanes == DOWN].sum())}."
-    if case.framework == "pytorch":
+    if has_loader(case.study.trace):
         return f"{cost}, and locks that memory; a DataLoader pins one for each batch that it prefetches."
     return f"{cost}, and locks that memory."
 
 
 def _pin_snippet(case: Situation) -> str:
-    uploads = ("pin-loader", "pin-upload") if case.direction != "download" else ()
+    uploads: tuple[str, ...] = ()
+    if case.direction != "download":
+        uploads = ("pin-loader", "pin-upload") if has_loader(case.study.trace) else ("pin-upload",)
     downloads = ("pin-download",) if case.direction != "upload" else ()
     return (case.snippet("pin-both") if uploads and downloads else "") or case.snippet(*uploads, *downloads)
 
@@ -49,7 +55,7 @@ def pin(case: Situation) -> Advice:
         uploads = "CuPy copies each input into a pinned buffer, so make the data there in the first place."
     elif case.direction != "download":
         uploads = case.in_framework(
-            pytorch="A pin_memory() before each upload gains nothing.",
+            pytorch=f"{_PIN_A_LOADER[has_loader(case.study.trace)]} A pin_memory() before each upload gains nothing.",
             rest="Make the input in that memory: copying it in at each step gains little.",
         )
     unknown = case.framework in ("tensorrt", "other")
@@ -57,11 +63,23 @@ def pin(case: Situation) -> Advice:
     return advice(
         f"Pin {_BUFFERS.get(case.direction or '', 'the host buffers of both directions')}, once.",
         uploads,
-        "An async copy then returns early, so wait for it before you read or refill its buffer." * unknown,
-        "This GPU shares the host's memory, so kernels can also use a mapped buffer without a copy."
-        * int(shares_memory),
+        _KEPT_RESULTS if case.direction != "upload" else "",
+        "An async copy then returns early, so wait for it before you read or refill its buffer." if unknown else "",
+        _MAPPED if shares_memory else "",
         _cost_of_pinning(case),
         snippet=_pin_snippet(case),
+    )
+
+
+def keep_on_the_gpu(case: Situation) -> Advice:
+    return advice(
+        case.in_framework(
+            numba="numba copies each NumPy array that a kernel gets up and down again. Pass device arrays: "
+            "cuda.to_device once before the loop, and copy_to_host only where the host reads one.",
+            rest="Keep the arrays on the GPU: upload once before the loop, and download only where the host reads one.",
+        ),
+        "Upload an array again wherever the host changes it.",
+        "Cost: the arrays keep their GPU memory.",
     )
 
 

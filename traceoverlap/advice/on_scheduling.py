@@ -1,9 +1,12 @@
 """Advice on which stream gets what, and in which order."""
 
+import numpy as np
+
 from traceoverlap.advice.situation import COPIES, Advice, Situation, advice
 from traceoverlap.core.units import format_bytes
 from traceoverlap.diagnose.cause import typical
-from traceoverlap.graph.dataflow import is_bulk
+from traceoverlap.diagnose.recipes import recipe
+from traceoverlap.graph.dataflow import is_bulk, is_kernel
 from traceoverlap.graph.program import DOWN, UP
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 
@@ -23,9 +26,28 @@ def _cost_of_buffers(case: Situation, count: int) -> str:
     return f"Cost: GPU memory for {count} chunks at once{at_least}."
 
 
+def _threads_share_a_stream(case: Situation) -> bool:
+    """Whether several threads each bring their own data and kernels to one stream. Autograd's thread brings no data."""
+    program = case.program
+    pair = program.stream.astype(np.int64) << 32 | program.thread
+    pairs = np.intersect1d(pair[is_bulk(program)], pair[is_kernel(program)])
+    return len(np.unique(pairs >> 32)) < len(pairs)
+
+
+def _stream_per_thread(case: Situation) -> Advice:
+    return advice(
+        "Several threads share one stream. Give each a stream and buffers of its own, and let it wait only for that "
+        "stream. Where one thread needs another's result, add an event.",
+        case.in_framework(cuda="nvcc --default-stream per-thread gives each its own default stream."),
+        snippet=recipe("stream-per-thread", case.framework),
+    )
+
+
 def add_streams(case: Situation) -> Advice:
     if case.framework == "jax":
         return advice(_XLA_DECIDES)
+    if _threads_share_a_stream(case):
+        return _stream_per_thread(case)
     if case.fix.name == "streams":
         return advice(
             f"If no chunk needs another's result, deal them round-robin over {DEFAULT_STREAMS} streams, each with its "
@@ -45,6 +67,8 @@ def add_streams(case: Situation) -> Advice:
 
 
 def leave_default_stream(case: Situation) -> Advice:
+    if _threads_share_a_stream(case):
+        return _stream_per_thread(case)
     return advice(
         "Give those calls the stream of their chunk. Where one needs another stream's result, add an event: the "
         "barrier no longer orders them.",
@@ -68,8 +92,8 @@ def add_buffers(case: Situation) -> Advice:
 
 def cut_into_chunks(case: Situation) -> Advice:
     return advice(
-        f"If each part of the result needs only its own part of the data, cut that into {case.fix.value} chunks over "
-        f"{DEFAULT_STREAMS} streams.",
+        f"Cut the data into {case.fix.value} chunks over {DEFAULT_STREAMS} streams, each of which must need only its "
+        "own part of it.",
         case.in_framework(jax=_XLA_DECIDES, tensorrt="Those are smaller batches, with a context for each stream."),
         snippet=_pipeline(case, "chunks", chunks=case.fix.value),
     )

@@ -9,12 +9,9 @@ from traceoverlap.report.templates import macros
 from traceoverlap.report.viewer.element import viewer_html
 from traceoverlap.report.wording.comparison import comparison_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
-from traceoverlap.report.wording.source_lines import quoted
-from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.variants import relevant_sweep
-
-_LONGEST_QUOTE = 60
+from traceoverlap.whole_run.verdict import shown_at_first
 
 
 def _charts(diagnosis: Diagnosis) -> str:
@@ -27,21 +24,12 @@ def _charts(diagnosis: Diagnosis) -> str:
     return f'<div class="charts">{"".join(map(figure_html, specs))}</div>'
 
 
-def _places(result: Result) -> dict[str, str]:
-    """By cause, the source line that loses most."""
-    places = {}
-    for finding in result.findings:
-        if finding.by_line:
-            share = finding.by_line[0]
-            places[finding.cause] = f"{'near' if share.approximate else 'at'} {quoted(share.line, _LONGEST_QUOTE)}"
-    return places
-
-
 def render_page(whole: Diagnosis) -> str:
     """Return the page for a diagnosis. It holds the names of GPUs, kernels, functions, source files and NVTX ranges."""
     report, scenes = diagnosis_report(whole.result), diagnosis_scenes(whole, every_set=True)
     text = macros("page.html", report=report, zooms=scenes["worst"], cause_colour=cause_colour)
-    plan = text.plan(_places(whole.leading.result))
+    result = whole.leading.result
+    plan = text.actions([change.cause for change in result.changes], shown_at_first(result))
     parts = [text.head(), plan, viewer_html(scenes), text.body(), _charts(whole.leading), text.details()]
     return page_shell(f"traceoverlap: {report.headline}", parts, script=asset("report.js"))
 

@@ -16,7 +16,7 @@ from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.totals import busiest, overlap_share
 from traceoverlap.result.types import Document, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
-from traceoverlap.whole_run.verdict import LIMITS, is_sound, leading_note
+from traceoverlap.whole_run.verdict import LIMITS, is_sound, leading_note, leads_with_an_idea
 
 _REMNANT = 0.25  # a cause went if no more than this share of its calls is left
 _SLIGHT = 0.05  # of the window; a larger loss has stayed, however few its calls
@@ -122,11 +122,13 @@ def _next_step(run: _Run) -> str:
             return "No cause worth fixing was found, but much of the run is unexplained. Record it again."
         left = f"Nothing worth fixing is left: the run is limited by {LIMITS[after.limit]}."
         return left if is_sound(after) else after.verdict
-    first = after.plan[0]
-    advice = next(finding.advice for finding in after.findings if finding.cause == first.cause)
-    alone = f"{advice} With {first.fix}: {format_time(run.time(first.predicted_ns))}"
-    rest = ", ".join(step.fix for step in after.plan[1:])
-    return f"{alone}; with {rest} too: {format_time(run.time(after.possible_ns))}." if rest else f"{alone}."
+    if not after.plan or leads_with_an_idea(after):
+        return " ".join([after.verdict, *(f"If so: {idea.advice}" for idea in after.ideas[:1])])
+    together = [step for step in after.plan if step.number == 1]
+    advice, first = " ".join(step.advice for step in together), " and ".join(step.fix for step in together)
+    alone = f"{advice} With {first}: {format_time(run.time(together[0].predicted_ns))}"
+    rest = ", ".join(step.fix for step in after.plan[len(together) :])
+    return f"{alone}; with {rest} too: {format_time(run.time(after.planned_ns))}." if rest else f"{alone}."
 
 
 def _doubts(result: Result, when: str) -> Iterator[str]:

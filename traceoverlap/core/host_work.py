@@ -77,7 +77,9 @@ def _work_of_ranges(trace: Trace) -> Array:
 
 def has_loader(trace: Trace) -> bool:
     """Whether PyTorch's DataLoader was seen at work."""
-    return any(np.isin(work, codes_of("loader")).any() for work in (column(trace.samples, "work"), _work_of_ranges(trace)))
+    return any(
+        np.isin(work, codes_of("loader")).any() for work in (column(trace.samples, "work"), _work_of_ranges(trace))
+    )
 
 
 def _sampled_spans(trace: Trace) -> tuple[Times, Times, Rows, Array]:

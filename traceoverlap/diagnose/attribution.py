@@ -1,4 +1,4 @@
-"""Which causes a run has, how much each costs, and in which order to fix them. Every answer is a replay."""
+"""Which causes a run has, and how much each costs. Every answer is a replay."""
 
 import functools
 import itertools
@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.causes import CAUSES, needless_copies
 from traceoverlap.diagnose.chunking import NEAR_BEST
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.replayer import Replayer
 from traceoverlap.replay.weighted import Weighted
 
-_NOISE = 0.003  # of the window: a fix that changes less does nothing
+NOISE = 0.003  # of the window: a fix that changes less does nothing
 _MOST_CAUSES = 6  # besides a last resort; each one more doubles the replays
 
 _Key = TypeVar("_Key")
@@ -79,16 +79,28 @@ def _at_best(suspicion: Suspicion) -> Callable[[Collection[str]], int]:
     return lambda causes: best(frozenset(causes))
 
 
+def comes_first(cause: str) -> bool:
+    """Whether its fix does away with work that other fixes would only make faster."""
+    return cause == needless_copies.CAUSE.id
+
+
+def _divided(suspicion: Suspicion) -> dict[str, float]:
+    """What comes first gets all that its fix gains alone, and the others share the rest by their Shapley values."""
+    best, first = _at_best(suspicion), [cause for cause in suspicion.fixes if comes_first(cause)]
+    others = [cause for cause in suspicion.fixes if cause not in first]
+    return shapley(first, best) | shapley(others, lambda causes: best([*first, *causes]))
+
+
 def _dispensable(suspicion: Suspicion) -> str | None:
     """A cause whose fix harms the rest, gains nothing, or only stands in for a fix that is at least as good alone."""
     base = suspicion.length(())
     last = {cause: suspicion.last_gain(cause) for cause in suspicion.fixes}
-    if last and min(last.values()) < -_NOISE * base:
+    if last and min(last.values()) < -NOISE * base:
         return min(last, key=lambda cause: last[cause])
     # Of two that stand in for each other, the one that assumes more of the data goes, or else the later.
     for cause in sorted(last, key=lambda cause: CAUSES[cause].assumes_most)[::-1]:
         least = CAUSES[cause].least_share * base
-        if last[cause] < least:
+        if last[cause] < least and not comes_first(cause):
             others = (suspicion.first_gain(other) + least for other in last if other != cause)
             if (alone := suspicion.first_gain(cause)) < least or any(alone <= gain for gain in others):
                 return cause
@@ -112,12 +124,23 @@ def _first_choices(suspicion: Suspicion) -> Suspicion:
 def _shares(suspicion: Suspicion) -> tuple[Suspicion, dict[str, float]]:
     suspicion = _prune(suspicion)
     while True:
-        shares = shapley(suspicion.fixes, _at_best(suspicion))
+        shares = _divided(suspicion)
         base = suspicion.length(())
         slight = [cause for cause, share in shares.items() if share < CAUSES[cause].least_share * base]
         if not slight:
             return suspicion, shares
         suspicion = _prune(suspicion.without(min(slight, key=lambda cause: shares[cause])))
+
+
+def _with_last_resort(
+    suspicion: Suspicion, shares: dict[str, float], cause: str, fix: Fix
+) -> tuple[Suspicion, dict[str, float]]:
+    """A fix that gains alone may do harm beside the last resort, and then goes."""
+    more = Suspicion({**suspicion.fixes, cause: fix}, suspicion.lengths)
+    harmful = min(suspicion.fixes, key=more.last_gain, default=None)
+    if harmful and more.last_gain(harmful) < -NOISE * more.length(()):
+        return _with_last_resort(*_shares(suspicion.without(harmful)), cause, fix)
+    return more, shares | {cause: more.last_gain(cause)}
 
 
 def find_causes(lengths: Weighted) -> tuple[Suspicion, dict[str, float]]:
@@ -128,7 +151,7 @@ def find_causes(lengths: Weighted) -> tuple[Suspicion, dict[str, float]]:
     for cause in proposed.fixes.keys() - first.fixes.keys():
         more = Suspicion({**suspicion.fixes, cause: proposed.fixes[cause]}, lengths)
         if more.last_gain(cause) >= CAUSES[cause].least_share * lengths.length():
-            suspicion, shares = more, shares | {cause: more.last_gain(cause)}
+            suspicion, shares = _with_last_resort(suspicion, shares, cause, proposed.fixes[cause])
     return suspicion, shares
 
 
@@ -137,7 +160,7 @@ def shares_in(suspicion: Suspicion, stretch: Replayer) -> dict[str, float]:
     alone = Suspicion(suspicion.fixes, Weighted(((stretch, 1.0),)))
     first = _first_choices(alone)
     last_resorts = {cause: max(alone.last_gain(cause), 0) for cause in alone.fixes if cause not in first.fixes}
-    return shapley(first.fixes, _at_best(first)) | last_resorts
+    return _divided(first) | last_resorts
 
 
 def apportion(shares: Mapping[_Key, float], total: int) -> dict[_Key, int]:
@@ -145,24 +168,3 @@ def apportion(shares: Mapping[_Key, float], total: int) -> dict[_Key, int]:
     whole = sum(shares.values())
     reached = [round(part / whole * total) for part in itertools.accumulate(shares.values())]
     return {cause: end - begin for cause, (begin, end) in zip(shares, itertools.pairwise([0, *reached]), strict=True)}
-
-
-def plan_order(suspicion: Suspicion, shares: Mapping[str, float]) -> dict[str, tuple[str, ...]]:
-    """The causes in the order in which to fix them, each with the others without which its fix gains nothing."""
-    noise, order = 3 * _NOISE * suspicion.length(()), list[str]()
-    while left := [cause for cause in suspicion.fixes if cause not in order]:
-        largest = max(left, key=lambda cause: shares[cause])
-        left = [cause for cause in left if cause == largest or cause in _first_choices(suspicion).fixes]
-        gains = {cause: suspicion.length(order) - suspicion.length([*order, cause]) for cause in left}
-        best = max(left, key=lambda cause: (gains[cause], shares[cause]))
-        order.append(best if gains[best] > noise else left[0])
-
-    def partners(cause: str) -> tuple[str, ...]:
-        others = [other for other in order if other != cause]
-        for size in range(len(others) + 1):
-            for group in itertools.combinations(others, size):
-                if suspicion.length(group) - suspicion.length([*group, cause]) > max(noise, shares[cause] / 10):
-                    return group
-        return ()
-
-    return {cause: partners(cause) for cause in order}

@@ -75,7 +75,7 @@ def _fit_doubts(run: Run) -> Iterator[Doubt]:
     yield from _judged(fit.absorbed_ns / wall_ns, _UNEXPLAINED_WAITS, absorbed)
 
 
-def _pace_ns(study: Study) -> int:
+def pace_ns(study: Study) -> int:
     """The period of a loop whose long pauses vary so as to keep it, or 0."""
     program, enter = study.seen.program, study.seen.timing.enter
     longest = int(program.gap.argmax())
@@ -98,7 +98,7 @@ def _blind_spots(run: Run) -> Iterator[str]:
             f"The trace does not say which events {unnamed:,} stream waits were for, so that is inferred from timing. "
             + study.trace.profiler.to_name_waits
         )
-    if period_ns := _pace_ns(study):
+    if period_ns := pace_ns(study):
         yield (
             f"The loop starts every {format_time(period_ns)}, however long its work takes. If a camera or a timer sets "
             "that pace, a fix shortens each round, but not the run."

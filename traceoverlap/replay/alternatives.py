@@ -17,6 +17,10 @@ from traceoverlap.graph.program import NO_WAIT, OP, STAGED, UP, Program, Timing
 from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.scenario import Scenario
 
+MAYBE_DECISIONS = (
+    "The small upload after each read-back is taken as new data. If it depends on that value, the wait stays."
+)
+
 
 class Reading(NamedTuple):
     doubt: str  # what the trace leaves open, and which fact would decide it
@@ -76,10 +80,7 @@ def _copy_gaps(base: Scenario) -> Iterator[Reading]:
 def _decisions(base: Scenario) -> Iterator[Reading]:
     cautious = DataFlow(base.program, MAYBE_PARAMETERS)
     if (cautious.decisions != base.flow.decisions).any():
-        yield Reading(
-            "The small upload after each read-back is taken as new data. If it depends on that value, the wait stays.",
-            replace(base, known_flow=cautious),
-        )
+        yield Reading(MAYBE_DECISIONS, replace(base, known_flow=cautious))
 
 
 def _joins(base: Scenario, recording: Recording) -> Iterator[Reading]:

@@ -4,7 +4,7 @@ The HTML has no script or style sheet and inherits its text colour, so it reads 
 in an untrusted notebook, and on a code host that strips the few inline styles.
 """
 
-from traceoverlap.report.document import Report, Table
+from traceoverlap.report.document import Report, Table, major
 from traceoverlap.report.templates import macros
 
 GOOD, POOR, UNSURE, PLAIN = "#009e73", "#e69f00", "#d55e00", "#999999"
@@ -30,6 +30,6 @@ def html_above(report: Report) -> str:
 
 
 def html_below(report: Report) -> str:
-    blocks = [*report.body, *([report.plan] if report.plan and not report.plan.minor else [])]
+    blocks = [*major(report.actions), *report.body]
     shown, more = [block for block in blocks if not block.minor], [block for block in blocks if block.minor]
     return str(macros("cell.html", column_styles=_column_styles).below(shown, more))

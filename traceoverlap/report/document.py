@@ -54,13 +54,13 @@ Block: TypeAlias = Line | Code | Table | Section
 
 @dataclass(frozen=True)
 class Report:
-    """A picture, where there is one, goes between the summary and the body."""
+    """The actions follow the headline at once. A picture, where there is one, goes between the summary and the body."""
 
     headline: str
     tone: Tone
     summary: Sequence[Line] = ()
     body: Sequence[Block] = ()
-    plan: Table | None = None
+    actions: Sequence[Line | Table] = ()  # in a table, the untitled columns are the place and then remarks on a row
 
 
 def major(blocks: Sequence[Block]) -> list[Block]:

@@ -73,7 +73,7 @@ def _paragraphs(blocks: Sequence[Block]) -> Iterator[str]:
 
 
 def report_markdown(report: Report) -> str:
-    blocks = major([*report.summary, *report.body, *filter(None, [report.plan])])
+    blocks = major([*report.actions, *report.summary, *report.body])
     return "\n\n".join([f"### {inert(report.headline)}", *_paragraphs(blocks), f"_traceoverlap {__version__}_"]) + "\n"
 
 

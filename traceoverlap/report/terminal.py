@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.table import Table as Grid
@@ -66,6 +67,26 @@ def _table(table: Table) -> Grid:
     return grid
 
 
+def _steps(table: Table, out: Console) -> Iterator[RenderableType]:
+    """Each row has its figures and its place on one line, if they fit, and its remarks below."""
+    titles = [title for title in table.titles if title]
+    widths = [max(len(cells[column]) for cells in (titles, *table.rows)) for column in range(len(titles))]
+
+    def figures(cells: Sequence[str]) -> str:
+        columns = zip(cells, widths, table.to_the_right, strict=False)
+        return "  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in columns)
+
+    yield text(figures(titles), "dim")
+    for cells in table.rows:
+        line, (place, *remarks) = figures(cells), cells[len(titles) :]
+        if len(line) + 2 + text(place).cell_len <= out.width:
+            yield text(line, "bold") + text(f"  {place}")
+        else:
+            yield text(line, "bold")
+            remarks.insert(0, place)
+        yield from (Padding(text(remark), (0, 0, 0, widths[0] + 2)) for remark in remarks if remark)
+
+
 def _kind(block: Block) -> str:
     if isinstance(block, Line) and not block.label:
         return "sentence"
@@ -97,11 +118,19 @@ def _groups(blocks: Sequence[Block], indent: str = "") -> Iterator[list[Renderab
 def _layout(report: Report, out: Console, glance: Glance | None, verbose: bool) -> Iterator[RenderableType]:
     chosen = list if verbose else major
     yield text(report.headline, f"bold {_STYLES[report.tone]}")
+    actions = chosen(report.actions)
+    for is_table, blocks in groupby(actions, lambda block: isinstance(block, Table)):
+        if is_table:
+            yield from (part for table in blocks if isinstance(table, Table) for part in ("", *_steps(table, out)))
+        else:
+            yield from ("", *_labelled([line for line in blocks if isinstance(line, Line)], ""))
+    if actions:
+        yield ""
     for group in _groups(chosen(report.summary)):
         yield from group
     if glance:
         yield from ("", bars(glance, out.width, out.encoding.startswith("utf")))
-    for group in _groups(chosen([*report.body, *filter(None, [report.plan])])):
+    for group in _groups(chosen(report.body)):
         yield from ("", *group)
 
 

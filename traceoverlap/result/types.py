@@ -179,12 +179,37 @@ class Finding:
 
 @dataclass(frozen=True)
 class PlanStep:
-    cause: str
+    """A fix that the trace gives no reason to doubt."""
+
+    cause: str  # that of a finding, or the id of a note
     fix: str
-    predicted_ns: int  # the window with this fix and all before it
+    predicted_ns: int  # the window with this step and all before it
     predicted_range_ns: tuple[int, int]
     needs: tuple[str, ...]  # the fixes without which this one gains nothing
     confidence: str = "high"  # in that prediction
+    number: int = 0  # of the step, from 1; fixes that gain only together have the same
+    advice: str = ""
+    line: SourceLine | None = None  # the one that loses most
+
+
+@dataclass(frozen=True)
+class Idea(PlanStep):
+    """A fix that hangs on a fact about the data. Its time is with the plan and the ideas before it."""
+
+    question: str = ""  # the fix is safe only if the answer is yes
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A place at which the host's own work keeps the GPU waiting."""
+
+    kind: str  # output, compile, sleep, random, loader, results (work on a download) or unknown
+    work: str | None  # its name, such as torch.save, if the trace shows it
+    idle_ns: int
+    text: str
+    advice: str
+    snippet: str
+    line: SourceLine | None
 
 
 @dataclass(frozen=True)
@@ -197,6 +222,7 @@ class Note:
     instance: Instance | None = None
     advice: str | None = None
     fix: str | None = None  # the what-if that `figures.predicted_ns` is for
+    stalls: tuple[Stall, ...] = ()  # for host-stall, the costliest first
 
 
 @dataclass(frozen=True)
@@ -333,6 +359,7 @@ class Figures(Stepwise):
     counters: tuple[Quality, ...]
     warnings: tuple[str, ...]
     _: KW_ONLY
+    ideas: tuple[Idea, ...] = ()  # they follow the plan
     possible_confidence: str = "high"  # in the possible time; `confidence` is in the model of the recorded run
     possible_confidence_reasons: tuple[str, ...] = ()
     idle: tuple[Idle, ...] = ()
@@ -340,6 +367,16 @@ class Figures(Stepwise):
     lines_from: str | None = None  # backtraces, samples, native-stacks, functions or operators; or null
     recorded_with: Recorder | None = None
     examined_share: float = 1.0  # of the time; the rest of a long run is taken to be like the stretches replayed
+
+    @property
+    def changes(self) -> tuple[PlanStep, ...]:
+        """The plan, and then the ideas."""
+        return (*self.plan, *self.ideas)
+
+    @property
+    def planned_ns(self) -> int:
+        """The window with the whole plan, and no idea."""
+        return self.plan[-1].predicted_ns if self.plan else self.possible_ns + sum(one.lost_ns for one in self.findings)
 
 
 @dataclass(frozen=True, repr=False)

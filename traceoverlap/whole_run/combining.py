@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.trace import column
-from traceoverlap.diagnose.attribution import Suspicion, apportion, find_causes, shares_in
+from traceoverlap.diagnose.attribution import Suspicion, apportion, comes_first, find_causes, shares_in
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.certainty import confidence, forecast
 from traceoverlap.diagnose.idle_time import IdleTime, added_up, books_of, closed_rows
@@ -98,7 +98,10 @@ def combine(run: Run) -> Combined:
     suspicion, shares = find_causes(run.replays)
     fixes = tuple(suspicion.fixes.values())
     possible, possible_ns, losses = possible_run(run, fixes), run.length(fixes), _losses(run, suspicion, shares)
-    findings = [write_finding(run, CAUSES[cause], suspicion.fixes[cause], lost) for cause, lost in losses.items()]
+    first = [fix for cause, fix in suspicion.fixes.items() if comes_first(cause)]
+    findings = [
+        write_finding(run, CAUSES[cause], suspicion.fixes[cause], lost, first) for cause, lost in losses.items()
+    ]
     findings.sort(key=lambda finding: -finding.lost_ns)
     devices = tuple(_devices(run, possible))
     idle = {device.id: _idle_time(device, possible, findings, losses) for device in devices}
@@ -106,6 +109,8 @@ def combine(run: Run) -> Combined:
     clues = Clues(run, idle[main_gpu], fixes, possible_ns)
     level, doubts = confidence(run)
     reach, trust = forecast(run, fixes, possible_ns)
+    notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))
+    plan, ideas = write_plan(run, suspicion.fixes, findings, notes)
     figures = Figures(
         window=run.window,
         wall_ns=run.wall_ns,
@@ -122,8 +127,9 @@ def combine(run: Run) -> Combined:
         framework=run.framework,
         devices=devices,
         findings=tuple(findings),
-        plan=write_plan(run, suspicion, shares),
-        notes=tuple(note for module in NOTES.values() if (note := module.find(clues))),
+        plan=plan,
+        ideas=ideas,
+        notes=notes,
         repeats=tuple(list_repeats(run, busy_times(run.divided.outline)[main_gpu].activity, possible)),
         counters=tuple(Quality(one.id, one.count, one.meaning) for one in trace.counters),
         warnings=run.warnings,

@@ -103,10 +103,23 @@ def _evidence(run: Run, found: list[_Local]) -> Evidence:
     return Evidence(text, dict(calls.most_common()), count, total_ns, worst)
 
 
-def write_finding(run: Run, cause: Cause, fix: Fix, lost: Sequence[int]) -> Finding:
+def _suspects(study: Study, cause: Cause, fix: Fix, first: Sequence[Fix]) -> Suspects:
+    """Without the calls that are gone once the fixes that come first are made."""
+    found = cause.suspects(study, fix)
+    if not first or fix in first:
+        return found
+    kept = study.replayer.apply(first)[0].program.cost[found.actions] > 0
+    if kept.all() or not kept.any():
+        return found
+    text = f"{found.text} Of those, {kept.sum():,} remain after {' and '.join(map(str, first))}."
+    blocker = None if found.blocker is None else found.blocker[kept]
+    return Suspects(found.actions[kept], found.start[kept], found.end[kept], text, blocker)
+
+
+def write_finding(run: Run, cause: Cause, fix: Fix, lost: Sequence[int], first: Sequence[Fix] = ()) -> Finding:
     """`lost` has, for each stretch of the run, what the cause loses in all that the stretch stands for."""
     found = [
-        _Local(stretch, cause.suspects(stretch.study, fix), lost_ns)
+        _Local(stretch, _suspects(stretch.study, cause, fix, first), lost_ns)
         for stretch, lost_ns in zip(run.stretches, lost, strict=True)
         if lost_ns
     ]

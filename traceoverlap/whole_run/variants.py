@@ -10,8 +10,10 @@ from traceoverlap.core.trace import Array, column
 from traceoverlap.diagnose.chunking import shape_of
 from traceoverlap.graph.program import OP, PAGEABLE, SM
 from traceoverlap.measure.outcome import replay_with
+from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Sweep
 from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.plan import fix_of_note
 from traceoverlap.whole_run.predict import sweep_chunks
 from traceoverlap.whole_run.timeline import ENGINE_NAMES, Sketch, Timeline, outcome_timeline, recorded_timeline
 
@@ -19,15 +21,21 @@ _BINS = 160
 _MOST_ACTIONS = 1_000_000  # over the replays of all sets
 
 
+def _fixes_for(diagnosis: Diagnosis, causes: Collection[str]) -> list[Fix]:
+    """A step of the plan, or an idea, may be for a note."""
+    of_notes = [fix_of_note(note) for note in diagnosis.result.notes if note.id in causes]
+    return [*(fix for cause, fix in diagnosis.fixes.items() if cause in causes), *of_notes]
+
+
 def possible_timeline(diagnosis: Diagnosis, causes: Collection[str] | None = None) -> Timeline:
     """The replay with these causes fixed; by default, all of them."""
-    fixes = [fix for cause, fix in diagnosis.fixes.items() if causes is None or cause in causes]
+    fixes = _fixes_for(diagnosis, diagnosis.fixes if causes is None else causes)
     return outcome_timeline(replay_with(diagnosis.study, fixes))
 
 
 def length_without(diagnosis: Diagnosis, causes: Collection[str]) -> int:
-    """The window with these causes fixed. The diagnosis has replayed every such set, so this takes no time."""
-    return diagnosis.run.length(diagnosis.fixes[cause] for cause in causes)
+    """The window with these causes fixed."""
+    return diagnosis.run.length(_fixes_for(diagnosis, causes))
 
 
 def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
@@ -39,7 +47,8 @@ def both_timelines(diagnosis: Diagnosis) -> Iterator[Timeline]:
 def timelines_are_cheap(diagnosis: Diagnosis) -> bool:
     """Whether a full timeline for every set of fixes takes little time."""
     return (
-        diagnosis.run.examined_share == 1 and diagnosis.study.seen.program.size << len(diagnosis.fixes) <= _MOST_ACTIONS
+        diagnosis.run.examined_share == 1
+        and diagnosis.study.seen.program.size << len(diagnosis.result.changes) <= _MOST_ACTIONS
     )
 
 
@@ -52,7 +61,7 @@ def sketch_without(diagnosis: Diagnosis, causes: Collection[str]) -> Sketch:
     widths, pageable = [], set()
     for number, stretch in enumerate(stretches):
         part, ids = stretch.study.replayer, np.sort(column(stretch.study.trace.devices, "id")).tolist()
-        scenario = part.apply(fix for cause, fix in diagnosis.fixes.items() if cause in causes)[0]
+        scenario = part.apply(_fixes_for(diagnosis, causes))[0]
         replay, program = scenario.replay(), scenario.program
         ops, edges = np.flatnonzero(program.enqueues == OP), np.linspace(0, replay.length, bins + 1).astype(np.int64)
         place = scenario.streams.device[program.stream[ops]].astype(np.int64) * len(ENGINE_NAMES)

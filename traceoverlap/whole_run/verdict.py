@@ -28,6 +28,8 @@ WAITS_FOR = {
     "finding": "for the small causes below",
 }
 _MOSTLY = 0.5
+_MATTERS = 0.1  # of the window, for the gain of a plan or of the ideas
+_NEAR = 0.03
 _LEADS = 0.2  # of the window; a note that costs less stays below the findings
 
 
@@ -45,13 +47,31 @@ def _could(result: Figures, window_ns: float) -> str:
 
 
 def _cost_ns(result: Figures, note: Note) -> float:
-    return result.wall_ns - note.figures["predicted_ns"] if role_of(note).gains_if else note.figures.get("idle_ns", 0)
+    return note.figures.get("idle_ns", 0)
+
+
+def leads_with_an_idea(result: Figures) -> bool:
+    """Whether the plan gains little, and the findings that are only ideas gain more."""
+    planned_ns = result.possible_ns + lost_ns(result) - result.planned_ns
+    slight = planned_ns < _MATTERS * result.wall_ns
+    return bool(result.ideas) and slight and result.planned_ns - result.possible_ns > planned_ns
+
+
+def shown_at_first(result: Figures) -> list[str]:
+    """The causes whose fixes a picture begins with: those that the verdict speaks of."""
+    if not result.worth_fixing:
+        return []
+    found = {finding.cause for finding in result.findings}
+    ideas = [idea for idea in result.ideas if idea.cause in found] if leads_with_an_idea(result) else []
+    return [change.cause for change in (*result.plan, *ideas)]
 
 
 def leading_note(result: Figures) -> Note | None:
     """The note that matters more than all findings together, if there is one."""
     note = max(result.notes, key=lambda note: _cost_ns(result, note), default=None)
     least_ns = max(lost_ns(result), _LEADS * result.wall_ns) if result.worth_fixing else NOTICEABLE * result.wall_ns
+    if note and note.stalls and result.worth_fixing and note.stalls[0].idle_ns < lost_ns(result):
+        return None  # its places are unlike each other, and none of them matters as much
     return note if note and _cost_ns(result, note) > least_ns else None
 
 
@@ -60,16 +80,27 @@ def _idles(result: Figures) -> str:
     return f"{subject}, the {'busiest ' * (len(result.devices) > 1)}GPU idles"
 
 
+def _each(result: Figures, time_ns: float, per_step: str = "a step") -> str:
+    time = format_time(result.per_step(time_ns))
+    return f"{time} {per_step}" if result.step_count else time
+
+
+def _named_work(result: Figures) -> str:
+    """A sentence on the host's costliest work, if the trace names it and it matters; it begins with a space."""
+    for note in result.notes:
+        for stall in note.stalls[:1]:
+            if stall.work and stall.idle_ns > _MATTERS * result.wall_ns:
+                return f" {stall.text}"
+    return ""
+
+
 def _led_by(result: Figures, note: Note) -> str:
     role = role_of(note)
-    if role.gains_if:
-        return f"{_could(result, note.figures['predicted_ns'])} if {role.gains_if}."
     idles = f"{_idles(result)} {note.figures['idle_ns'] / result.wall_ns:.0%} of the time"
     if role.remedy:
-        then = format_time(result.per_step(note.figures["predicted_ns"])) + " each" * bool(result.step_count)
+        then = _each(result, note.figures["predicted_ns"], "each")
         return f"{idles} {WAITS_FOR[role.idle_reason]}. {role.remedy}: {then}."
-    cost = format_time(result.per_step(note.figures["idle_ns"])) + " a step" * bool(result.step_count)
-    return f"{idles} ({cost}) {WAITS_FOR[role.idle_reason]}."
+    return f"{idles} ({_each(result, note.figures['idle_ns'])}) {WAITS_FOR[role.idle_reason]}.{_named_work(result)}"
 
 
 def _mostly_idle(result: Figures) -> str:
@@ -77,10 +108,29 @@ def _mostly_idle(result: Figures) -> str:
     for row in result.idle:
         totals[row.reason] = totals.get(row.reason, 0) + row.idle_ns * (row.device == device.id)
     reason = max(totals, key=lambda one: totals[one])
-    cost = format_time(result.per_step(totals[reason])) + " a step" * bool(result.step_count)
+    cost = _each(result, totals[reason])
     return (
         f"{_idles(result)} {device.idle_ns / result.wall_ns:.0%} of the time, most of all {WAITS_FOR[reason]} ({cost})."
     )
+
+
+def _only_an_idea(result: Figures) -> str:
+    subject = steps_of(result) if result.step_count else format_time(result.wall_ns)
+    share = (result.planned_ns - result.possible_ns) / result.wall_ns
+    return f"Of {subject}, {share:.0%} could go, but only if your data allows it. {result.ideas[0].question}"
+
+
+def _planned(result: Figures) -> str:
+    """What the plan gives. The limit is that of the possible run, so it is named only if the plan gets there."""
+    planned = {step.cause: step.fix.partition("=")[0] for step in result.plan}
+    top = next((one.cause for one in result.findings if one.cause in planned), None)
+    condition = CAUSES[top].conditions.get(planned[top]) if top else None
+    said = _could(result, result.planned_ns) + (f" if {condition}" if condition else "")
+    further_ns = result.planned_ns - result.possible_ns
+    if abs(further_ns) < _NEAR * result.possible_ns:
+        said += f", then limited by {LIMITS[result.limit]}"
+    more = " The ideas gain more, if your data allows them." if further_ns > _MATTERS * result.planned_ns else ""
+    return f"{said}.{more}{_named_work(result)}"
 
 
 def _fixable(result: Figures) -> str:
@@ -90,8 +140,9 @@ def _fixable(result: Figures) -> str:
             f"{format_time(top.lost_ns)} of these {format_time(result.wall_ns)} are one-time start-up. Warmed up and "
             f"fixed, they could be {format_time(result.possible_ns)}, limited by {limit}."
         )
-    condition = CAUSES[top.cause].conditions.get(top.fix.partition("=")[0])
-    said = f"{_could(result, result.possible_ns)}{f' if {condition}' if condition else ''}, then limited by {limit}."
+    if leads_with_an_idea(result):
+        return _only_an_idea(result)
+    said = _planned(result)
     inflated = CAUSES[top.cause].last_resort and any(
         role_of(note).inflates_launches and note.advice for note in result.notes
     )

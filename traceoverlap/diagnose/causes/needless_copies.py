@@ -45,5 +45,4 @@ CAUSE = Cause(
     _propose,
     _suspects,
     ("resident",),
-    comes_first=True,
 )

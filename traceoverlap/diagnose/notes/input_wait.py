@@ -1,6 +1,7 @@
 """The GPU stands idle before each upload of new data, while the host makes no CUDA call. The host is waiting for a
 data loader, or is itself reading, decoding or preparing the data. Streams and pinned memory cannot help: the data is
-not there yet.
+not there yet. A pause that comes only once, or after more came down than goes up next, is not taken for input, and
+neither is one in which the trace shows output, a compiler or a sleep: see `host-stall`.
 
 **What to do:** produce the data sooner. Add loader workers, keep them between epochs (`persistent_workers=True`),
 let them work further ahead, or decode on the GPU (DALI, nvJPEG, NVDEC). `whatif --fix input` predicts the run with the
@@ -12,20 +13,15 @@ wait hidden, and `input=2` with a wait that is half as long.
 import numpy as np
 
 from traceoverlap.diagnose.notes.clues import NOTICEABLE, Clues
+from traceoverlap.diagnose.notes.pauses import places_of
+from traceoverlap.diagnose.notes.remedies import on_input
 from traceoverlap.diagnose.notes.role import Role
 from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Note
 
 _RARE = 16  # steps per wait; more than the workers of a usual loader, which deliver their batches together
-RESTARTS = "If a loader starts its workers anew for each epoch, keep them: DataLoader(persistent_workers=True)."
-_ADVICE = {
-    "pytorch": "Give the DataLoader more workers (num_workers), with persistent_workers=True and a larger "
-    "prefetch_factor. If the CPUs are all busy, decode on the GPU (DALI, or torchvision's decode_jpeg).",
-    "": "Prepare the next input in other threads or processes while the GPU works on this one, read ahead, or decode "
-    "on the GPU.",
-}
-ROLE = Role(idle_reason="input", in_a_pause=True, remedy="With that wait hidden")
+ROLE = Role(idle_reason="input", in_a_pause=True, remedy="With that wait hidden", is_a_step=True)
 
 
 def _steps_per_wait(clues: Clues) -> float:
@@ -45,12 +41,12 @@ def find(clues: Clues) -> Note | None:
         return None
     predicted_ns, every = run.length([Fix("input")]), _steps_per_wait(clues)
     rhythm = f" The wait comes once in {every:.0f} steps." if every >= 1.5 else ""
+    place = places_of(clues, Reason.INPUT)[0]
+    does = f"is in {place.name}" if place.name else "makes no CUDA call"
     text = (
         f"The GPU waits for input for {clues.amount(idle_ns)}, {clues.places(Reason.INPUT)}: before an upload, the "
-        f"host makes no CUDA call.{rhythm} With that wait hidden: {clues.length(predicted_ns)}."
+        f"host {does}.{rhythm} With that wait hidden: {clues.length(predicted_ns)}."
     )
-    advice = _ADVICE.get(run.framework, _ADVICE[""])
-    if every > _RARE and run.framework == "pytorch":
-        advice = f"{RESTARTS} Otherwise give it more workers."
+    advice = on_input(place.kind, place.name, is_rare=every > _RARE).text
     figures = {"idle_ns": idle_ns, "predicted_ns": predicted_ns}
     return Note("input-wait", text, figures, clues.longest(Reason.INPUT), advice, "input")

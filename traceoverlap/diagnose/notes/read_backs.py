@@ -11,6 +11,7 @@ import numpy as np
 from traceoverlap.core.units import counted
 from traceoverlap.diagnose.notes.clues import NOTICEABLE, Clues
 from traceoverlap.diagnose.notes.role import Role
+from traceoverlap.diagnose.questions import VALUE_CAN_WAIT
 from traceoverlap.graph.program import DOWN
 from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.study import Study
@@ -18,7 +19,12 @@ from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Note
 
 _ADVICE = "Read the value less often or one iteration late, or decide on the GPU."
-ROLE = Role(idle_reason="read-back", needless_if="the host needs each value that it reads back")
+ROLE = Role(
+    idle_reason="read-back",
+    needless_if="the host needs each value that it reads back",
+    is_a_step=True,
+    question=VALUE_CAN_WAIT,
+)
 
 
 def _decisive_reads(study: Study) -> int:

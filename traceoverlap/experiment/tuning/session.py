@@ -122,4 +122,4 @@ class Session:
 
 def _ideas(result: Result) -> list[str]:
     """The fixes that would gain, but hang on a fact about the data."""
-    return [note.fix for note in result.notes if note.fix]
+    return [idea.fix for idea in result.ideas]

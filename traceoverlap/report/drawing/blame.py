@@ -66,11 +66,11 @@ def compared_title(name: str, result: Result, per_step: bool) -> str:
 
 
 def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
-    fixes = dict.fromkeys(change.fix for change in result.plan if change.cause in causes)
+    fixes = dict.fromkeys(change.fix for change in result.changes if change.cause in causes)
     if not fixes:
         return Title(f"Replayed with no fix: {time}")
     limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"
-    if len(causes) < len(result.findings):
+    if set(causes) != {finding.cause for finding in result.findings}:
         limit = ""
     named = " + ".join(fixes) if len(fixes) <= 3 else f"{len(fixes)} fixes"
     doubt = " (uncertain)" if result.confidence == "low" else ""
@@ -103,7 +103,7 @@ def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]
     """In order, from the end of the replay to the end of the recording."""
     ranked = [(rank, finding) for rank, finding in enumerate(result.findings) if finding.cause in causes]
     gain_ns = result.replay_ns - length_ns
-    if len(ranked) == len(result.findings):
+    if len(causes) == len(ranked) == len(result.findings):
         parts = [(f"{rank + 1}", one.title, "lost", one.lost_ns, cause_colour(rank)) for rank, one in ranked]
     else:
         colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED

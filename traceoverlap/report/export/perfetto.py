@@ -147,7 +147,9 @@ def is_in_full(diagnosis: Diagnosis) -> bool:
 def _events(diagnosis: Diagnosis, timelines: Iterator[Timeline]) -> Iterator[str]:
     counters, in_full = (itertools.count(1), itertools.count(1)), is_in_full(diagnosis)
     yield from _Process("Recorded", next(timelines), *counters).events(in_full)
-    fixes = ", ".join(dict.fromkeys(change.fix for change in diagnosis.result.plan))
+    fixes = ", ".join(
+        dict.fromkeys(change.fix for change in diagnosis.result.changes if change.cause in diagnosis.fixes)
+    )
     yield from _Process(f"Possible ({fixes or 'no fix'})", next(timelines), *counters).events(in_full)
 
 

@@ -29,7 +29,7 @@ def _at_issue(diagnosis: Diagnosis) -> Intervals:
     result = diagnosis.result
     if note := next((one for one in result.notes if role_of(one).risk), None) or leading_note(result):
         return _where_a_note_shows(diagnosis, note)
-    planned = {change.cause for change in result.plan}
+    planned = {change.cause for change in result.changes}
     causes = [finding.cause for finding in result.findings if finding.cause in planned]
     return where_it_shows(diagnosis, causes[0]) if result.worth_fixing and causes else diagnosis.run.spans
 

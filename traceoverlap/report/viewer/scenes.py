@@ -25,6 +25,7 @@ from traceoverlap.report.wording.times import each
 from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import Sketch, Timeline, recorded_timeline, same_places
+from traceoverlap.whole_run.verdict import shown_at_first
 from traceoverlap.whole_run.worst import Row, Worst, worst_instances
 
 _RECORDED_BYTES, ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
@@ -182,6 +183,12 @@ def _worst_of_report(whole: Diagnosis) -> dict[str, Worst]:
     return found
 
 
+def first_fixes(result: Result) -> int:
+    """The fixes that the viewer begins with, as one bit for each row of the plan and of the ideas."""
+    shown = shown_at_first(result)
+    return sum(1 << bit for bit, change in enumerate(result.changes) if change.cause in shown)
+
+
 def recorded_scenes(whole: Diagnosis) -> Spec:
     """All that the viewer needs for a diagnosis but its replays, which the caller adds."""
     part, worst = whole.leading, _worst_of_report(whole)
@@ -192,7 +199,7 @@ def recorded_scenes(whole: Diagnosis) -> Spec:
         "looks": looks(result),
         "recorded": [{"run": run, "title": blame.recorded_title(part)}],
         "replays": {},
-        "fixes": (1 << len(result.plan)) - 1 if result.worth_fixing else None,
+        "fixes": first_fixes(result) or None,
         "worst": {key: _worst_scene(one, whole.result.window.start_ns) for key, one in worst.items()},
     }
 

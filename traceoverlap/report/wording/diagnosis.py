@@ -6,15 +6,17 @@ from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
+from traceoverlap.report.wording.actions import cost_of, ideas_table, plan_table, stall_lines, stall_recipes, what_to_do
 from traceoverlap.report.wording.budget import budget_lines
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
-from traceoverlap.report.wording.times import amount, each, per_step_range, replay_line
+from traceoverlap.report.wording.times import amount, each, replay_line
 from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import Device, Finding, Idle, Instance, Note, Result
 from traceoverlap.whole_run.verdict import is_sound, leading_note
 
 _IN_FULL = 2  # findings after these get their advice, but not their evidence
+_WORTH_CODE = 0.03  # of the window; the snippet for a smaller loss is left to the details
 _MOST_DEVICES = 4
 _MOST_SHARES = 5
 _IDLE_ROWS = 4
@@ -71,10 +73,14 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
     for evidence in finding.evidence:
         blocks.append(Line("Seen", evidence.text, minor=not in_full))
         if evidence.worst:
-            blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full))
-    blocks.append(Line("Fix", f"{finding.advice} Alone: {each(result, finding.predicted_ns)}.", minor=not advised))
+            blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full or bool(finding.by_line)))
+    is_listed = any(change.cause == finding.cause for change in result.changes)
+    alone = f"{what_to_do(finding.advice)} Alone: {each(result, finding.predicted_ns)}."
+    blocks.append(Line("Fix", alone, minor=is_listed or not advised))
+    if cost := cost_of(finding.advice):
+        blocks.append(Line("Cost", cost, minor=not advised))
     if finding.snippet:
-        blocks.append(Code(finding.snippet, minor=not advised))
+        blocks.append(Code(finding.snippet, minor=not advised or finding.lost_ns < _WORTH_CODE * result.wall_ns))
     for number, assumption in enumerate(finding.assumptions):
         blocks.append(Line("Assumes", assumption, minor=not advised or number > 0))
     shown = {share.line.name for share in finding.by_line}
@@ -87,9 +93,13 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
     return Section(f"{rank}. {finding.title}: {lost} ({finding.lost_ns / result.wall_ns:.0%})", blocks, finding.cause)
 
 
-def _note(note: Note) -> Iterator[Line]:
+def _note(note: Note, result: Result) -> Iterator[Line]:
+    """Its advice is left out where the actions give it."""
     yield Line("Note", note.text, "unsure" if role_of(note).risk else "plain", key=note.id)
-    if note.advice:
+    is_in_the_actions = note.stalls or any(
+        note.id in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor
+    )
+    if note.advice and not is_in_the_actions:
         yield Line("Fix", note.advice)
 
 
@@ -123,20 +133,15 @@ def _idle(result: Result) -> Iterator[Block]:
         yield Section("All idle time", every, minor=True)
 
 
-def _plan(result: Result) -> Table | None:
-    rows = [
-        [
-            f"{number}.",
-            change.fix,
-            each(result, change.predicted_ns),
-            per_step_range(result, change.predicted_range_ns),
-            change.confidence,
-            f"gains nothing without {' and '.join(change.needs)}" if change.needs else "",
-        ]
-        for number, change in enumerate(result.plan, 1)
-    ]
-    headers = ["Plan", "fix", ">then, a step" if result.step_count else ">then", "range", "confidence", ""]
-    return Table(headers, rows, [change.cause for change in result.plan], not result.worth_fixing) if rows else None
+def _actions(result: Result, first: Note | None) -> list[Line | Table]:
+    """The host's own work comes before the plan if it matters more."""
+    tables = [table for table in (plan_table(result), ideas_table(result)) if table]
+    stalls = [line for note in result.notes for line in stall_lines(note)]
+    if first and first.stalls:
+        return [*stalls, *tables]
+    if first and not any(change.cause == first.id for change in result.changes):
+        return [*_note(first, result), *tables, *stalls]
+    return [*tables, *stalls]
 
 
 def _outside(whole: Result, steady: Result) -> Iterator[Line]:
@@ -193,15 +198,18 @@ def diagnosis_report(whole: Result) -> Report:
     first = leading_note(result)
     summary = [*(budget_lines(whole) or ([Line("", result.rest)] if result.rest else [])), *_gpus(result)]
     risks = [note for note in (*result.notes, *whole.notes) if role_of(note).risk][:1]
-    summary += [line for note in risks for line in _note(note)]
+    summary += [line for note in risks for line in _note(note, result)]
     others = [note for note in result.notes if note is not first and note not in risks]
-    body: list[Block] = [*(_note(first) if first else ())]
+    actions = _actions(result, first)
+    is_told = any(isinstance(block, Line) and first and block.key == first.id for block in actions)
+    body: list[Block] = [*(_note(first, result) if first and not is_told else ())]
+    body += [section for note in result.notes for section in stall_recipes(note)]
     body += [_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1)]
-    body += [*_idle(result), *line_blocks(result), *(line for note in others for line in _note(note))]
+    body += [*_idle(result), *line_blocks(result), *(line for note in others for line in _note(note, result))]
     body += [
         *(_outside(whole, result) if whole.steady else ()),
         *line_remarks(result),
         *_trust(result),
         *details(whole),
     ]
-    return Report(result.verdict, "unsure" if risks else _tone(result), summary, body, _plan(result))
+    return Report(result.verdict, "unsure" if risks else _tone(result), summary, body, actions)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.text import printable
@@ -82,7 +83,7 @@ def line_blocks(result: Result) -> Iterator[Block]:
     largest = [row for row in result.lines if max(row.lost_ns, row.idle_ns) >= _NOTICEABLE * result.wall_ns]
     largest = [] if result.lines_from == "operators" else largest[:_MAJOR_ROWS]  # the findings name those
     if largest:
-        yield _table(result, largest)
+        yield replace(_table(result, largest), minor=bool(result.plan))  # the plan names the lines that matter
     if len(result.lines) > len(largest):
         yield Section("All lines", [_table(result, result.lines)], minor=True)
 
