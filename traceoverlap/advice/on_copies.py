@@ -50,6 +50,12 @@ def pin(case: Situation) -> Advice:
             "memory_kind='pinned_host'.",
             _cost_of_pinning(case),
         )
+    if writer := case.mostly_within("output"):
+        return advice(
+            f"{writer} makes these downloads itself. Copy what you save into pinned buffers that you keep, and save "
+            "those.",
+            _cost_of_pinning(case),
+        )
     uploads = ""
     if case.program.has(STAGED)[case.actions].any():
         uploads = "CuPy copies each input into a pinned buffer, so make the data there in the first place."

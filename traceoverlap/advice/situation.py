@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from traceoverlap.advice.snippets import snippets
+from traceoverlap.core.host_work import KNOWN_WORK, Kind, codes_of, work_during
 from traceoverlap.core.trace import Array, Rows, column, labels
 from traceoverlap.diagnose.cause import Suspects
 from traceoverlap.graph.dataflow import is_bulk
@@ -79,6 +80,13 @@ class Situation:
         trace, rows = self.study.trace, self.study.recording.call[self.actions]
         matches = np.isin(labels(trace.calls), names)[column(trace.calls, "name")[rows]] & (rows >= 0)
         return bool(2 * self.weight[matches].sum() > self.weight.sum())
+
+    def mostly_within(self, kind: Kind) -> str | None:
+        """The name of known work of this kind, if the suspects in it take most of their time."""
+        timing, actions = self.study.seen.timing, self.actions
+        work = work_during(self.study.trace, self.program.thread[actions], timing.enter[actions], timing.leave[actions])
+        codes = (code for code in codes_of(kind) if 2 * self.weight[work == code].sum() > self.weight.sum())
+        return next((KNOWN_WORK[code].name for code in codes), None)
 
     def driver_has(self, major: int, minor: int) -> bool:
         """Whether the driver supports this version of CUDA. One that the trace does not name is taken to."""

@@ -12,7 +12,7 @@ from traceoverlap.core.units import counted, format_time
 from traceoverlap.graph.dataflow import is_bulk, is_kernel
 from traceoverlap.graph.infer.timing import spread
 from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
-from traceoverlap.graph.program import DOWN, FAULTING, OP, RIGID, UP
+from traceoverlap.graph.program import DOWN, FAULTING, OP, RIGID, ROUND_TRIP, UP
 from traceoverlap.measure.describe import several_processes
 from traceoverlap.measure.fit import Fit
 from traceoverlap.measure.run import Run
@@ -142,8 +142,9 @@ def _nccl_ns(study: Study) -> int:
 def _fix_doubts(run: Run, fixes: Sequence[Fix]) -> Iterator[str]:
     if run.total(_nccl_ns) > 0.05 * run.wall_ns:
         yield "NCCL kernels wait for other ranks, so this one may only wait longer in them."
+    trips_were_seen = any(one.seen.program.has(ROUND_TRIP).any() for one in run.large)
     for fix in fixes:
-        if CATALOGUE[fix.name].guesses_the_data:
+        if CATALOGUE[fix.name].guesses_the_data and not (fix.name == "resident" and trips_were_seen):
             yield f"The trace does not show whether the data allows {fix.name}."
     if Fix("no-sync") in fixes and any((one.flow.decisions & one.seen.program.blocks).any() for one in run.large):
         yield "Some of the waits that go look like decisions, which the host needs."

@@ -43,7 +43,7 @@ def _code(block: Code, indent: int) -> Segments:
 
 def _labelled(blocks: Sequence[Line | Code], indent: str) -> Iterator[RenderableType]:
     """Paragraphs that hang on a short label each."""
-    width = max((text(indent + block.label).cell_len for block in blocks if isinstance(block, Line)), default=0)
+    width = max((text(indent + block.label).cell_len for block in blocks if isinstance(block, Line)), default=2)
     for block in blocks:
         if isinstance(block, Code):
             yield _code(block, width + 1)

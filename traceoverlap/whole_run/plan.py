@@ -51,10 +51,8 @@ def _changes(
         yield _Change(cause, fix, finding.lost_ns, finding.advice, line, question_on(run, fix, every))
     for note in notes:
         if role_of(note).is_a_step and (fix := fix_of_note(note)) not in every:
-            line, question = (
-                note.instance and note.instance.line,
-                role_of(note).question or question_on(run, fix, every),
-            )
+            line = note.instance.line if note.instance else None
+            question = role_of(note).question or question_on(run, fix, every)
             yield _Change(note.id, fix, round(note.figures["idle_ns"]), note.advice or "", line, question)
 
 
@@ -107,7 +105,7 @@ def _written(run: Run, done: Sequence[_Change], step: Sequence[_Change], number:
 
 
 def write_plan(run: Run, fixes: Mapping[str, Fix], findings: Sequence[Finding], notes: Sequence[Note]) -> Planned:
-    """`fixes` are by cause. A fix that is safe, but gains only after an idea, joins the ideas with that one's question."""
+    """`fixes` are by cause. A safe fix that gains only after an idea joins the ideas, with that one's question."""
     changes = list(_changes(run, fixes, findings, notes))
     plan, ideas, done = list[PlanStep](), list[Idea](), list[_Change]()
     safe_steps = _in_steps(run, [], [change for change in changes if not change.question])

@@ -6,7 +6,7 @@ from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import NOTICEABLE
 from traceoverlap.result.totals import busiest, lost_ns
-from traceoverlap.result.types import Figures, Note, Stepwise
+from traceoverlap.result.types import Figures, Note, PlanStep, Stepwise
 
 LIMITS = {
     "compute": "compute",
@@ -114,17 +114,21 @@ def _mostly_idle(result: Figures) -> str:
     )
 
 
+def _condition(change: PlanStep) -> str | None:
+    return CAUSES[change.cause].conditions.get(change.fix.partition("=")[0]) if change.cause in CAUSES else None
+
+
 def _only_an_idea(result: Figures) -> str:
     subject = steps_of(result) if result.step_count else format_time(result.wall_ns)
     share = (result.planned_ns - result.possible_ns) / result.wall_ns
-    return f"Of {subject}, {share:.0%} could go, but only if your data allows it. {result.ideas[0].question}"
+    condition = _condition(result.ideas[0]) or "your data allows it"
+    return f"Of {subject}, {share:.0%} could go, but only if {condition}, which the trace cannot tell."
 
 
 def _planned(result: Figures) -> str:
     """What the plan gives. The limit is that of the possible run, so it is named only if the plan gets there."""
-    planned = {step.cause: step.fix.partition("=")[0] for step in result.plan}
-    top = next((one.cause for one in result.findings if one.cause in planned), None)
-    condition = CAUSES[top].conditions.get(planned[top]) if top else None
+    largest_first = (step for finding in result.findings for step in result.plan if step.cause == finding.cause)
+    condition = next(map(_condition, largest_first), None)
     said = _could(result, result.planned_ns) + (f" if {condition}" if condition else "")
     further_ns = result.planned_ns - result.possible_ns
     if abs(further_ns) < _NEAR * result.possible_ns:

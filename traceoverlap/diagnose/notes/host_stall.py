@@ -32,14 +32,15 @@ def _said(clues: Clues, place: Place) -> str:
         share = place.took_ns / (run.tree.end_ns - run.tree.start_ns)
         return f"{place.name} {where} takes {format_time(place.took_ns)}, {share:.0%} of the run."
     does = _DOES.get(place.kind, "works")
-    if _is_rare(clues, place) and place.count:
-        times = "once" if place.count == 1 else f"{place.count:,} times"
-        return f"The host {does} {where}: {times} for {format_time(place.took_ns / place.count)}, {clues.amount(place.took_ns)}."
+    if _is_rare(clues, place) and place.pauses:
+        times = "once" if place.pauses == 1 else f"{place.pauses:,} times"
+        each = format_time(place.took_ns / place.pauses)
+        return f"The host {does} {where}, {times} for {each}: {clues.amount(place.took_ns)}."
     return f"The host {does} {where}, for {clues.amount(place.took_ns)}."
 
 
 def _is_rare(clues: Clues, place: Place) -> bool:
-    return 2 * place.count < (clues.run.step_count or 0)
+    return 2 * place.pauses < (clues.run.step_count or 0)
 
 
 def _stall(clues: Clues, place: Place) -> Stall:

@@ -31,7 +31,7 @@ class Place(NamedTuple):
     kind: str  # that of some known work, `results` just after a large download, or `unknown`
     name: str | None  # of known work
     took_ns: int  # for known work, all of its time, with the copies in it; otherwise the idle time
-    count: int  # of pauses
+    pauses: int
 
 
 def _work_of_pieces(books: Books, rows: Array) -> Array:

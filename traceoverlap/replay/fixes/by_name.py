@@ -134,7 +134,7 @@ CATALOGUE = {
         resident.resident,
         "resident",
         "arrays that go up and come down around every kernel stay on the GPU",
-        "Each kernel's downloads are the next one's uploads, and the host neither reads nor changes them in between.",
+        "Copies of one size are of the same arrays, and the host does not change those between two kernels.",
         "no arrays of the same sizes go up and come down around each kernel",
         guesses_the_data=True,
     ),

@@ -79,13 +79,16 @@ def ideas_table(result: Result) -> Table | None:
 
 
 def stall_lines(note: Note) -> Iterator[Line]:
-    for stall in note.stalls:
-        yield Line("Host", f"{stall.text} {what_to_do(stall.advice)}")
+    """Places with the same advice share a line. The first can be zoomed to."""
+    for number, advice in enumerate(dict.fromkeys(stall.advice for stall in note.stalls)):
+        places = " ".join(stall.text for stall in note.stalls if stall.advice == advice)
+        yield Line("Host", f"{places} {what_to_do(advice)}", key=None if number else note.id)
 
 
 def stall_recipes(note: Note) -> Iterator[Section]:
-    for stall in note.stalls:
-        if stall.snippet:
-            costs = [Line("Cost", cost)] if (cost := cost_of(stall.advice)) else []
-            where = f" at {stall.line.name}" if stall.line else ""
-            yield Section(f"For {stall.work or 'the work of the host'}{where}", [*costs, Code(stall.snippet)])
+    """Each recipe once, for the costliest place that it fits."""
+    for snippet in dict.fromkeys(stall.snippet for stall in note.stalls if stall.snippet):
+        stall = next(stall for stall in note.stalls if stall.snippet == snippet)
+        costs = [Line("Cost", cost)] if (cost := cost_of(stall.advice)) else []
+        where = f" at {stall.line.name}" if stall.line else ""
+        yield Section(f"A recipe for {stall.work or 'the work of the host'}{where}", [*costs, Code(snippet)])

@@ -95,8 +95,11 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
 
 def _note(note: Note, result: Result) -> Iterator[Line]:
     """Its advice is left out where the actions give it."""
+    if note.stalls:
+        yield Line("Note", note.text, minor=True)
+        return
     yield Line("Note", note.text, "unsure" if role_of(note).risk else "plain", key=note.id)
-    is_in_the_actions = note.stalls or any(
+    is_in_the_actions = any(
         note.id in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor
     )
     if note.advice and not is_in_the_actions:
@@ -180,9 +183,11 @@ def _trust(result: Result) -> Iterator[Line]:
     if result.counters:
         rows = ", ".join(f"{one.count:,} {one.id.replace('_', ' ')}" for one in result.counters)
         yield Line("Rows", rows, minor=True)
+    # These doubts are about the possible run. A plan that hides the wait for input first has settled the main one.
+    is_promised = result.worth_fixing and all(step.cause in CAUSES for step in result.plan)
     for reason in result.possible_confidence_reasons:
         if reason not in result.confidence_reasons:
-            yield Line("Doubt", reason, minor=not result.worth_fixing)
+            yield Line("Doubt", reason, minor=not is_promised)
     yield replay_line(result.replay_ns, result.wall_ns, result.confidence, result.confidence_reasons)
 
 
@@ -203,8 +208,8 @@ def diagnosis_report(whole: Result) -> Report:
     actions = _actions(result, first)
     is_told = any(isinstance(block, Line) and first and block.key == first.id for block in actions)
     body: list[Block] = [*(_note(first, result) if first and not is_told else ())]
-    body += [section for note in result.notes for section in stall_recipes(note)]
     body += [_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1)]
+    body += [section for note in result.notes for section in stall_recipes(note)]
     body += [*_idle(result), *line_blocks(result), *(line for note in others for line in _note(note, result))]
     body += [
         *(_outside(whole, result) if whole.steady else ()),
