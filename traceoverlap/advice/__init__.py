@@ -5,6 +5,7 @@ from collections.abc import Callable
 from traceoverlap.advice import on_copies, on_scheduling, on_the_host, on_the_machine
 from traceoverlap.advice.situation import Advice, Situation
 from traceoverlap.diagnose.cause import Cause, Suspects
+from traceoverlap.diagnose.chunking import splits
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 
@@ -32,4 +33,6 @@ _BY_CAUSE: dict[str, Callable[[Situation], Advice]] = {
 
 
 def advise(study: Study, cause: Cause, fix: Fix, suspects: Suspects) -> Advice:
+    if fix.name == "chunk" and splits(study.replayer.base, fix):
+        return on_scheduling.cut_into_chunks(Situation(study, fix, suspects))
     return _BY_CAUSE[cause.id](Situation(study, fix, suspects))

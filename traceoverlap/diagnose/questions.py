@@ -12,12 +12,11 @@ from traceoverlap.core.host_work import has_loader
 from traceoverlap.core.neighbours import following, pick
 from traceoverlap.core.trace import Mask
 from traceoverlap.diagnose.certainty import pace_ns
-from traceoverlap.diagnose.chunking import shape_of
+from traceoverlap.diagnose.chunking import splits
 from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.program import DOWN, OP, ROUND_TRIP, UP, Program
 from traceoverlap.graph.results import used_by_the_host
 from traceoverlap.measure.run import Run
-from traceoverlap.measure.study import Study
 from traceoverlap.replay.alternatives import MAYBE_DECISIONS
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.host import input_gaps
@@ -101,11 +100,6 @@ def _gains_little_if_values_decide(run: Run, fix: Fix, others: Sequence[Fix]) ->
     return 2 * (cautious.length(others) - cautious.length([*others, fix])) < gain_ns
 
 
-def _splits(study: Study, fix: Fix) -> bool:
-    shape = shape_of(study.replayer.base)
-    return shape is None or shape.chunks < int(fix.value or 0)
-
-
 def _on_waits(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
     freeing = [other for other in fixes if other != fix and other.name in ("resident", "pin", *_ENDS_WAITS)]
     if _ends_such_waits(run, fix, freeing, _waits_for_results):
@@ -118,7 +112,7 @@ def _on_waits(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
 def question_on(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
     """The question to which the answer must be yes, if there is one. `fixes` are all that were found for the run."""
     if fix.name == "chunk":
-        return SPLIT if _splits(run.main, fix) else MERGE
+        return SPLIT if splits(run.main.replayer.base, fix) else MERGE
     if fix.name == "input":
         return FREE_PACE if pace_ns(run.main) and not has_loader(run.main.trace) else None
     if fix.name == "resident":

@@ -419,7 +419,7 @@ class SweepPoint:
 
 @dataclass(frozen=True)
 class Sweep(Stepwise):
-    """The window for each number of chunks. `predicted_ns` is that of the best."""
+    """The window for each number of chunks. `predicted_ns` is that of the best, and never above `current_ns`."""
 
     window: Window
     fixes: tuple[str, ...]
@@ -434,6 +434,7 @@ class Sweep(Stepwise):
     assumptions: tuple[str, ...]
     warnings: tuple[str, ...]
     _: KW_ONLY
+    current_ns: int | None = None  # with the other fixes, and the chunks and streams as they are
     steady: Sweep | None = None
 
 

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.diagnose.certainty import assumptions, forecast
 from traceoverlap.diagnose.chunking import best_count, shape_of
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, uses_several_engines
+from traceoverlap.graph.program import DOWN
 from traceoverlap.measure.outcome import replay_with
 from traceoverlap.measure.run import Run
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
+from traceoverlap.replay.scenario import Scenario
 from traceoverlap.result.types import Prediction, Sweep, SweepPoint
 from traceoverlap.whole_run.budget import step_fields
 from traceoverlap.whole_run.possible import main_limit
@@ -58,6 +62,23 @@ def _break_even(run: Run, others: Sequence[Fix], pays: int, loses: int) -> int:
     return loses
 
 
+def _why_no_chunks(scenario: Scenario) -> str:
+    program, chain = scenario.program, scenario.flow.thread_chain
+    large_copies = (program.lane <= DOWN) & (program.bytes > TINY_BYTES)
+    if not large_copies.any():
+        return "this window has no upload or download of over 4 kB"
+    if not is_bulk(program).any():
+        return "the calls that made its copies are not in the trace"
+    if not uses_several_engines(program, chain).any():
+        if is_kernel(program).any():
+            return "the copies and the kernels are issued by different threads, or lie in different chains"
+        return "no kernel runs, and no download follows an upload"
+    return (
+        "each chain of copies and kernels spans several threads or GPUs, as a training step does, or holds work that "
+        "cannot be moved, such as NCCL's"
+    )
+
+
 def sweep_chunks(run: Run, others: Sequence[Fix]) -> Sweep:
     if any(fix.name == "chunk" for fix in others):
         raise TraceOverlapError("A sweep chooses the number of chunks itself. Leave chunk=N out of the fixes.")
@@ -65,7 +86,7 @@ def sweep_chunks(run: Run, others: Sequence[Fix]) -> Sweep:
     shape = shape_of(run.main.replayer.apply(others)[0])
     if shape is None:
         raise TraceOverlapError(
-            "There is nothing to cut into chunks: no copy of over 4 kB feeds or drains a kernel in this window. "
+            f"There is nothing to cut into chunks: {_why_no_chunks(run.main.replayer.apply(others)[0])}. "
             "Run 'traceoverlap analyze' to see what limits it."
         )
     times = {shape.chunks: run.length([*others, Fix("chunk", shape.chunks)])}
@@ -78,17 +99,21 @@ def sweep_chunks(run: Run, others: Sequence[Fix]) -> Sweep:
             break
         count *= 2
     counts = sorted(times)
-    best = best_count(run.replays, others, counts)
+    best, current_ns = best_count(run.replays, others, counts), run.length(others)
     losing = next((one for one in counts if one > best and times[one] > times[1]), None)
     if losing:
         losing = _break_even(run, others, counts[counts.index(losing) - 1], losing)
-    level, doubts = forecast(run, [*others, Fix("chunk", best)], times[best]).trust
+    if times[best] >= min(current_ns, times[shape.chunks]):
+        best = shape.chunks
+    best_fixes = [*others, Fix("chunk", best)] if times[best] < current_ns else others
+    level, doubts = forecast(run, best_fixes, run.length(best_fixes)).trust
     return Sweep(
         window=run.window,
         fixes=tuple(map(str, others)),
         wall_ns=run.wall_ns,
         replay_ns=run.replay_ns,
-        predicted_ns=times[best],
+        predicted_ns=run.length(best_fixes),
+        current_ns=current_ns,
         current_count=shape.chunks,
         best_count=best,
         break_even_bytes=shape.bytes // losing if losing else None,
@@ -99,7 +124,7 @@ def sweep_chunks(run: Run, others: Sequence[Fix]) -> Sweep:
             for one in counts
         ),
         confidence=level,
-        assumptions=assumptions(run, [*others, Fix("chunk", best)]),
+        assumptions=assumptions(run, best_fixes),
         warnings=(*doubts, *run.warnings),
         steady=sweep_chunks(steady, others) if steady and shape_of(steady.main.replayer.apply(others)[0]) else None,
         **step_fields(run),

@@ -68,11 +68,15 @@ def _sweep(answer: Sweep) -> Report:
         next(point for point in answer.points if point.count == count)
         for count in (answer.best_count, answer.current_count)
     )
-    headline = (
-        f"Best: {counted(best.count, 'chunk')} of {format_bytes(best.chunk_bytes)}, {format_time(best.predicted_ns)} "
-        f"({_change(now.predicted_ns, best.predicted_ns)}). "
-        f"Now: {counted(now.count, 'chunk')}, {format_time(now.predicted_ns)}."
-    )
+    now_ns = answer.current_ns or now.predicted_ns
+    as_it_is = f"{counted(now.count, 'chunk')}, {format_time(now_ns)}"
+    gains = answer.predicted_ns < now_ns
+    headline = f"No number of chunks is faster than now: {as_it_is}."
+    if gains:
+        pieces = f"{counted(best.count, 'chunk')} of {format_bytes(best.chunk_bytes)}"
+        headline = (
+            f"Best: {pieces}, {format_time(best.predicted_ns)} ({_change(now_ns, best.predicted_ns)}). Now: {as_it_is}."
+        )
     if answer.break_even_bytes:
         pays = f"Below about {format_bytes(answer.break_even_bytes)} a chunk, streams do not pay: one chunk is faster."
     else:
@@ -87,7 +91,7 @@ def _sweep(answer: Sweep) -> Report:
             format_time(point.predicted_ns),
             format_range(point.predicted_range_ns),
             "#" * max(1, round(_BAR * point.predicted_ns / max(longest, 1))),
-            ", ".join(["best"] * (point is best) + ["now"] * (point is now)),
+            ", ".join(mark for mark, holds in (("best", gains and point is best), ("now", point is now)) if holds),
         ]
         for point in answer.points
     ]
