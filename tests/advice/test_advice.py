@@ -118,7 +118,8 @@ def test_pinning_follows_the_direction_that_costs_the_time(tmp_path, framework, 
     loop = Loop(tmp_path, ("copy", UP, up), ("kernel",), ("copy", DOWN, down))
     finding = loop.finding("pageable-memory", framework)
     assert snippets(framework)[name] in finding.snippet
-    assert ("DataLoader" in finding.snippet) == (framework == "pytorch" and name == "pin-upload")
+    assert "DataLoader" not in finding.snippet + finding.advice  # the trace shows none
+    assert ("give each its own part" in finding.advice) == (name == "pin-download")
     assert "50.0 MB takes up to 35.0 ms" in finding.advice
     assert ("every result pinned, 600 MB" in finding.advice) == (name == "pin-download")
 

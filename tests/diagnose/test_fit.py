@@ -128,11 +128,10 @@ def test_chunk_leaves_a_chain_alone_that_another_thread_takes_part_in():
     assert not Replayer(writer.scenario()).apply(parse_fixes(["chunk=1"]))[1]
 
 
-def test_a_sweep_gains_against_its_own_row_for_now():
+def test_a_sweep_gains_against_the_run_with_the_other_fixes():
     sweep = traceoverlap.sweep(samples.path("pageable"), "pin", nvtx="run")
-    now, best = ({point.count: point.predicted_ns for point in sweep.points}[one] for one in (16, sweep.best_count))
-    assert now / best < 1.1  # pinning gains 7x, which is not the chunks' doing
-    assert f"Now: 16 chunks, {now / 1e6:.1f} ms" in str(sweep)
+    assert 1 <= sweep.current_ns / sweep.predicted_ns < 1.1  # pinning gains 7x, which is not the chunks' doing
+    assert f"now: 16 chunks, {sweep.current_ns / 1e6:.1f} ms" in str(sweep).lower()
 
 
 @given(writers())

@@ -21,7 +21,7 @@ def test_a_pause_before_each_upload_is_a_wait_for_input(tmp_path, capsys):
     note = notes(result)["input-wait"]
     assert note.figures["idle_ns"] == idle_ns(result, "input") == pytest.approx(60_000 * US, rel=0.01)
     assert "waiting for input" in result.verdict
-    assert "num_workers" in note.advice
+    assert "more workers" in note.advice and "DataLoader" not in note.advice
     assert result.idle[0].place == "between cudaLaunchKernel and cudaMemcpyAsync"
     hidden, halved = (result.wall_ns - result.whatif(fix).predicted_ns for fix in ("input", "input=2"))
     assert (hidden, halved) == pytest.approx((60_000 * US, 10 * 7_921 / 2 * US), rel=0.01)
@@ -84,7 +84,7 @@ def test_inputs_that_come_back_after_every_kernel_are_a_round_trip(tmp_path, arr
         for _ in range(arrays):
             program.send(kind=DOWN, host=PAGEABLE)
     result = program.analyze()
-    assert ("round-trip" in notes(result)) == ("stay on the GPU" in result.verdict) == noted
+    assert ("round-trip" in notes(result)) == ([step.fix for step in result.plan][:1] == ["resident"]) == noted
     assert result.whatif("resident").predicted_ns == pytest.approx((1_000 + 800 * arrays) * US, rel=0.05)
 
 

@@ -178,7 +178,7 @@ def test_the_reports_quote_the_line(path, tmp_path, capsys):
     assert 'At train.py:3 x = x.to("cuda") ' in out
     assert " ms a step, 1 call " in out
     assert "at train.py:8 (log(step))" in out
-    assert "Line lost a step GPU idle meanwhile causes" in out
+    assert 'at train.py:3 x = x.to("cuda") Pin' in out
     assert "To see your" not in out
     assert '`train.py:3` x = `x.to("cuda")` ' in run(capsys, "analyze", path, "--source", ".", "--markdown")[1]
     why = " ".join(run(capsys, "why", path, "update", "--source", ".")[1].split())

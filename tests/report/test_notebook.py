@@ -65,7 +65,8 @@ def test_an_analysis_shows_its_verdict_then_the_picture_then_what_to_do(shell, a
     assert analysis.verdict in words([above])
     assert above["text/plain"] == str(analysis)
     assert MARK in picture["text/html"]
-    for text in (finding.title, finding.advice, finding.snippet, *finding.assumptions, "Plan", "confidence high"):
+    action = finding.advice.partition(" Cost:")[0]
+    for text in (finding.title, action, finding.snippet, *finding.assumptions, "Plan", "confidence high"):
         assert text.replace("--pinned-rate", "pinned_rate=").replace("--duplex", "duplex=") in words([below])
 
 

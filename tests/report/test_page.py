@@ -58,12 +58,12 @@ def test_the_same_trace_gives_the_same_page(tmp_path):
 
 def test_every_set_of_many_fixes_has_its_picture_and_the_plans_time(tmp_path):
     diagnosis = diagnosed(tangled(), tmp_path).leading
-    page, causes = render_page(diagnosis), [step.cause for step in diagnosis.result.plan]
-    scenes, ticked = scenes_of(page), 0
+    page, causes = render_page(diagnosis), [step.cause for step in diagnosis.result.changes]
+    scenes = scenes_of(page)
     assert len(scenes["replays"]) == 2 ** len(causes) >= 64
     assert len(page.encode()) < 15e6
-    for step in diagnosis.result.plan:
-        ticked |= 1 << causes.index(step.cause)
+    for step in diagnosis.result.changes:
+        ticked = sum(1 << bit for bit, one in enumerate(diagnosis.result.changes) if one.number <= step.number)
         assert f": {each(diagnosis.result, step.predicted_ns)}" in scenes["replays"][str(ticked)]["title"][0]
 
 

@@ -32,6 +32,7 @@ SHOWN_BY = {  # a sample, or with a slash a reference trace
     "shared-gpu": "lab/two_processes",
     "platform": "public/rtx3060_vecadd_streams_wsl_rx",
     "unordered-download": "missing_join-faulty",
+    "needless-copies": "field/heat_implicit",
     "round-trip": "field/heat_implicit",
     "input-wait": "lab/host_bound",
     "host-stall": "wild/torchcodec_8",

@@ -37,19 +37,18 @@ def printed(capsys, *words, status=0):
     return err if status else out
 
 
-def test_the_report_leads_with_the_verdict_fits_a_screen_and_ends_with_the_plan(trace, capsys):
+def test_the_report_leads_with_the_verdict_and_the_plan(trace, capsys):
     lines = printed(capsys, "analyze", trace).splitlines()
     assert lines[0].startswith("8 steps of 6.09 ms could take ")
-    assert "overlap 0 ns (0%), possible" in lines[1]
+    assert lines[2].startswith("Plan")
+    assert [line.split()[1] for line in lines[:12] if line[:2] in ("1.", "2.")] == ["pin", "streams"]
+    assert any("overlap 0 ns (0%), possible" in line for line in lines[:14])
     assert [line.split()[0] for line in lines if "upload   |" in line] == ["actual", "possible"]
     assert any(line.startswith("1. Copies go through pageable memory") for line in lines)
     code = {line.strip() for snippet in snippets("cuda").values() for line in snippet.splitlines()}
     words = [line for line in lines if line.strip() not in code]
-    assert len(words) <= 36 and len(lines) <= 55
+    assert len(words) <= 38 and len(lines) <= 57
     assert max(map(len, words)) <= 100
-    assert lines[-3].startswith("Plan")
-    assert [line.split()[1] for line in lines[-2:]] == ["pin", "streams"]
-    assert "gains nothing without pin" in lines[-1]
 
 
 def test_the_json_is_the_python_result(trace, capsys):

@@ -185,7 +185,7 @@ def test_a_fix_that_harms_until_another_is_made_is_still_found(tmp_path):
     run.copy(UP, 0, 10, 2_010, 14, returns=2_010, host=PAGEABLE, bytes=10_000_000)
     run.kernel(2_020, 2_030, 3_030, 14)
     run.copy(DOWN, 2_040, 3_035, 4_035, 14, returns=4_040, host=PAGEABLE, bytes=10_000_000)
-    assert [(step.cause, step.needs) for step in run.analyze().plan] == [
+    assert [(step.cause, step.needs) for step in run.analyze().changes] == [
         ("pageable-memory", ()),
         ("no-chunking", ("pin",)),
     ]
