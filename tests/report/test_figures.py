@@ -257,7 +257,7 @@ def test_like_copies_share_a_point_of_the_bandwidth_chart(slow):
 
 
 def test_the_sweep_marks_the_present_and_the_best_count(slow):
-    sweep = sweep_chunks(slow.study, list(slow.fixes.values()))
+    sweep = sweep_chunks(slow.run, list(slow.fixes.values()))
     curve = sweep_figure(sweep).data[1]
     marks = dict(zip(curve.x, curve.text, strict=True))
     assert "now" in marks[6]

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -76,6 +77,15 @@ def test_a_kernels_whole_name_is_in_its_description(visit, tmp_path):
         assert timeline.hover(bar["x"], bar["y"], place)[-1].startswith(f"full name: {signature[:200]}")
     timeline.plot(1).click(position={"x": bar["x"], "y": bar["y"]})
     assert page.locator("#chosen span").last.inner_text() == f"full name: {signature}"
+
+
+def test_a_narrow_bar_keeps_the_part_of_its_name_that_tells_kernels_apart(visit):
+    page, _ = visit("<!doctype html>", "html")
+    page.add_script_tag(content=files("traceoverlap.report.viewer").joinpath("paint.js").read_text(encoding="utf-8"))
+    cut = "(name) => [40, 20, 12, 8].map((letters) => shortened(name, letters))"
+    name = "vectorized_elementwise_kernel<clamp_min>"
+    assert page.evaluate(cut, name) == [name, "vectoriz…<clamp_min>", "clamp_min", "clamp_m…"]
+    assert page.evaluate(cut, "batch_norm_backward")[2] == "batch_norm_…"
 
 
 @pytest.mark.parametrize(("width", "height"), [(390, 660), (1280, 640)])

@@ -2,11 +2,14 @@
 
 import os
 import runpy
+from contextlib import contextmanager
 
 import pytest
 from places import ROOT
+from playwright.sync_api import sync_playwright
 
 SNAPSHOT = runpy.run_path(str(ROOT / "docs" / "snapshot.py"))
+FIREFOX = os.environ.get("TRACEOVERLAP_FIREFOX")  # the program, to use in place of Chromium
 needs_chromium = pytest.mark.skipif(
     not SNAPSHOT["find_chromium"]() and not os.environ.get("CI"), reason="Chromium is not on PATH"
 )
@@ -75,6 +78,9 @@ class Timeline:
         """Of a pixel of the picture, or with layer 1 of the marks upon it."""
         return self.plot(place).locator("canvas").nth(layer).evaluate(_COLOUR, [x, y])
 
+    def strip_colour(self, x, y):
+        return self.element.locator(".overview canvas").first.evaluate(_COLOUR, [x, y])
+
     def x_of(self, time_ns):
         start, end = self.range()
         return (time_ns - start) / (end - start) * self.plot().bounding_box()["width"]
@@ -94,9 +100,16 @@ class Timeline:
         mouse.up()
 
 
+@contextmanager
+def _firefox():
+    """An ordinary Firefox, by way of WebDriver BiDi."""
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+
+
 @pytest.fixture(scope="module")
 def browser():
-    with SNAPSHOT["chromium"]() as browser:
+    with _firefox() if FIREFOX else SNAPSHOT["chromium"]() as browser:
         yield browser
 
 

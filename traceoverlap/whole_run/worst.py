@@ -42,7 +42,7 @@ class Worst(NamedTuple):
     def subject(self) -> Row | None:
         """The call if the time passed on the host, or else the operation."""
         on_host = self.call is not None and bool((self.spans.end <= self.call.end_ns).all())
-        return self.call if on_host else self.op or self.call or self.blocker
+        return self.call if on_host or self.is_a_pause else self.op or self.call or self.blocker
 
 
 def _row(trace: Trace, table: str, row: int) -> Row | None:

@@ -54,7 +54,7 @@ class Painter:
         seen = np.minimum(layer.end[rows], end_ns) - np.maximum(layer.start[rows], start_ns)
         names = names_of(getattr(self.lanes.timeline.trace, layer.table), rows, 32)
         room = (seen / (end_ns - start_ns) * LETTERS_ACROSS * 1.2).tolist()
-        return [name * (len(name) < letters) for name, letters in zip(names, room, strict=True)]
+        return [name if len(name) < letters else "" for name, letters in zip(names, room, strict=True)]
 
     def _bars(self, layer: Layer, rows: Array) -> Iterator[Spec]:
         timeline, on_gpu = self.lanes.timeline, layer is self.lanes.ops

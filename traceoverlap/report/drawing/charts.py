@@ -68,7 +68,7 @@ def waterfall(result: Result) -> Spec:
     longest = scale.at(max(wall_ns, result.per_step(result.replay_ns)))
     xaxis = {"ticksuffix": f" {scale.unit}", "range": [0, 1.25 * longest]}
     yaxis = {"autorange": "reversed", "type": "category", "ticklabelstandoff": 6, "showgrid": False}
-    title = "From recorded to possible" + ", a step" * bool(result.step_count)
+    title = "From recorded to possible, a step" if result.step_count else "From recorded to possible"
     return {"data": [trace], "layout": _layout(title, max(110 + 34 * len(bars), 320), xaxis, yaxis)}
 
 
@@ -125,17 +125,15 @@ def chunk_sweep(sweep: Sweep) -> Spec:
     times = [sweep.per_step(point.predicted_ns) for point in points]
     scale, counts = Scale.fitting(max(times)), [point.count for point in points]
     low, high = ([scale.at(sweep.per_step(point.predicted_range_ns[end])) for point in points] for end in (0, 1))
-    marks = [
-        " and ".join(["best"] * (count == sweep.best_count) + ["now"] * (count == sweep.current_count))
-        for count in counts
-    ]
+    marked = {"best": sweep.best_count, "now": sweep.current_count}
+    marks = [" and ".join(mark for mark, at in marked.items() if at == count) for count in counts]
     likely = {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": tint(colour, 0.15), "hoverinfo": "skip"}
     curve = {
         "type": "scatter",
         "mode": "lines+markers+text",
         "x": counts,
         "y": [scale.at(time_ns) for time_ns in times],
-        "text": [f"<b>{mark}</b>" * bool(mark) for mark in marks],
+        "text": [f"<b>{mark}</b>" if mark else "" for mark in marks],
         "textposition": "top center",
         "cliponaxis": False,
         "line": {"color": colour},
@@ -151,7 +149,8 @@ def chunk_sweep(sweep: Sweep) -> Spec:
         ],
     }
     xaxis = {"type": "log", "title": {"text": "chunks"}, "tickvals": counts, "ticktext": [f"{n:,}" for n in counts]}
-    title = f"Predicted time{' a step' * bool(sweep.step_count)} by number of chunks"
-    title += f"<br><sup>with {' + '.join(sweep.fixes)}</sup>" * bool(sweep.fixes)
+    title = f"Predicted time{' a step' if sweep.step_count else ''} by number of chunks"
+    if sweep.fixes:
+        title += f"<br><sup>with {' + '.join(sweep.fixes)}</sup>"
     layout = _layout(title, 320, xaxis, {"ticksuffix": f" {scale.unit}", "rangemode": "tozero"})
     return {"data": [likely | {"x": counts + counts[::-1], "y": low + high[::-1]}, curve], "layout": layout}

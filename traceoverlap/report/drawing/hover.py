@@ -46,7 +46,7 @@ def _op_places(trace: Trace, rows: Array) -> list[str]:
     names = stream_names(trace, column(trace.ops, "stream")[rows])
     for name, (stream, correlation) in zip(names, _values(trace.ops, rows, "stream", "correlation"), strict=True):
         process = f"{pids[stream]}:" if several else ""
-        places.append(name + f", op {process}{correlation}" * bool(stream >= 0 and correlation))
+        places.append(f"{name}, op {process}{correlation}" if stream >= 0 and correlation else name)
     return places
 
 
@@ -60,9 +60,11 @@ def _waits(timeline: Timeline, rows: Array, explained: bool) -> list[str]:
         _op_places(trace, blockers),
         strict=True,
     ):
-        line = f"<br>started {format_time(start - issued)} after its call" * (call >= 0)
+        line = f"<br>started {format_time(start - issued)} after its call" if call >= 0 else ""
         if explained and (call >= 0 or blocker >= 0):
-            line += f"<br>why: it {BECAUSE[rules[rule]]}" + f"<br>behind: {title} ({place})" * (blocker >= 0)
+            line += f"<br>why: it {BECAUSE[rules[rule]]}"
+        if explained and blocker >= 0:
+            line += f"<br>behind: {title} ({place})"
         lines.append(line)
     return lines
 

@@ -118,7 +118,8 @@ def _threads(trace: Trace, weight: Array, most: int, prefix: str, names: list[st
     first, tids = len(names), column(trace.threads, "tid")
     alone = len(own) == 1 and prefix == "host"
     names += ["host thread"] if alone else [f"{prefix} thread {tids[one]}" for one in own]
-    names += [f"{others:,} more threads"] * bool(others)
+    if others:
+        names.append(f"{others:,} more threads")
     return first + lane
 
 
@@ -153,8 +154,12 @@ def _by_stream(trace: Trace, rows: Array, most: int) -> tuple[Array, list[str]]:
     lane, own, others = _share_out(weight, most)
     pids = column(trace.streams, "pid")
     shared = len(np.unique(pids[weight > 0])) > 1
-    names = [f"process {pid} " * shared + name for pid, name in zip(pids[own], stream_names(trace, own), strict=True)]
-    return lane[stream], names + [f"{others:,} more streams"] * bool(others)
+    names = stream_names(trace, own)
+    if shared:
+        names = [f"process {pid} {name}" for pid, name in zip(pids[own], names, strict=True)]
+    if others:
+        names.append(f"{others:,} more streams")
+    return lane[stream], names
 
 
 def _by_engine(style: Array) -> tuple[Array, list[str]]:
@@ -173,7 +178,7 @@ def _ops(trace: Trace, rows: Array, style: Array, view: View, most_streams: int)
     own, titles = _by_stream(trace, others, most_streams) if view == "streams" else _by_engine(style[others])
     lane = np.full(len(rows), len(titles))
     lane[~moving] = own
-    return lane, titles + ["migrations"] * bool(moving.any())
+    return lane, [*titles, "migrations"] if moving.any() else titles
 
 
 def check_view(view: str) -> None:

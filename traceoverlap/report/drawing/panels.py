@@ -55,7 +55,8 @@ def _heading(text: str, remark: str = "") -> Panel:
     place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "y domain", "y": 1, "yanchor": "bottom"}
     place |= {"showarrow": False, "align": "left", "borderpad": 0}
     notes = [place | {"text": text, "font": {"size": 15}, "yshift": 18 if remark else 4}]
-    notes += [place | {"text": remark, "font": {"size": 11, "color": MUTED}, "yshift": 2}] * bool(remark)
+    if remark:
+        notes.append(place | {"text": remark, "font": {"size": 11, "color": MUTED}, "yshift": 2})
     return Panel({}, [], notes, [])
 
 

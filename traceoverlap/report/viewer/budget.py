@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.text import printable
-from traceoverlap.core.trace import Array
+from traceoverlap.core.trace import Array, Mask
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.report.viewer.looks import phase_look, turn_look
 from traceoverlap.report.wording.budget import describe_phase, where
 from traceoverlap.result.types import Loop, Phase, Result
-from traceoverlap.structure import tree
 from traceoverlap.whole_run.diagnosis import Diagnosis
 
 AROUND_THE_WORK = ("set-up", "warm-up", "tear-down")
@@ -38,7 +39,7 @@ def _few(start: Array, end: Array, result: Result) -> tuple[Array, Array]:
 def _phase_bars(phase: Phase, spans: Intervals, result: Result) -> Bars:
     label, about = (phase.kind.capitalize(), "") if phase.kind in AROUND_THE_WORK else describe_phase(phase, result)
     amount = f"{format_time(phase.wall_ns)} in all, {phase.wall_ns / result.wall_ns:.0%} of the run"
-    caption = label if phase.kind == "steps" else label + where(phase)
+    caption = label if phase.loop is not None else label + where(phase)
     look = phase_look("other loop" if label == "Loop" else phase.kind)
     return Bars(*_few(*spans, result), look, printable(caption), printable(f"{amount}: {about}" if about else amount))
 
@@ -62,9 +63,9 @@ def _largest_loops(result: Result) -> list[int]:
     return sorted(sorted(range(len(result.loops)), key=rank, reverse=True)[:_MOST_LOOPS])
 
 
-def _about(loop: Loop, result: Result) -> str:
-    turns = counted(loop.step_count, "step" if loop.counted else "turn")
-    about = [f"{turns}, of {format_time(loop.step_ns)} on average"]
+def _about(loop: Loop, result: Result, lengths: Array) -> str:
+    turns = counted(len(lengths), "step" if loop.counted else "turn")
+    about = [f"{turns}, of {format_time(lengths.mean())} on average"]
     if loop.parent is not None:
         about.append(f"inside the loop of {format_time(result.loops[loop.parent].step_ns)}")
     if loop.line:
@@ -72,27 +73,36 @@ def _about(loop: Loop, result: Result) -> str:
     return "; ".join(about)
 
 
-def _turns(loop: Loop, times: tree.Loop, result: Result) -> list[Bars]:
-    """Its turns, and those of its warm-up, which its figures leave out."""
-    noun, first = "step" if loop.counted else "turn", times.warm_up_count
+def _turns_that_count(whole: Diagnosis, number: int) -> Mask:
+    """Those after the warm-up. The steady part also leaves out a step that a rare pause leads up to."""
+    tree = whole.run.tree
+    times = tree.loops[number]
+    if number == tree.main and whole.result.phases:
+        return tree.steady.holds(np.maximum(times.end - 1, times.begin))
+    return np.arange(len(times.end)) >= times.warm_up_count
+
+
+def _turns(whole: Diagnosis, number: int, counts: Mask) -> list[Bars]:
+    result, (begin, end, *_) = whole.result, whole.run.tree.loops[number]
+    loop = result.loops[number]
+    noun, look = ("step", "steps") if loop.counted else ("turn", "other loop")
     of_loop = f"of the loop '{printable(loop.name, _LONGEST_NAME)}'" if loop.name else "of a loop"
-    start, end = _few(times.begin[first:], times.end[first:], result)
-    caption = f"A {noun} {of_loop}" if len(start) == loop.step_count else f"Many {noun}s {of_loop}"
-    found = [Bars(start, end, turn_look("steps" if loop.counted else "other loop"), caption, _about(loop, result))]
-    if first:
-        start, end = _few(times.begin[:first], times.end[:first], result)
-        found.append(Bars(start, end, turn_look("warm-up"), f"Warm-up {of_loop}", "It is not counted."))
+    caption = f"A {noun} {of_loop}" if counts.sum() <= _MOST_BARS else f"{noun.capitalize()}s {of_loop}"
+    about = _about(loop, result, (end - begin)[counts])
+    found = [Bars(*_few(begin[counts], end[counts], result), turn_look(look), caption, about)]
+    if not counts.all():
+        left_out = _few(begin[~counts], end[~counts], result)
+        found.append(Bars(*left_out, turn_look("warm-up"), f"Warm-up {of_loop}", "It is not counted."))
     return found
 
 
 def loop_bars(whole: Diagnosis) -> Iterator[tuple[str, list[Bars]]]:
     """The name of a row and its bars, for each of the largest loops. An outer loop comes before those inside it."""
-    result, shown = whole.result, _largest_loops(whole.result)
+    shown = _largest_loops(whole.result)
     for number in shown:
-        loop = result.loops[number]
-        name = (
-            counted(loop.step_count, "step") if loop.counted else f"{loop.step_count:,} x {format_time(loop.step_ns)}"
-        )
+        loop, counts = whole.result.loops[number], _turns_that_count(whole, number)
+        count = int(counts.sum())
+        name = counted(count, "step") if loop.counted else f"{count:,} x {format_time(loop.step_ns)}"
         if loop.parent in shown:
             name = f"\N{DOWNWARDS ARROW WITH TIP RIGHTWARDS} {name}"
-        yield name, _turns(loop, whole.run.tree.loops[number], result)
+        yield name, _turns(whole, number, counts)

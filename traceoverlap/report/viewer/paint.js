@@ -120,11 +120,20 @@ function paintShares(context, parts, top, height, leastPx) {
   }
 }
 
+// Many kernels share a name up to its template arguments, so the name gives way before those do.
+function shortened(text, letters) {
+  if (text.length <= letters) return text;
+  const [, name, args] = text.match(/^(\w+)<(.+)>$/) ?? [];
+  if (!args) return `${text.slice(0, letters - 1)}…`;
+  const room = letters - args.length - 3;
+  return room >= 4 ? `${name.slice(0, room)}…<${args}>` : shortened(args, letters);
+}
+
 function paintCaption(context, text, left, width, y) {
   const letters = Math.floor((width - 6) / 6.2);
   if (letters < Math.min(text.length, 6)) return;
   context.textAlign = "center";
-  context.fillText(text.length > letters ? `${text.slice(0, letters - 1)}…` : text, left + width / 2, y, width - 4);
+  context.fillText(shortened(text, letters), left + width / 2, y, width - 4);
 }
 
 function paintBar(context, axis, item, look, top, height) {

@@ -43,7 +43,8 @@ def _idle_time(whole: Diagnosis, device: int, reason: Reason) -> Intervals:
 def _idle_label(device: Device, result: Result) -> Spec:
     several, share = len(result.devices) > 1, f"idle {device.idle_ns / result.wall_ns:.0%}"
     most = several and device is max(result.devices, key=lambda one: one.idle_ns)
-    return {"name": f"GPU {device.id} {share}{', most' * most}" if several else share, "strong": most}
+    name = f"GPU {device.id} {share}" if several else share
+    return {"name": f"{name}, most" if most else name, "strong": most}
 
 
 class Tracks:
