@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 import pytest
 from places import ROOT
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 SNAPSHOT = runpy.run_path(str(ROOT / "docs" / "snapshot.py"))
 FIREFOX = os.environ.get("TRACEOVERLAP_FIREFOX")  # the program, to use in place of Chromium
 needs_chromium = pytest.mark.skipif(
     not SNAPSHOT["find_chromium"]() and not os.environ.get("CI"), reason="Chromium is not on PATH"
 )
+PATIENCE_MS = 120_000  # for any condition; a busy machine can take a while
+expect.set_options(timeout=PATIENCE_MS)
 
 _BARS = """(viewer, [look, place]) => {
   const panel = viewer.panels[place], { run, axis } = panel;
@@ -32,7 +34,7 @@ _COLOUR = """(canvas, [x, y]) => {
 
 def wait_until(page, condition):
     """Playwright's own wait for a condition needs `eval`, which the page forbids."""
-    for _ in range(600):
+    for _ in range(PATIENCE_MS // 100):
         if page.evaluate(condition):
             return
         page.wait_for_timeout(100)
@@ -117,7 +119,7 @@ def browser():
 def visit(browser, tmp_path):
     file, trouble = tmp_path / "report.html", []
     page = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True)
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
