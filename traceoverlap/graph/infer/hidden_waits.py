@@ -87,6 +87,14 @@ def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, 
     return _insert_waits(recording, pauses.only(waited))
 
 
+def _at_once_ns(recording: Recording) -> float:
+    """The longest pause that is only the time which this program takes to make its next call."""
+    program, timing = recording.program, recording.timing
+    gaps = (timing.enter - idle_since(program, timing))[program.enqueues == OP][: limit.SAMPLE_SIZE]
+    usual_gap_ns = float(np.quantile(gaps, limit.USUAL_GAP_QUANTILE)) if len(gaps) else 0
+    return max(limit.POLL_GAP_NS, limit.AT_ONCE_FACTOR * usual_gap_ns)
+
+
 def awaited_results(recording: Recording) -> Inferred:
     """Pauses that keep ending with a download just after the GPU's work are waits for that result, as in JAX's futures
     or Julia's condition variables."""
@@ -94,16 +102,18 @@ def awaited_results(recording: Recording) -> Inferred:
     is_op = program.enqueues == OP
     next_op = np.where(is_op[pauses.action], pauses.action, following(program.thread, is_op)[pauses.action])
     fetches = pick(program.lane, next_op) == DOWN
-    return _waits(recording, pauses.only(fetches), lambda hits, share: share >= limit.MOSTLY)
+
+    def are_waits(hits: _Pauses, share: float) -> bool:
+        # A kernel that is as short as a call from Python ends just before each next call, without any wait.
+        return share >= limit.MOSTLY and bool(np.median(hits.length) > _at_once_ns(recording))
+
+    return _waits(recording, pauses.only(fetches), are_waits)
 
 
 def polls(recording: Recording) -> Inferred:
     """Pauses that keep ending just after the GPU's work, at once or however long that takes, are polls. nsys leaves
     queries out by default."""
-    program, timing = recording.program, recording.timing
-    gaps = (timing.enter - idle_since(program, timing))[program.enqueues == OP][: limit.SAMPLE_SIZE]
-    usual_gap_ns = np.quantile(gaps, limit.USUAL_GAP_QUANTILE) if len(gaps) else 0
-    at_once_ns = max(limit.POLL_GAP_NS, limit.AT_ONCE_FACTOR * usual_gap_ns)
+    at_once_ns = _at_once_ns(recording)
 
     def are_polls(hits: _Pauses, share: float) -> bool:
         # A poll keeps its distance from the GPU's end. Host work that merely lasts as long keeps its own length.
