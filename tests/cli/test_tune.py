@@ -17,8 +17,9 @@ from traceoverlap.experiment.program import Program
 from traceoverlap.experiment.running import watch
 from traceoverlap.experiment.sides import Side
 from traceoverlap.experiment.timing import Times
-from traceoverlap.experiment.tuning.known import facts_of
+from traceoverlap.experiment.tuning.known import Facts, facts_of
 from traceoverlap.experiment.tuning.own_files import read_draft
+from traceoverlap.experiment.tuning.tuned import ArrayFact
 from traceoverlap.report.wording.tuning import fact_sentence
 
 TRAIN = str(samples.path("train"))
@@ -74,12 +75,13 @@ def test_tune_goes_from_a_program_to_a_patch_that_gives_its_output(nsys, monkeyp
 
 def test_the_facts_tell_what_the_host_and_the_kernels_change():
     program = KERNEL + (
-        "forcing = np.zeros(2)\n"
+        "forcing, d_total = np.zeros(2), cuda.device_array(1)\n"
         "for step in range(4):\n"
         "    add[1, 2](solid, u)\n"
         "    forcing[0] = step\n"
         "    add[1, 2](forcing, cuda.to_device(np.ones(2)))\n"
         "    cuda.synchronize()\n"
+        "    total = d_total.copy_to_host()\n"
     )
     path = Path("program.py").resolve()
     path.write_text(program)
@@ -90,6 +92,7 @@ def test_the_facts_tell_what_the_host_and_the_kernels_change():
     assert sorted(map(fact_sentence, [*facts.arrays, *facts.waits])) == [
         "A temporary array goes up with bytes that the GPU has had 4 times, at program.py:15.",
         "The host waits 4 times at program.py:16.",
+        "`d_total`, made at line 11, comes down 4 times, at program.py:17.",
         "`forcing`, made at line 11, goes up and comes down unchanged 4 times, at program.py:15. "
         "The host changes it in between 3 times.",
         "`solid`, made at line 9, goes up and comes down unchanged 4 times, at program.py:13.",
@@ -99,6 +102,16 @@ def test_the_facts_tell_what_the_host_and_the_kernels_change():
     assert not facts.bear_out("resident")
     quiet = facts_of([record for record in records if record["line"] == 13], read_draft([path], []))
     assert quiet.bear_out("resident") and not quiet.bear_out("chunk")
+
+
+def test_a_round_trip_over_two_lines_is_needless_only_if_the_same_bytes_return():
+    def facts(needless):
+        solid = ArrayFact("a.py", 3, "solid", None, uploads=9, downloads=9, bytes=144, needless_uploads=8)
+        up = ArrayFact("a.py", 4, "u", None, uploads=9, bytes=720, needless_uploads=needless)
+        fresh_input = ArrayFact("a.py", 6, "frame", None, uploads=9, bytes=9000, host_changes=8)
+        return Facts((solid, up, ArrayFact("a.py", 5, "d_u", None, downloads=9, bytes=720), fresh_input))
+
+    assert facts(8).bear_out("resident") and not facts(0).bear_out("resident")
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,13 @@ def test_a_race_that_was_there_before_is_named_and_fails_nothing():
     assert [(race.line, race.kind, race.added) for race in trial.races] == [(4, "refilled", False)] and not trial.failed
 
 
+@pytest.mark.parametrize(("change", "results"), [("step", "unknown"), ("step * (step < 3)", "differ")])
+def test_steps_needs_no_line_for_a_gpu_loop_and_hides_no_difference(change, results):
+    text = "import cupy\nfor step in range(50):\n    x = cupy.asarray([0, step])\n    x.get()\n"
+    trial = try_change(script("old.py", text), script("new.py", text.replace(", step", f", {change}")), steps=5)
+    assert (trial.steps.clock, trial.steps.count, trial.results) == ("old.py:2", 5, results)
+
+
 def test_an_optimizers_steps_need_no_line():
     train = script("app.py", "from torch.optim.optimizer import Optimizer\nwhile True:\n    Optimizer().step()\n")
     trial = try_change(train, train, steps=10)

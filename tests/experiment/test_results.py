@@ -78,6 +78,8 @@ def compare(tmp_path, monkeypatch):
         (["e 1.0000001", "e 1.0000003"], "e 1.0001", "differ"),
         (["e 0.25", "e 0.27"], "e 0.93", "unknown"),
         (["e 0.25", "e 0.27"], "e 0.26", "unknown"),
+        (["mean 0.500113", "mean 0.499871"], "mean 0.500021", "unknown"),  # of ten million random numbers
+        (["pi 3.141", "pi 3.142"], "pi 3.142", "unknown"),
         (["n 50000", "n 50001"], "n 50000", "unknown"),
         (["heads", "tails"], "heads", "unknown"),
         ("n 7", ["n 7", "n 8"], "unknown"),
@@ -105,6 +107,7 @@ def test_a_value_that_follows_the_clock_is_a_timing(compare):
 def test_the_options_allow_more(compare):
     assert compare("e 1.000000", "e 1.000001").difference.relative == pytest.approx(1e-6, rel=1e-3)
     assert compare("e 1.000000", "e 1.000001", tolerance=1e-5).results == "equal"
+    assert compare(["loss 0.4312", "loss 0.4313"], "loss 0.4314", tolerance=1e-3).results == "equal"
     assert compare("n 1000000", "n 1000001", tolerance=1e-5).results == "differ"
     assert compare(["pid 12 n 3", "pid 57 n 3"], "pid 80 n 3", ignore=[r"pid \d+"]).results == "equal"
 

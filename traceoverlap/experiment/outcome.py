@@ -73,6 +73,7 @@ class Trial(Document):
     doubts: tuple[str, ...]  # why the results are unknown
     compared: dict[str, int]  # how many `printed` values, `read_back` arrays and `files` agree
     timings_ignored: int  # printed values
+    noise: float  # the most that the last digits of a compared value vary between BEFORE's runs, relative to it
     races: tuple[Race, ...]
     copies_watched: int | None  # asynchronous copies of pinned memory; None if no library's copies could be watched
     warnings: tuple[str, ...]

@@ -110,7 +110,7 @@ class Runner:
 
 def _failure(ending: Ending, run: Run, timeout_s: float) -> str:
     if ending.timed_out:
-        advice = "If it needs longer, raise --timeout, or end it early with --steps."
+        advice = "If it needs longer, raise --timeout, or end it early with --line and --steps."
         return f"did not end within {timeout_s:g} s, and was stopped. {advice}"
     how = f"was ended by signal {-ending.status}" if ending.status < 0 else f"failed with status {ending.status}"
     return f"{how}. It must run by itself, and without input from the terminal.{_last_words(run)}"

@@ -31,7 +31,10 @@ def count_steps(before: Side, after: Side, options: Options) -> Counted:
     first = before.watch("callers")
     warnings = _check_loaded(before, first, needs_probe=bool(named or options.steps or after.program.sources))
     if not named and first.ticks < FEWEST_STEPS:
-        before.clock = Probe(loop=main_loop(before.program, first.records("caller")))
+        before.clock = Probe(loop=main_loop(before.program, first.records("caller")), steps=options.steps)
+        if options.steps and before.clock.loop:  # that run went to its end, so its results are not like the others'
+            before.watched.clear()
+            first = before.watch()
     _check_ticks(before, first, options)
     loop = before.clock.loop
     after.clock = replace(before.clock, loop=loop and (named_after or same_loop(loop, before.program, after.program)))
@@ -78,5 +81,4 @@ def _check_ticks(side: Side, run: Run, options: Options) -> None:
         place = f" at {printable(str(side.clock.loop))}" if side.clock.loop else ""
         raise TraceOverlapError(f"{side.name} makes no step{place}. Name a line in its main loop with {option}.")
     if options.steps and not options.line and run.ticks < FEWEST_STEPS:
-        example = printable(str(side.clock.loop or "FILE:LINE"))
-        raise TraceOverlapError(f"{side.name} has no optimizer whose steps could be counted. Add --line {example}.")
+        raise TraceOverlapError(f"{side.name} has no optimizer or GPU loop whose steps could be counted. Add --line.")

@@ -135,6 +135,7 @@ def _trial(before: Side, after: Side, steps: Counted, pairs: list[Pair], tally: 
         doubts=tuple(tally.doubts),
         compared={source: tally.agreed[source] for source in ("printed", "read_back", "files")},
         timings_ignored=tally.timings,
+        noise=tally.noise,
         races=search.races,
         copies_watched=search.copies,
         warnings=tuple(warnings[:_MOST_WARNINGS]),

@@ -52,6 +52,7 @@ def trial(outcome="faster", results="equal", *, run=None, repaid_after=None, **c
         doubts=("It prints other numbers in each run.",) if results == "unknown" else (),
         compared={"printed": 1, "read_back": 0, "files": 0},
         timings_ignored=0,
+        noise=0.0,
         races=(),
         copies_watched=0,
         warnings=(),

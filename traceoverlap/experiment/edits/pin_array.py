@@ -54,8 +54,8 @@ def find(script: Script) -> Iterator[Edit]:
             allocate = import_cuda(change, value) + ".pinned_array_like"
         else:
             continue
-        if script.called(value) == "numpy.empty_like" and len(cst.ensure_type(value, cst.Call).args) == 1:
-            change.replace(cst.ensure_type(value, cst.Call).func, allocate)
+        if isinstance(value, cst.Call) and _is_empty_like_an_array(script, value):
+            change.replace(value.func, allocate)
         else:
             helper = change.defined("pinned_copy", _HELPER.format(allocate=allocate), value)
             change.replace(value, cst.Call(cst.Name(helper), [cst.Arg(value)]))
@@ -77,6 +77,11 @@ def _copies_of(script: Script, name: Node, seen: set[Node]) -> Iterator[cst.Call
             yield call
         elif function and (parameter := parameter_for(script, part, function)):
             yield from _copies_of(script, parameter.name, seen)
+
+
+def _is_empty_like_an_array(script: Script, call: cst.Call) -> bool:
+    has_one_argument = len(call.args) == len(positional(call)) == 1
+    return script.called(call) == "numpy.empty_like" and has_one_argument and is_host_array(script, call.args[0].value)
 
 
 def _is_not_awaited(script: Script, copy: cst.Call) -> bool:

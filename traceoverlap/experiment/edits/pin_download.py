@@ -80,4 +80,6 @@ def _unused_label(script: Script, wanted: str) -> str:
     return next(one for one in (wanted, *(f"{wanted} {n}" for n in range(2, len(taken) + 3))) if one not in taken)
 
 
-KIND = Kind("pin-download", find, "pin", ("pageable-memory",), "No other file gives the array a stream of its own.")
+KIND = Kind(
+    "pin-download", find, "pin", ("pageable-memory",), "The array keeps its shape, and no other file gives it a stream."
+)

@@ -46,7 +46,8 @@ class _Facts(events.Listener):
         if frame is None or copy.host is None:
             return
         name = _name_of(copy.host, frame)
-        place = (*places.place_of(frame), name)
+        source = _name_of(copy.device, frame) if copy.direction == "download" else ""
+        place = (*places.place_of(frame), name or source)
         counts, span = self._counts[place], copy.span()
         counts[f"{copy.direction}s"] += 1
         counts["bytes"] += span[1] if span else 0

@@ -76,7 +76,7 @@ def _to(tensor: Any, /, *args: Any, **kwargs: Any) -> Afterwards | None:
     """The target is a device, its name or number, another tensor, or only a type. The first flag is `non_blocking`."""
     torch = sys.modules["torch"]
     target = args[0] if args else kwargs.get("device", kwargs.get("tensor", kwargs.get("other")))
-    if not _is_real(tensor) or target is None or isinstance(target, torch.dtype):
+    if not _is_real(tensor) or target is None or isinstance(target, torch.dtype | type):
         return None
     non_blocking = kwargs.get("non_blocking", next((arg for arg in args if isinstance(arg, bool)), False))
     if isinstance(target, int):

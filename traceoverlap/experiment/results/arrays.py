@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traceoverlap.experiment.outcome import Difference
-from traceoverlap.experiment.results.tally import LAST_DIGITS, NOISE_FACTOR, Tally
+from traceoverlap.experiment.results.tally import NOISE_FACTOR, Tally
 
 Array = NDArray[Any]
 
@@ -39,7 +39,7 @@ def compare_arrays(where: str, before: Sequence[Array], after: Sequence[Array], 
         tally.differs(Difference(where, f"shape {first.shape}", f"shape {other[0]}"), could_be_chance=True)
         return False
     size = _largest(first) if is_float else 0.0
-    if any(_unlike(first, array, LAST_DIGITS * size).any() for array in before[1:]):
+    if any(_unlike(first, array, tally.most_noise * size).any() for array in before[1:]):
         tally.varies(f"The unchanged program does not give the same values each time at {where}.")
         _look_for_new_nan(where, before, after, tally)
         return False

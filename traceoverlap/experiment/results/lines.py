@@ -36,13 +36,6 @@ class Value:
     def digits(self) -> int:
         return len(re.sub(r"\D", "", self.text.lower().partition("e")[0]).strip("0"))
 
-    @property
-    def last_place(self) -> float:
-        """What one unit in the last printed digit is worth."""
-        mantissa, _, exponent = self.text.lower().partition("e")
-        power = int(exponent) if re.fullmatch(r"[-+]?\d{1,3}", exponent) else 0
-        return 10.0 ** min(300, power - len(mantissa.partition(".")[2]))
-
 
 @dataclass(frozen=True)
 class Line:

@@ -9,7 +9,7 @@ from traceoverlap.core.text import printable
 from traceoverlap.experiment.outcome import Difference
 from traceoverlap.experiment.probe.fast_time import TIMES_AS_FAST
 from traceoverlap.experiment.results.lines import Key, Line, Value
-from traceoverlap.experiment.results.tally import LAST_DIGITS, NOISE_FACTOR, Tally
+from traceoverlap.experiment.results.tally import NOISE_FACTOR, Tally
 
 _FEW_DIGITS = 3  # a timing with so few can repeat exactly, and a random value too
 _SCALED = TIMES_AS_FAST / 10
@@ -127,8 +127,7 @@ def _judge_number(where: str, before: list[Value], after: list[Value], tally: Ta
     low, high = min(value.number for value in before), max(value.number for value in before)
     spread, size = high - low, max(abs(low), abs(high))
     is_integer = all(isinstance(value.number, int) for value in (*before, *after))
-    is_rounding = spread < 1.5 * before[0].last_place and before[0].digits >= _FEW_DIGITS
-    if spread and (is_integer or (spread > LAST_DIGITS * size and not is_rounding)):
+    if spread and (is_integer or spread > tally.most_noise * size):
         tally.varies(f"The unchanged program prints from {low} to {high} at {where}; AFTER prints {after[0].text}.")
         return False
     allowed = 0 if is_integer else NOISE_FACTOR * spread + tally.tolerance * size

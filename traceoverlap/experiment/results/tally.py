@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from traceoverlap.experiment.outcome import Difference, Results
 
-LAST_DIGITS = 1e-3  # a value that varies by more than this share of itself tells nothing
+_LAST_DIGITS = 1e-5  # of a value: the last two of float32's seven digits, which the order of a sum can change
 NOISE_FACTOR = 4  # times the range of the unchanged program's runs is the tolerance
 _MOST_DOUBTS = 3
 
@@ -15,12 +15,17 @@ class Tally:
     tolerance: float = 0.0  # relative, as the user gave it
     agreed: Counter[str] = field(default_factory=Counter)  # by source
     timings: int = 0
+    noise: float = 0.0  # the most that any value's last digits vary, relative to it
     guessed_a_timing: bool = False  # by its label alone
     warnings: list[str] = field(default_factory=list)
     _doubts: dict[str, str] = field(default_factory=dict)
     _differences: list[tuple[Difference, bool]] = field(default_factory=list)
-    _noise: float = 0.0  # the most that any value's last digits vary, relative to it
     _is_random: bool = False
+
+    @property
+    def most_noise(self) -> float:
+        """A value that varies by more than this share of itself tells nothing: it may come from random numbers."""
+        return max(_LAST_DIGITS, self.tolerance)
 
     def doubt(self, kind: str, text: str) -> None:
         """Note why the results cannot be called equal. One example of each kind is enough."""
@@ -29,10 +34,10 @@ class Tally:
     def varies(self, text: str) -> None:
         """The unchanged program does not repeat this result."""
         self._is_random = True
-        self.doubt("varies", text)
+        self.doubt("varies", f"{text} Seed its random numbers, or allow for rounding with --tolerance.")
 
     def noisy(self, relative: float) -> None:
-        self._noise = max(self._noise, relative)
+        self.noise = max(self.noise, relative)
 
     def differs(self, difference: Difference, *, could_be_chance: bool) -> None:
         """All runs of AFTER leave the range of BEFORE's. A value with few digits can do so by chance."""
@@ -42,7 +47,7 @@ class Tally:
     def difference(self) -> Difference | None:
         """The first that the noise of other values does not explain, nor chance in a program that is random."""
         for difference, could_be_chance in self._differences:
-            is_like_noise = difference.relative is not None and difference.relative <= NOISE_FACTOR * self._noise
+            is_like_noise = difference.relative is not None and difference.relative <= NOISE_FACTOR * self.noise
             if not is_like_noise and not (could_be_chance and self._is_random):
                 return difference
         return None

@@ -28,6 +28,7 @@ class Candidate:
     places: frozenset[Place]
     lost: dict[str, float] | None  # the share of each cause there; None if the trace has no lines
     facts: tuple[ArrayFact | WaitFact, ...]
+    loop: frozenset[Place]  # of the innermost loop around it
     would_take_over: float  # the share that its loop loses in waits, which its own wait gets once the others go
 
     @property
@@ -74,8 +75,9 @@ def _of_file(draft: Draft, path: Path, losses: Losses, facts: Facts, kinds: Sequ
         for edit in _edits(kind, script):
             places, about_waits = places_of(edit.lines), kind.name == "drop-synchronize"
             seen = facts.at(file, {line for _, line in places})
-            loops = [lines for loop in all_loops(script) if edit.line in (lines := script.lines(loop))]
-            waits = losses.at(places_of(loops[-1]), WAITING) if loops and kind.fix == "no-sync" else None
+            loops = [lines for one in all_loops(script) if edit.line in (lines := script.lines(one))]
+            loop = places_of(loops[-1] if loops else ())
+            waits = losses.at(loop, WAITING) if loop and kind.fix == "no-sync" else None
             yield Candidate(
                 kind=kind,
                 edit=edit,
@@ -85,6 +87,7 @@ def _of_file(draft: Draft, path: Path, losses: Losses, facts: Facts, kinds: Sequ
                 places=places,
                 lost=losses.at(places, kind.causes),
                 facts=tuple(fact for fact in seen if isinstance(fact, WaitFact) == about_waits),
+                loop=loop,
                 would_take_over=sum((waits or {}).values()),
             )
 

@@ -30,11 +30,18 @@ class Facts:
     def bear_out(self, fix: str) -> bool:
         """Whether the run shows what a fix takes for granted about the data.
 
-        Only `resident` can be settled: the host changes none of the arrays that go up and come down at one line.
-        Checksums cannot show whether data can be cut into chunks, or when the host reads a result.
+        Only `resident` can be settled. A trace takes copies of one size in both directions for round trips, so every
+        such upload but a line's first must have sent bytes that the GPU has had. Checksums cannot show whether data
+        can be cut into chunks, or when the host reads a result.
         """
-        round_trips = [fact for fact in self.arrays if fact.uploads and fact.downloads]
-        return fix == "resident" and bool(round_trips) and all(one.name and not one.host_changes for one in round_trips)
+        sizes = {_size(fact) for fact in self.arrays if fact.downloads}
+        returning = [fact for fact in self.arrays if fact.uploads and _size(fact) in sizes]
+        are_needless = all(fact.needless_uploads >= fact.uploads - 1 and not fact.host_changes for fact in returning)
+        return fix == "resident" and bool(returning) and are_needless
+
+
+def _size(fact: ArrayFact) -> int:
+    return fact.bytes // (fact.uploads + fact.downloads)
 
 
 def facts_of(records: Records, draft: Draft) -> Facts:

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import libcst as cst
 
-from traceoverlap.experiment.edits.syntax.calls import calls_in_reach, method, positional, receiver
+from traceoverlap.experiment.edits.syntax.calls import calls_in_reach, definition, method, positional, receiver
 from traceoverlap.experiment.edits.syntax.host_arrays import cupy_download, is_host_array
 from traceoverlap.experiment.edits.syntax.kernels import CUDA, kernel_of
 from traceoverlap.experiment.edits.syntax.loops import Loop, all_loops
 from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.tensors import is_a_move
+from traceoverlap.experiment.edits.syntax.values import origins
 from traceoverlap.experiment.tuning.candidates import script_of
 from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.losses import Losses, place_of
@@ -19,6 +20,7 @@ from traceoverlap.result.types import Finding
 
 _WORTH_A_PERSON = 0.03  # of the time
 _MOST_NAMES = 4
+_DOWNLOADS = ("copy_to_host", "cpu", "item", "tolist")
 
 
 def remaining(losses: Losses, patched: Draft) -> tuple[Remaining, ...]:
@@ -58,14 +60,24 @@ def _names(script: Script, loop: Loop, line: int) -> LoopNames:
             uploads += positional(call)[:1]
         elif is_a_move(script, call):
             uploads.append(receiver(call))
-        elif method(call) in ("copy_to_host", "cpu", "item", "tolist"):
+        elif method(call) in _DOWNLOADS:
             downloads.append(receiver(call))
         elif downloaded := cupy_download(script, call):
             downloads.append(downloaded)
-        elif script.contains(loop, call) and script.variable(call.func) and not script.called(call):
-            is_a_step = isinstance(call.func, cst.Name) or method(call) in ("backward", "step")
-            work += [call.func] if is_a_step else []
+        elif _may_be_gpu_work(script, call):
+            work.append(call.func)
     return LoopNames(line, *(_words(script, nodes) for nodes in (uploads, work, downloads)))
+
+
+def _may_be_gpu_work(script: Script, call: cst.Call) -> bool:
+    """A model, a backward pass or an optimizer's step. The file's own functions count by what is in them."""
+    if script.called(call) or definition(script, call.func):
+        return False
+    if method(call) == "step":
+        return "optim" in script.code(call.func) or any(
+            "optim" in script.called(one) for one in origins(script, receiver(call))
+        )
+    return isinstance(call.func, cst.Name) or method(call) == "backward"
 
 
 def _words(script: Script, nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ class ArrayFact:
 
     file: str
     line: int
-    name: str  # empty for a temporary
+    name: str  # for a download into a new array, that of its source; empty for a temporary
     made_at: int | None  # the line, if the file shows it
     uploads: int = 0
     downloads: int = 0

@@ -19,7 +19,7 @@ _RESTRUCTURING = {
     "copy-stream": "move {uploads} and {downloads} to a second stream, and let {work} wait for an event.",
     "async": "issue {uploads} and {downloads} in the stream of {work}, and wait before the host touches them.",
     "chunk": "if the data allows, cut {uploads}, {work} and {downloads} into chunks, over several streams.",
-    "graph": "capture {work} as one CUDA graph, and leave {downloads} outside it.",
+    "graph": "let a CUDA graph replay {work}, and leave {downloads} outside it.",
 }
 
 
@@ -112,6 +112,8 @@ def _headline(tuning: Tuning) -> tuple[str, Tone]:
         return f"A patch of {count}, tried. {_gain(tuning.trial)}", "good"
     if tuning.patch:
         return f"A patch of {count}, UNTRIED: it has not been run, so it may be slower or change results.", "poor"
+    if apart := sum(edit.status == "apart" for edit in tuning.edits):
+        return f"No patch that is known to keep the results, but {counted(apart, 'edit')} to consider apart.", "poor"
     if any(edit.trial or edit.failure for edit in tuning.edits):
         return "No patch: no edit was measured to be faster with equal results.", "plain"
     return "No patch: none of the known edits fits a line that loses time.", "plain"
