@@ -82,7 +82,9 @@ def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, 
         hits = (process == one) & prompt
         long_enough = pauses.length >= limit.LIKE_PAUSE * np.median(pauses.length[hits])
         alike = np.isin(thread, thread[hits]) & long_enough
-        if are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
+        # A kernel that is as short as a call from Python ends just before each next call, without any wait.
+        outlast_a_call = np.median(pauses.length[hits]) > _at_once_ns(recording)
+        if outlast_a_call and are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
             waited |= hits
     return _insert_waits(recording, pauses.only(waited))
 
@@ -102,12 +104,7 @@ def awaited_results(recording: Recording) -> Inferred:
     is_op = program.enqueues == OP
     next_op = np.where(is_op[pauses.action], pauses.action, following(program.thread, is_op)[pauses.action])
     fetches = pick(program.lane, next_op) == DOWN
-
-    def are_waits(hits: _Pauses, share: float) -> bool:
-        # A kernel that is as short as a call from Python ends just before each next call, without any wait.
-        return share >= limit.MOSTLY and bool(np.median(hits.length) > _at_once_ns(recording))
-
-    return _waits(recording, pauses.only(fetches), are_waits)
+    return _waits(recording, pauses.only(fetches), lambda hits, share: share >= limit.MOSTLY)
 
 
 def polls(recording: Recording) -> Inferred:
