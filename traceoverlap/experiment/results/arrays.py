@@ -44,7 +44,7 @@ def compare_arrays(where: str, before: Sequence[Array], after: Sequence[Array], 
         _look_for_new_nan(where, before, after, tally)
         return False
     noise = max(_largest(array - first) for array in before) if is_float else 0.0
-    tally.noisy(noise / size if noise else 0)
+    tally.noisy(noise / size if noise else 0, where)
     allowed = NOISE_FACTOR * noise + tally.tolerance * np.abs(first) if is_float else 0.0
     unlike = [_unlike(first, array, allowed) for array in after]
     if all(places.any() for places in unlike):

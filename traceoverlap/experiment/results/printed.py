@@ -131,7 +131,7 @@ def _judge_number(where: str, before: list[Value], after: list[Value], tally: Ta
         tally.varies(f"The unchanged program prints from {low} to {high} at {where}; AFTER prints {after[0].text}.")
         return False
     allowed = 0 if is_integer else NOISE_FACTOR * spread + tally.tolerance * size
-    tally.noisy(spread / size if spread else 0)
+    tally.noisy(spread / size if spread else 0, where)
     outside = [value for value in after if not low - allowed <= value.number <= high + allowed]
     if len(outside) == len(after):
         old, new = before[0], after[0]

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from traceoverlap.experiment.outcome import Difference, Results
 
 _LAST_DIGITS = 1e-5  # of a value: the last two of float32's seven digits, which the order of a sum can change
+_TELLS_NOTHING = 1e-3  # a value that varies by more than this share of itself cannot even show a difference
 NOISE_FACTOR = 4  # times the range of the unchanged program's runs is the tolerance
 _MOST_DOUBTS = 3
+_IF_IT_VARIES = "Seed its random numbers, or allow for rounding with --tolerance."
 
 
 @dataclass
@@ -24,8 +26,8 @@ class Tally:
 
     @property
     def most_noise(self) -> float:
-        """A value that varies by more than this share of itself tells nothing: it may come from random numbers."""
-        return max(_LAST_DIGITS, self.tolerance)
+        """The share of itself by which a value may vary and still be compared."""
+        return max(_TELLS_NOTHING, self.tolerance)
 
     def doubt(self, kind: str, text: str) -> None:
         """Note why the results cannot be called equal. One example of each kind is enough."""
@@ -34,10 +36,13 @@ class Tally:
     def varies(self, text: str) -> None:
         """The unchanged program does not repeat this result."""
         self._is_random = True
-        self.doubt("varies", f"{text} Seed its random numbers, or allow for rounding with --tolerance.")
+        self.doubt("varies", f"{text} {_IF_IT_VARIES}")
 
-    def noisy(self, relative: float) -> None:
+    def noisy(self, relative: float, where: str) -> None:
+        """A mean of many random numbers varies little, but more than rounding does. It can differ, and never agree."""
         self.noise = max(self.noise, relative)
+        if relative > max(_LAST_DIGITS, self.tolerance):
+            self.doubt("varies", f"The unchanged program varies by {relative:.0e} at {where}. {_IF_IT_VARIES}")
 
     def differs(self, difference: Difference, *, could_be_chance: bool) -> None:
         """All runs of AFTER leave the range of BEFORE's. A value with few digits can do so by chance."""
