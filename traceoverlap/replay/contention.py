@@ -66,7 +66,8 @@ def _waits_ns(program: Program, timing: Timing, names: Array, here: Mask) -> tup
 def find_contention(program: Program, timing: Timing, process: Array, names: Array) -> Contention | None:
     """`process` is per thread, and `names` per action. None if no thread waited for another."""
     threads = np.flatnonzero(np.bincount(program.thread))
-    with_several_threads = np.flatnonzero(np.bincount(process[threads]) > 1)
+    processes, thread_counts = np.unique(process[threads], return_counts=True)
+    with_several_threads = processes[thread_counts > 1]
     if not len(with_several_threads) or not program.has(PAGEABLE | ALLOC | FREE).any():
         return None
     staging, allocating = np.zeros((2, program.size), np.float32)

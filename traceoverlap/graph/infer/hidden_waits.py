@@ -83,7 +83,7 @@ def _waits(recording: Recording, pauses: _Pauses, are_waits: Callable[[_Pauses, 
         long_enough = pauses.length >= limit.LIKE_PAUSE * np.median(pauses.length[hits])
         alike = np.isin(thread, thread[hits]) & long_enough
         # A kernel that is as short as a call from Python ends just before each next call, without any wait.
-        outlast_a_call = np.median(pauses.length[hits]) > _at_once_ns(recording)
+        outlast_a_call = np.median(pauses.length[hits]) > min(_at_once_ns(recording), limit.CALL_GAP_NS)
         if outlast_a_call and are_waits(pauses.only(hits), hits.sum() / (alike | hits).sum()):
             waited |= hits
     return _insert_waits(recording, pauses.only(waited))

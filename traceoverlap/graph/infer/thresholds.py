@@ -38,6 +38,7 @@ LOCK_WAIT_NS = 100_000  # a call that meets the driver's lock waits out a whole 
 
 # Pauses that are waits for the GPU
 POLL_GAP_NS = 30_000  # a shorter gap is the price of a call
+CALL_GAP_NS = 400_000  # from Python that price was up to 0.2 ms
 PROMPT_NS = (60_000, 1_000_000)  # a spinning poll reacts within the first; a future took 250 to 550 us
 PROMPT_SHARE = 0.1  # of the pause, between those two
 REPEATS = 3  # one or two pauses can end with the GPU's work by chance
