@@ -92,7 +92,7 @@ def _moved_to_natural_start(sequence: Sequence, places: Rows) -> Rows:
     moved = np.append(places[0] - sizes[example], places) + offset
     if 2 * offset > sizes[example]:  # the shorter way crosses less that varies from step to step
         moved = places - sizes[example] + offset
-    moved = np.unique(moved[(moved >= 0) & (moved < sequence.size)])
+    moved = moved[(moved >= 0) & (moved < sequence.size)]
     still_alike = sequence.symbol[moved] == sequence.symbol[places[example] + offset]
     return moved if still_alike.mean() > 0.5 else places
 

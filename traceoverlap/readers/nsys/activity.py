@@ -11,6 +11,7 @@ from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS
 from traceoverlap.readers.matching import drop_strays
 from traceoverlap.readers.nsys.annotations import NVTX
 from traceoverlap.readers.nsys.calls import CALLS, index_calls, scan_calls
+from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database, as_integer
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.named_range import range_span
@@ -82,11 +83,11 @@ def _scan_window(
         ops = scan_ops(reading, gpus, device, lambda table: reading.touching(table, span))
     else:  # also the operations that were issued in the span but run after it
         ids = reading.id_ranges(reading.keys(calls))
-        late = {t: f"{reading.starting(t, span.end)} AND {reading.around(t, 'globalPid', ids)}" for t in OP_TABLES}
-        ops = scan_ops(reading, gpus, device, lambda table: f"({reading.touching(table, span)} OR {late[table]})")
+        late = {t: reading.starting(t, span.end) & reading.around(t, "globalPid", ids) for t in OP_TABLES}
+        ops = scan_ops(reading, gpus, device, lambda table: reading.touching(table, span) | late[table])
     end = min(_issued_until(reading, ops, calls, marked), asked.end) if extends else span.end
     if end > span.end:
-        added = {t: f"{reading.starting(t, span.end, end)} AND NOT ifnull({late[t]}, 0)" for t in OP_TABLES}
+        added = {t: reading.starting(t, span.end, end) & ~late[t] for t in OP_TABLES}
         ops = concat([ops, scan_ops(reading, gpus, device, added.__getitem__)])
         calls = concat([calls, scan_calls(reading, reading.starting(CALLS, span.end, end))])
     return ops, calls, Span(max(marked.start, asked.start), end), span
@@ -99,8 +100,8 @@ def _add_earlier_calls(reading: Reading, ops: Columns, calls: Columns, covered: 
         found: Array = wanted[(Index(keys).find(wanted) < 0) & ((wanted & NO_ID) != 0)] if len(wanted) else wanted
         return found
 
-    def outside(ids: IdRanges) -> str:
-        return f"{reading.around(CALLS, 'globalTid', ids)} AND NOT {reading.touching(CALLS, covered)}"
+    def outside(ids: IdRanges) -> Condition:
+        return reading.around(CALLS, "globalTid", ids) & ~reading.touching(CALLS, covered)
 
     keys = reading.keys(calls)
     if len(queued := lacking(reading.keys(ops))):

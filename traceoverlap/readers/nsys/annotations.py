@@ -7,6 +7,7 @@ import numpy as np
 from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.limits import LONGEST_CAPTURE_NS
+from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
@@ -56,7 +57,7 @@ def _scan(reading: Reading, table: str, window: Span, unclosed_end: int | None) 
     db, number = reading.db, partial(reading.db.number, table)
     where = reading.touching(table, window)
     if table == NVTX:
-        where = f"{is_range(db)} AND ({where} OR {number('end')} IS NULL)"
+        where = Condition(is_range(db)) & (where | Condition(f"{number('end')} IS NULL"))
     columns = {"start_ns": number("start"), "end_ns": number("end"), "thread": number("globalTid")}
     columns["string"] = number("textId" if table == NVTX else "nameId")
     convert = partial(_convert, reading, window, unclosed_end)

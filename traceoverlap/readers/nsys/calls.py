@@ -7,6 +7,7 @@ import numpy as np
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.call_kinds import PROFILER_CALL, function
+from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
@@ -56,7 +57,7 @@ def not_the_profilers(db: Database) -> str:
     return " AND ".join(f"{name} IS NOT {string}" for (string,) in ids if isinstance(string, int)) or "1"
 
 
-def scan_calls(reading: Reading, where: str, keys: Array | None = None) -> Columns:
+def scan_calls(reading: Reading, where: Condition, keys: Array | None = None) -> Columns:
     """Read the API rows that meet a condition and, if `keys` are given, have one of them."""
     db, number = reading.db, partial(reading.db.number, CALLS)
     db.require(CALLS, "start", "end", "globalTid", "correlationId", "nameId")
@@ -71,7 +72,7 @@ def scan_calls(reading: Reading, where: str, keys: Array | None = None) -> Colum
     if db.count(CALLCHAINS):
         columns["stack"] = number("callchainId")
     convert = partial(_convert, reading, None if keys is None else Index(keys))
-    return db.scan(CALLS, columns, f"{not_the_profilers(db)} AND {where}", convert, stage="Reading API calls")
+    return db.scan(CALLS, columns, Condition(not_the_profilers(db)) & where, convert, stage="Reading API calls")
 
 
 def index_calls(reading: Reading, rows: Columns) -> Calls:

@@ -3,8 +3,9 @@
 Names of tables and columns in the SQL come from this package, never from the file, and texts are bound as parameters.
 """
 
+import functools
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,13 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.readers.bulk_reading import in_parallel
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
 from traceoverlap.readers.nsys.columns import ColumnReader
+from traceoverlap.readers.nsys.conditions import Condition, Extremes, extremes_sql
 from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
 from traceoverlap.readers.sqlite_file import file_uri
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
+_FEWEST_INDEXED = 4  # pieces; a shorter table is scanned as quickly as its extremes are found
 _MOST_RESERVED_ROWS = 1 << 23
 _LARGEST_CHECKED = 16 * 10**6  # bytes
 _EXPORT_AGAIN = "Copy it again, or export it again with 'nsys export --type sqlite REPORT'."
@@ -46,13 +49,21 @@ def as_text(sql: str, longest: int = LONGEST_TEXT) -> str:
     return f"ifnull(substr(CAST({sql} AS TEXT), 1, {longest}), '')"
 
 
+@functools.lru_cache(maxsize=4)
+def _known_extremes(file: Hashable) -> dict[str, list[Extremes | None]]:
+    """By table. They outlast a connection, since each stretch of an export is read through its own."""
+    return {}
+
+
 class Database:
     """An open export. `name` is what the user called the file; `path` may be an unpacked copy."""
 
     def __init__(self, path: Path, name: str, connection: sqlite3.Connection, progress: Progress | None) -> None:
         self.name, self.connection = name, connection
         self.columns = ColumnReader(read_only_uri(path))
-        self._bytes = path.stat().st_size
+        status = path.stat()
+        self._bytes = status.st_size
+        self._identity = path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, PIECE_ROWS
         self.budget = RowBudget(name)
         self.progress = progress or (lambda _: None)
         self._columns: dict[str, dict[str, str]] = {}
@@ -154,11 +165,25 @@ class Database:
             self._pieces[table] = count, pieces
         return self._pieces[table]
 
+    def _extremes(self, table: str) -> list[Extremes | None]:
+        """For each piece, or None where not all values are integers."""
+        known = _known_extremes(self._identity)
+        if table not in known:
+            fields = extremes_sql(*(self.number(table, name) for name in ("start", "end", "correlationId")))
+
+            def measure(piece: str) -> Extremes | None:
+                arrays = self.columns.fetch(f"SELECT {fields} FROM {piece} 1", 1, len(Extremes._fields))
+                return Extremes(*(int(array[0]) for array in arrays)) if arrays else None
+
+            with closing(in_parallel(measure, self._split(table)[1])) as results:
+                known[table] = list(results)
+        return known[table]
+
     def scan(
         self,
         table: str,
         numbers: Mapping[str, str],
-        where: str,
+        where: Condition,
         convert: Callable[[Columns], Columns],
         *,
         stage: str,
@@ -171,11 +196,14 @@ class Database:
         texts = texts or {}
         names = [*numbers, *texts]
         count, pieces = self._split(table) if self.has(table) else (0, [])
+        if where.may_hold and len(pieces) >= _FEWEST_INDEXED:
+            known = zip(pieces, self._extremes(table), strict=True)
+            pieces = [piece for piece, extremes in known if extremes is None or where.may_hold(extremes)]
 
         def read(piece: str) -> Columns:
             # Checking each value in SQL is slow, so it is left to the rare piece that is not all integers.
             for fields in (numbers.values(), map(as_integer, numbers.values())):
-                sql = f"SELECT {', '.join([*fields, *texts.values()])} FROM {piece} ({where})"
+                sql = f"SELECT {', '.join([*fields, *texts.values()])} FROM {piece} ({where.sql})"
                 arrays = self.columns.fetch(sql, min(count, PIECE_ROWS), len(numbers))
                 if arrays is not None:
                     return convert(dict(zip(names, arrays or [np.zeros(0, np.int64)] * len(names), strict=True)))

@@ -18,6 +18,7 @@ from traceoverlap.readers.kernel_names import short_kernel_name
 from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_SIGNATURE
 from traceoverlap.readers.nsys.annotations import NVTX, read_ranges
 from traceoverlap.readers.nsys.calls import CALLS, scan_calls
+from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database, as_integer, opened_database
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.diagnostics import check_export
@@ -143,7 +144,9 @@ class LongExport:
             return dict(zip(("process", "low", "high"), np.array(found, np.int64).reshape(-1, 3).T, strict=True))
 
         columns = {"thread": db.number(CALLS, "globalTid"), "correlation": db.number(CALLS, "correlationId")}
-        inside = f"{self._reading.starting(CALLS, span.start - 1, span.end - 1)} AND {columns['correlation']} > 0"
+        inside = self._reading.starting(CALLS, span.start - 1, span.end - 1) & Condition(
+            f"{columns['correlation']} > 0"
+        )
         rows = db.scan(CALLS, columns, inside, extremes, stage="Finding the window's end")
         owns = {one: rows["process"] == one for one in np.unique(rows["process"]).tolist()}
         return {one: (int(rows["low"][own].min()), int(rows["high"][own].max())) for one, own in owns.items()}
@@ -152,8 +155,8 @@ class LongExport:
         """When the work that was issued in the named ranges is done. Correlation ids count a process's calls."""
         reading, ids, end_ns = self._reading, self._call_ids(self._marked), self._marked.end
 
-        def late(table: str) -> str:
-            return f"{reading.db.number(table, 'end')} > {end_ns} AND {reading.around(table, 'globalPid', ids)}"
+        def late(table: str) -> Condition:
+            return Condition(f"{reading.db.number(table, 'end')} > {end_ns}") & reading.around(table, "globalPid", ids)
 
         ends = scan_ops(Reading(reading.db), Gpus(reading.db), self._selection.device, late)["end_ns"]
         return int(ends[ends < end_ns + LONGEST_CAPTURE_NS].max(initial=end_ns))

@@ -9,6 +9,7 @@ from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.limits import LONGEST_SIGNATURE
+from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.reading import Reading
@@ -124,12 +125,14 @@ def _convert(reading: Reading, gpus: Gpus, table: str, raw: Columns) -> Columns:
     return ops
 
 
-def scan_ops(reading: Reading, gpus: Gpus, device: int | None, where: Callable[[str], str]) -> Columns:
-    """Read the operations that meet a condition, which is given as SQL for each table."""
+def scan_ops(reading: Reading, gpus: Gpus, device: int | None, where: Callable[[str], Condition]) -> Columns:
+    """Read the operations that meet a condition, which is given for each table."""
     db, parts = reading.db, []
     for table, what in OP_TABLES.items():
         db.require(table, "start", "end", "deviceId", "streamId", *["copyKind"] * (table == COPIES))
-        condition = where(table) if device is None else f"{db.number(table, 'deviceId')} = {device} AND {where(table)}"
+        condition = where(table)
+        if device is not None:
+            condition &= Condition(f"{db.number(table, 'deviceId')} = {device}")
         convert = partial(_convert, reading, gpus, table)
         parts.append(db.scan(table, op_columns(reading, table), condition, convert, stage=f"Reading {what}"))
     return concat(parts, sum(map(size, parts)))

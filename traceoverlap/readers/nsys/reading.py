@@ -8,6 +8,7 @@ import numpy as np
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.counters import Tally
 from traceoverlap.readers.limits import LATEST_NS
+from traceoverlap.readers.nsys.conditions import EVERY_ROW, Condition
 from traceoverlap.readers.nsys.database import Database
 from traceoverlap.readers.rows import NULL, Columns, Numbering, translate
 from traceoverlap.readers.values import NO_ID, within
@@ -58,17 +59,19 @@ class Reading:
         process = np.where(raw["process"] == NULL, 0, raw["process"] >> ID_BITS)
         return self.places.encode(process, device, context, within(raw["stream"], 0, NO_ID - 1, -1))
 
-    def touching(self, table: str, span: Span) -> str:
-        """SQL for the rows that touch a span, and for those whose start is unusable, so that they get counted."""
+    def touching(self, table: str, span: Span) -> Condition:
+        """The rows that touch a span, and those whose start is unusable, so that they get counted."""
         if span.whole:
-            return "1"
+            return EVERY_ROW
         start, end = self.db.number(table, "start"), self.db.number(table, "end")
         inside = f"{start} <= {span.end} AND ({start} >= {span.start} OR {end} >= {span.start})"
-        return f"(ifnull({inside}, {start} IS NULL) OR {start} > {LATEST_NS})"
+        sql = f"(ifnull({inside}, {start} IS NULL) OR {start} > {LATEST_NS})"
+        return Condition(sql, lambda piece: piece.may_touch(span.start, span.end))
 
-    def starting(self, table: str, after: int, until: int = LATEST_NS) -> str:
-        """SQL for the rows that start in a stretch of time."""
-        return f"{self.db.number(table, 'start')} BETWEEN {after + 1} AND {until}"
+    def starting(self, table: str, after: int, until: int = LATEST_NS) -> Condition:
+        """The rows that start in a stretch of time."""
+        sql = f"{self.db.number(table, 'start')} BETWEEN {after + 1} AND {until}"
+        return Condition(sql, lambda piece: piece.may_start_in(after + 1, until))
 
     def id_ranges(self, keys: Array) -> IdRanges:
         """The least and the greatest correlation id of each process."""
@@ -83,11 +86,14 @@ class Reading:
                 ranges[process] = int(own.min(where=own != number << 32, initial=own.max())) & NO_ID, high
         return ranges
 
-    def around(self, table: str, owner: str, ranges: IdRanges, look_back: int = 0) -> str:
-        """SQL for the rows whose correlation id lies in the range for their process, which the column `owner` names."""
+    def around(self, table: str, owner: str, ranges: IdRanges, look_back: int = 0) -> Condition:
+        """The rows whose correlation id lies in the range for their process, which the column `owner` names."""
         terms = []
         for process, (low, high) in ranges.items():
             terms.append(f"{self.db.number(table, 'correlationId')} BETWEEN {low - look_back} AND {high}")
             if process is not None:
                 terms[-1] += f" AND ifnull({self.db.number(table, owner)}, 0) >> {ID_BITS} = {process}"
-        return f"({' OR '.join(terms) or 0})"
+        return Condition(
+            f"({' OR '.join(terms) or 0})",
+            lambda piece: any(piece.may_have_ids(low - look_back, high) for low, high in ranges.values()),
+        )

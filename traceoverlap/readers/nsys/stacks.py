@@ -8,6 +8,7 @@ from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.frames import Frame, own_native_frame, without_folders
 from traceoverlap.readers.nsys.calls import CALLCHAINS
+from traceoverlap.readers.nsys.conditions import EVERY_ROW
 from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import Columns, Index, Numbering, distinct_rows, renumber, size, sort_rows, translate
 
@@ -22,7 +23,7 @@ def _chains(reading: Reading, ids: list[int]) -> dict[int, list[tuple[str, str]]
 
     columns = {"chain": "id", "depth": "stackDepth", "symbol": "symbol", "module": "module"}
     columns = {name: db.number(CALLCHAINS, column) for name, column in columns.items()}
-    frames = db.scan(CALLCHAINS, columns, "1", convert, stage="Reading call stacks")
+    frames = db.scan(CALLCHAINS, columns, EVERY_ROW, convert, stage="Reading call stacks")
     sort_rows(frames, "chain", "depth", "symbol")
     codes, pairs = distinct_rows(frames["symbol"], frames["module"])
     strings = db.strings(number for pair in pairs for number in pair)

@@ -12,6 +12,7 @@ from traceoverlap.core.schema import CallKind
 from traceoverlap.core.trace import Array
 from traceoverlap.readers.call_index import Calls
 from traceoverlap.readers.call_kinds import ON_EVENT, ON_RECORD, ON_STREAM, QUERIES, one_of
+from traceoverlap.readers.nsys.conditions import EVERY_ROW, Condition
 from traceoverlap.readers.nsys.reading import Reading
 from traceoverlap.readers.rows import (
     Columns,
@@ -41,7 +42,7 @@ def _convert(reading: Reading, raw: Columns) -> Columns:
     }
 
 
-def _scan(reading: Reading, table: str, where: str) -> Columns:
+def _scan(reading: Reading, table: str, where: Condition) -> Columns:
     number = partial(reading.db.number, table)
     columns = {**reading.place_columns(table), "event": number("eventId"), "use": number("eventSyncId")}
     rows = reading.db.scan(table, columns, where, partial(_convert, reading), stage="Reading synchronisation")
@@ -81,7 +82,7 @@ class SyncRows:
 def scan_syncs(reading: Reading, call_keys: Array | None) -> SyncRows:
     """Read the rows that belong to some calls, or to all, and the earlier records that they wait for."""
     if call_keys is None:
-        waits, records = _scan(reading, WAITS, "1"), _scan(reading, RECORDS, "1")
+        waits, records = _scan(reading, WAITS, EVERY_ROW), _scan(reading, RECORDS, EVERY_ROW)
     else:
         ids = reading.id_ranges(call_keys)
         waits = _scan(reading, WAITS, reading.around(WAITS, "globalPid", ids))
