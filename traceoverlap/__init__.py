@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from traceoverlap import samples
     from traceoverlap.api import Analysis, analyze, read, sweep, whatif, why
     from traceoverlap.api.batch import analyze_many
+    from traceoverlap.api.checking import check
     from traceoverlap.api.comparing import compare
     from traceoverlap.api.trying import try_change
     from traceoverlap.api.tuning import tune
@@ -20,6 +21,7 @@ __all__ = [
     "__version__",
     "analyze",
     "analyze_many",
+    "check",
     "compare",
     "read",
     "samples",
@@ -36,7 +38,13 @@ def __getattr__(name: str) -> Any:
     if name == "samples":
         return importlib.import_module("traceoverlap.samples")
     if name in __all__:
-        modules = {"analyze_many": "batch", "compare": "comparing", "try_change": "trying", "tune": "tuning"}
+        modules = {
+            "analyze_many": "batch",
+            "check": "checking",
+            "compare": "comparing",
+            "try_change": "trying",
+            "tune": "tuning",
+        }
         module = f"api.{modules[name]}" if name in modules else "api"
         return getattr(importlib.import_module(f"traceoverlap.{module}"), name)
     raise AttributeError(f"module 'traceoverlap' has no attribute '{name}'")

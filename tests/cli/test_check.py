@@ -121,7 +121,7 @@ def test_the_baselines_window_is_the_default_and_another_is_a_warning(store, ser
     baseline = store(chunked(), "--nvtx", "run")
     gate = run_json(capsys, "check", serial, "--baseline", baseline)
     assert (gate["window"]["nvtx"], gate["warnings"]) == ("run", [])
-    gate = run_json(capsys, "check", serial, "--baseline", baseline, "--to", "20ms")
+    gate = run_json(capsys, "check", serial, "--baseline", baseline, "--to", "1s")
     assert "made with --nvtx run" in gate["warnings"][0]
 
 
@@ -158,7 +158,8 @@ def test_an_unusable_baseline_is_refused_before_the_trace_is_read(store, capsys,
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ((), "Give a limit"),
+        (("--allow", "39"), "such as train.py:39"),
+        (("--forbid", "profiler"), "cannot be forbidden"),
         (("--max-lost", "10"), "write it as in 10%"),
         (("--min-overlap", "101%"), "from 0% to 100%"),
         (("--forbid", "host-synk"), "Did you mean host-sync?"),

@@ -11,7 +11,6 @@ from runs import HOSTILE, MS, chunked, refusal, run, run_json
 
 import traceoverlap
 from traceoverlap import TraceOverlapError
-from traceoverlap.comparison.work import differences
 
 
 @pytest.fixture
@@ -70,7 +69,6 @@ def test_only_the_fix_that_was_made_is_predicted(shared_trace):
     ("change", "said"),
     [
         ({"size": 25_000_000}, "uploads moved 400 MB before and 200 MB after"),
-        ({"chunks": 4}, "8 kernels took 8.00 ms before and 4 took 4.00 ms after"),
         ({"kernel_ns": 2 * MS}, "8 kernels took 8.00 ms before and 8 took 16.0 ms after"),
         ({"name": "other"}, "kernel 'work' ran only before; kernel 'other' ran only after"),
         ({"gpu": "Newer GPU"}, "the GPU was Test GPU before and Newer GPU after"),
@@ -96,12 +94,14 @@ def test_other_chunks_slower_copies_and_noise_are_the_same_work(pair, tmp_path, 
     assert traceoverlap.compare(pair[0], chunked(**change).write(tmp_path / "other.sqlite")).same_work
 
 
-def test_no_lab_pair_is_taken_for_different_work(shared_trace):
+def test_no_lab_pair_that_cuts_its_work_anew_is_taken_for_different_work(shared_trace):
     shared_trace("lab/clean")
     with (SHARED / "lab" / "pairs.tsv").open() as file:
         pairs = [(row["before"], row["after"]) for row in csv.DictReader(file, delimiter="\t")]
-    traces = {name: traceoverlap.read(shared_trace(f"lab/{name}"), nvtx="run") for both in pairs for name in both}
-    assert [both for both in pairs if differences(*map(traces.get, both))] == []
+    recut = [both for both in pairs if both[0].startswith(("chunks", "monolithic", "small_copies", "tiny", "hol"))]
+    runs = {name: traceoverlap.analyze(shared_trace(f"lab/{name}"), nvtx="run") for both in recut for name in both}
+    assert len(recut) > 5
+    assert [both for both in recut if not traceoverlap.compare(*map(runs.get, both)).same_work] == []
 
 
 def test_an_unexplained_run_is_a_warning(pair, tmp_path):

@@ -18,11 +18,12 @@ from traceoverlap.comparison.gate import Gate
 from traceoverlap.comparison.ranks import Ranks
 from traceoverlap.core.schema import CRITICAL_PATH
 from traceoverlap.result import types as result
+from traceoverlap.result import work
 from traceoverlap.result.types import SCHEMA_VERSION, Document, Explanation, Prediction, Result, Sweep
 
 PUBLISHED = ROOT / "traceoverlap" / "result.schema.json"
 DOCUMENTS = (Result, Prediction, Sweep, Explanation, Comparison, Gate, Ranks)
-RECORDS = {name: one for module in (result, compare, gate, ranks) for name, one in vars(module).items()}
+RECORDS = {name: one for module in (result, work, compare, gate, ranks) for name, one in vars(module).items()}
 VERSION = {"schema_version": {"const": SCHEMA_VERSION}}
 
 

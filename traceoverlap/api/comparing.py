@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from traceoverlap.api.arguments import keywords_in_errors, read_fixes, read_path
 from traceoverlap.api.functions import Options, analyze, check_keywords
-from traceoverlap.api.objects import Analysis
+from traceoverlap.api.objects import Analysis, as_analysis
 from traceoverlap.comparison import compare as plain
+from traceoverlap.comparison.sides import Side
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import save_text
 from traceoverlap.report.document import for_python
@@ -58,7 +59,10 @@ class Comparison(plain.Comparison):
         diagnoses = {
             name: (whole._diagnosis.in_detail, part._diagnosis.in_detail) for name, (whole, part) in runs.items()
         }
-        return comparison_scenes(diagnoses, leading.per_step)
+        own_steps = leading.before.step_count, leading.after.step_count
+        return comparison_scenes(
+            diagnoses, leading.per_step and own_steps == (leading.before_units, leading.after_units)
+        )
 
     @keywords_in_errors()
     def save_html(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -82,9 +86,19 @@ class Comparison(plain.Comparison):
         show_report(for_python(comparison_report(self)), str(self), self._scenes)
 
 
-def _as_comparison(found: plain.Comparison, before: Analysis, after: Analysis) -> Comparison:
-    steady = found.steady and _as_comparison(found.steady, before.steady or before, after.steady or after)
-    return Comparison(**vars(replace(found, before=before, after=after, steady=steady)))
+def _part(analysis: Analysis, side: Side) -> Analysis:
+    """The part of an analysis that was compared. It is a new one if it had to be cut to match the other run's."""
+    leading = analysis.steady or analysis
+    return leading if leading._diagnosis is side.diagnosis else as_analysis(side.diagnosis, analysis._path)
+
+
+def _as_comparison(compared: plain.Compared, before: Analysis, after: Analysis) -> Comparison:
+    found, sides = compared
+    if sides is None:
+        return Comparison(**vars(replace(found, before=before, after=after)))
+    parts = replace(found.steady or found, before=_part(before, sides.before), after=_part(after, sides.after))
+    steady = Comparison(**vars(parts))
+    return Comparison(**vars(replace(found, before=before, after=after, steady=steady))) if found.steady else steady
 
 
 @keywords_in_errors()

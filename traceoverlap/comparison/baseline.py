@@ -4,37 +4,41 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
+from traceoverlap.comparison.footprint import Footprint, read_footprint, typed
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.frameworks import FRAMEWORKS
-from traceoverlap.result.types import SCHEMA_VERSION
+from traceoverlap.core.text import as_id
+from traceoverlap.result.types import SCHEMA_VERSION, LineShare, SourceLine
 
-_T = TypeVar("_T")
-_MAKE_ONE = "Make one with: traceoverlap analyze FILE --json > baseline.json"
+MAKE_ONE = "Make one with: traceoverlap analyze FILE --steady --json > baseline.json"
 _LARGEST = 64 * 10**6  # bytes
+
+
+class StoredLoss(NamedTuple):
+    lost_ns: int
+    by_line: tuple[LineShare, ...]
+
+
+class Stored(NamedTuple):
+    """One window of a stored result."""
+
+    footprint: Footprint
+    losses: Mapping[str, StoredLoss]  # by cause
+    confidence: str
 
 
 @dataclass(frozen=True)
 class Baseline:
+    window: Stored
+    steady_part: Stored | None
     nvtx: str | None
     device: int | None
-    wall_ns: int
-    lost_ns: Mapping[str, int]  # by cause
-    gpus: tuple[str, ...]
-    confidence: str
-    steady: bool
+    steady: bool  # the window itself is a steady part
     by_time: bool
-    step_ns: int | None
-    kernel_count: int
     framework: str | None
     given: Mapping[str, float]  # the model's constants that were overridden, by the name of their option
-
-
-def _typed(value: Any, kind: type[_T]) -> _T:
-    if type(value) is not kind or (isinstance(value, int) and abs(value) >= 2**63):
-        raise TypeError(value)
-    return value
 
 
 def _load(path: Path) -> Any:
@@ -42,11 +46,11 @@ def _load(path: Path) -> Any:
         with path.open("rb") as file:
             content = file.read(_LARGEST)
     except OSError as error:
-        raise TraceOverlapError(f"Cannot read the baseline {path}: {error.strerror}. {_MAKE_ONE}") from error
+        raise TraceOverlapError(f"Cannot read the baseline {path}: {error.strerror}. {MAKE_ONE}") from error
     try:
         return json.loads(content)  # from bytes, so that the UTF-16 of a PowerShell redirection works too
     except (ValueError, RecursionError) as error:
-        raise TraceOverlapError(f"The baseline {path} is not JSON, or is cut short. {_MAKE_ONE}") from error
+        raise TraceOverlapError(f"The baseline {path} is not JSON, or is cut short. {MAKE_ONE}") from error
 
 
 def given_options(stored: Any) -> dict[str, float]:
@@ -54,39 +58,53 @@ def given_options(stored: Any) -> dict[str, float]:
     constants = (constant for device in stored["devices"] for constant in device.get("constants", ()))
     options = {"pinned-upload": "pinned_rate", "duplex-upload": "duplex"}
     return {
-        options[one["name"]]: float(one["value"])
+        options[as_id(one["name"])]: float(one["value"])
         for one in constants
-        if one["source"] == "given" and one["name"] in options
+        if as_id(one["source"]) == "given" and as_id(one["name"]) in options
     }
 
 
-def read_baseline(path: Path, steady: bool = False) -> Baseline:
-    """With `steady`, the stored result's steady part is the baseline, if it has one."""
-    stored = _load(path)
+def _optional(value: Any, kind: type) -> Any:
+    return None if value is None else typed(value, kind)
+
+
+def _line_share(stored: Any) -> LineShare:
+    line = stored["line"]
+    place = SourceLine(typed(line["name"], str), _optional(line["file"], str), _optional(line["number"], int))
+    return LineShare(place, typed(stored["count"], int), typed(stored["lost_ns"], int))
+
+
+def _stored(stored: Any) -> Stored:
+    losses = {
+        as_id(one["cause"]): StoredLoss(typed(one["lost_ns"], int), tuple(map(_line_share, one.get("by_line", ()))))
+        for one in stored["findings"]
+    }
+    return Stored(read_footprint(stored), losses, as_id(stored["confidence"]))
+
+
+def as_baseline(stored: Any, name: str, steady: bool) -> Baseline:
+    """Of a result as JSON. With `steady`, its steady part is the baseline, if it has one."""
     try:
-        if _typed(stored["schema_version"], int) > SCHEMA_VERSION:
+        if typed(stored["schema_version"], int) > SCHEMA_VERSION:
             raise TraceOverlapError(
-                f"The baseline {path} has schema version {stored['schema_version']}, and this release reads up to "
+                f"{name} has schema version {stored['schema_version']}, and this release reads up to "
                 f"{SCHEMA_VERSION}. Upgrade traceoverlap, or make the baseline again."
             )
         stored = (steady and stored.get("steady")) or stored
-        nvtx, device = (_typed(stored["window"], dict).get(name) for name in ("nvtx", "device"))
-        baseline = Baseline(
-            nvtx=None if nvtx is None else _typed(nvtx, str),
-            device=None if device is None else _typed(device, int),
-            wall_ns=_typed(stored["wall_ns"], int),
-            lost_ns={_typed(one["cause"], str): _typed(one["lost_ns"], int) for one in stored["findings"]},
-            gpus=tuple(_typed(one["name"], str) for one in stored["devices"]),
-            confidence=_typed(stored["confidence"], str),
-            steady=_typed(stored["window"].get("steady", False), bool),
-            by_time=_typed(stored["window"].get("by_time", False), bool),
-            step_ns=None if stored.get("step_ns") is None else max(_typed(stored["step_ns"], int), 1),
-            kernel_count=sum(_typed(one.get("kernel_count", 0), int) for one in stored["devices"]),
-            framework=stored.get("framework") if stored.get("framework") in FRAMEWORKS else None,
+        window, framework = typed(stored["window"], dict), as_id(stored.get("framework") or "")
+        return Baseline(
+            window=_stored(stored),
+            steady_part=_stored(stored["steady"]) if stored.get("steady") else None,
+            nvtx=_optional(window.get("nvtx"), str),
+            device=_optional(window.get("device"), int),
+            steady=typed(window.get("steady", False), bool),
+            by_time=typed(window.get("by_time", False), bool),
+            framework=framework if framework in FRAMEWORKS else None,
             given=given_options(stored),
         )
-        if baseline.wall_ns <= 0:
-            raise TypeError(baseline.wall_ns)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise TraceOverlapError(f"The baseline {path} is not the analysis of one trace. {_MAKE_ONE}") from error
-    return baseline
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        raise TraceOverlapError(f"{name} is not the analysis of one trace. {MAKE_ONE}") from error
+
+
+def read_baseline(path: Path, steady: bool = False) -> Baseline:
+    return as_baseline(_load(path), f"The baseline {path}", steady)

@@ -5,21 +5,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
+from traceoverlap.comparison.matching import NEAR_AMOUNT, SAME_AMOUNT, Match, agree, amount_of_work
+from traceoverlap.comparison.sides import Side, Sides, steady_sides, whole_windows
 from traceoverlap.comparison.speeds import speed_warnings
-from traceoverlap.comparison.work import differences
+from traceoverlap.comparison.work import Differences, differences
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
-from traceoverlap.diagnose.certainty import RUN_TO_RUN, forecast
-from traceoverlap.measure.outcome import replay_with
-from traceoverlap.measure.overlap import activity
+from traceoverlap.diagnose.certainty import RUN_TO_RUN
+from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.totals import busiest, overlap_share
 from traceoverlap.result.types import Document, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
+from traceoverlap.whole_run.possible import possible_run
+from traceoverlap.whole_run.predict import predict
 from traceoverlap.whole_run.verdict import LIMITS, is_sound, leading_note, leads_with_an_idea
 
 _REMNANT = 0.25  # a cause went if no more than this share of its calls is left
 _SLIGHT = 0.05  # of the window; a larger loss has stayed, however few its calls
+_TO_MATCH = "Record both runs with the same input, or put an NVTX range of one name around each step of both."
+_TO_COMPARE_STEPS = "Add --steady to compare the steps inside the range, or record both runs with the same input."
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,12 @@ class CauseChange:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Document):
-    """Two runs of a program. `outcome` is `faster`, `slower` or `same`."""
+    """Two runs of a program. `outcome` is `faster`, `slower`, `same`, or `unknown` if their work cannot be matched."""
 
     verdict: str
     outcome: str
     wall_change_ns: int  # negative if the second run is faster
-    speedup: float
+    speedup: float  # if the outcome is unknown, only the ratio of the two windows' lengths
     before_overlap_share: float | None  # over all GPUs; None if there is nothing to overlap
     after_overlap_share: float | None
     causes: tuple[CauseChange, ...]
@@ -57,38 +62,23 @@ class Comparison(Document):
     miss: str | None = None  # if the prediction missed, the part of the run that differed most
     per_step: bool = False  # the change, the losses and the prediction are for one step
     one_time: str | None = None  # how the set-up changed
-    steady: "Comparison | None" = None  # the steady steps of both runs; null if either has none
+    basis: str | None = None  # what was compared, unless it is the windows or the step that both runs count
+    before_units: float = 1  # how many of the compared steps `before` holds; 1 if the windows are compared
+    after_units: float = 1
+    steady: "Comparison | None" = None  # of the steady parts; null if the windows are all that is compared
 
 
-class _Run(NamedTuple):
-    diagnosis: Diagnosis
-    share: float  # of the window, that is compared: one step, or all of it
-
-    @property
-    def result(self) -> Result:
-        return self.diagnosis.result
-
-    def time(self, time_ns: float) -> int:
-        return round(time_ns * self.share)
-
-    @property
-    def studied_share(self) -> float:
-        """The same share, of the study. That of a long run is only a stretch of it."""
-        return self.share * (self.result.wall_ns / self.diagnosis.study.wall_ns)
-
-
-def _one_step(diagnosis: Diagnosis) -> _Run:
-    return _Run(diagnosis, (diagnosis.result.step_ns or 0) / diagnosis.result.wall_ns)
-
-
-def _calls_left(cause: str, run: _Run) -> float:
+def _calls_left(cause: str, side: Side) -> float:
     """How many of a cause's calls a run makes, whether or not they lose any time there."""
-    study = run.diagnosis.study
-    fixes = [fix for fix in CAUSES[cause].propose(study.replayer.base) if study.replayer.apply([fix])[1]]
-    return len(CAUSES[cause].suspects(study, fixes[0]).actions) * run.studied_share if fixes else 0
+
+    def calls(study: Study) -> int:
+        fixes = [fix for fix in CAUSES[cause].propose(study.replayer.base) if study.replayer.apply([fix])[1]]
+        return len(CAUSES[cause].suspects(study, fixes[0]).actions) if fixes else 0
+
+    return side.diagnosis.run.total(calls) / side.units
 
 
-def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:
+def _causes(before: Side, after: Side) -> tuple[CauseChange, ...]:
     old, new = ({finding.cause: finding for finding in run.result.findings} for run in (before, after))
     changes = []
     for cause, finding in (old | new).items():
@@ -96,7 +86,7 @@ def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:
         is_ns = after.time(new[cause].lost_ns) if cause in new else 0
         status = "stayed" if cause in old else "appeared"
         if cause in old and is_ns <= _SLIGHT * after.time(after.result.wall_ns):
-            calls = old[cause].evidence[0].count * before.share
+            calls = old[cause].evidence[0].count / before.units
             harmless_now = CAUSES[cause].keeps_its_calls and cause not in new
             if harmless_now or _calls_left(cause, after) <= _REMNANT * calls:
                 status, finding = "went", old[cause]
@@ -104,16 +94,41 @@ def _causes(before: _Run, after: _Run) -> tuple[CauseChange, ...]:
     return tuple(sorted(changes, key=lambda change: ("went", "stayed", "appeared").index(change.status)))
 
 
-def _verdict(times: str, ratio: float, outcome: str, same_work: bool) -> str:
+def _outcome(was_ns: float, is_ns: float) -> str:
+    if abs(is_ns - was_ns) <= RUN_TO_RUN * was_ns:
+        return "same"
+    return "faster" if is_ns < was_ns else "slower"
+
+
+def _why_unlike(sides: Sides, was_ns: int, is_ns: int) -> str | None:
+    """Why the ratio of two windows' lengths is no speed-up. A little more or less work does no harm if the outcome is
+    the same for equal work."""
+    amount = 1 if sides.per_step else amount_of_work(sides.before.footprint, sides.after.footprint)
+    if amount is None:
+        return "nothing shows how much work one did beside the other"
+    same_outcome = _outcome(was_ns, is_ns) == _outcome(was_ns, is_ns / amount)
+    if agree(amount, 1, NEAR_AMOUNT if same_outcome else SAME_AMOUNT):
+        return None
+    return f"the second did {amount:.0%} as much work as the first"
+
+
+def _verdict(was_ns: int, is_ns: int, sides: Sides, different: Differences) -> str:
+    times = f"{format_time(was_ns)} became {format_time(is_ns)}"
+    if sides.per_step:
+        times = f"a step of {times}"
     said = {
-        "faster": f"Faster: {times} ({ratio:.2f}x as fast)",
-        "slower": f"Slower: {times} ({1 / ratio:.2f}x as slow)",
+        "faster": f"Faster: {times} ({was_ns / is_ns:.2f}x as fast)",
+        "slower": f"Slower: {times} ({is_ns / was_ns:.2f}x as slow)",
         "same": f"No clear change: {times}, within the {RUN_TO_RUN:.0%} by which recordings differ",
     }
-    return said[outcome] + ("." if same_work else ", but the runs did different work.")
+    verdict = said[_outcome(was_ns, is_ns)]
+    if sides.per_step and different.of_copies and not different.other:  # as many a fix or regression intends
+        was_bytes, is_bytes = (side.footprint.bytes / side.units for side in (sides.before, sides.after))
+        return f"{verdict}, with the same kernels and {'fewer' if is_bytes < was_bytes else 'more'} bytes copied."
+    return f"{verdict}, but the runs did different work." if any(different) else f"{verdict}."
 
 
-def _next_step(run: _Run) -> str:
+def _next_step(run: Side) -> str:
     after = run.result
     if (note := leading_note(after)) and note.advice:
         return f"{after.verdict} {note.advice}"
@@ -146,54 +161,64 @@ def _other_profiler(before: str, after: str) -> Iterator[str]:
         )
 
 
-def _miss(before: _Run, after: _Run, fixes: Sequence[Fix]) -> str:
-    """The part in which the second run differs most from its prediction."""
-    outcome, seen = replay_with(before.diagnosis.study, fixes), busiest(after.result.devices)
-    busy = activity(outcome.spans(outcome.placed()), busiest(before.result.devices).id)
+def _miss(before: Side, after: Side, fixes: Sequence[Fix], predicted_ns: int) -> str | None:
+    """The part in which the second run differs most from its prediction, which is for the whole of the first window."""
+    run, seen = before.diagnosis.run, busiest(after.result.devices)
+    if any(fix.name == "chunk" for fix in fixes):
+        run = run.in_one_stretch()
+    busy = possible_run(run, fixes).summary(busiest(before.result.devices).id)
+    if busy is None:
+        return None
 
-    def parts(share: float, wall_ns: int, kernel_ns: int, bare_copy_ns: int) -> list[int]:
-        return [round(ns * share) for ns in (kernel_ns, bare_copy_ns, wall_ns - kernel_ns - bare_copy_ns)]
+    def parts(side: Side, wall_ns: int, kernel_ns: int, bare_copy_ns: int) -> list[int]:
+        return [side.time(ns) for ns in (kernel_ns, bare_copy_ns, max(wall_ns - kernel_ns - bare_copy_ns, 0))]
 
-    predicted = parts(
-        before.studied_share, outcome.replay.length, busy.kernels.length, busy.copies.length - busy.overlap.length
-    )
-    measured = parts(after.share, after.result.wall_ns, seen.kernel_busy_ns, seen.copy_busy_ns - seen.overlap_ns)
+    predicted = parts(before, predicted_ns, busy.kernel_ns, busy.copy_ns - busy.overlap_ns)
+    measured = parts(after, after.result.wall_ns, seen.kernel_busy_ns, seen.copy_busy_ns - seen.overlap_ns)
     names = "the kernels", "the copies that no kernel hides", "the time in which the GPU idles"
     name, was, now = max(zip(names, predicted, measured, strict=True), key=lambda part: abs(part[2] - part[1]))
     return f"Most of the difference is in {name}: {format_time(now)}, against a predicted {format_time(was)}."
 
 
-def _with_prediction(found: Comparison, before: _Run, after: _Run, fixes: Sequence[Fix]) -> Comparison:
-    study = before.diagnosis.study
-    length_ns = study.replayer.length(fixes)
-    times = length_ns, *forecast(before.diagnosis.run.in_one_stretch(), fixes, length_ns).range_ns
-    predicted_ns, low, high = (round(time_ns * before.studied_share) for time_ns in times)
-    held = low <= after.time(after.result.wall_ns) <= high
+def _with_prediction(found: Comparison, before: Side, after: Side, fixes: Sequence[Fix]) -> Comparison:
+    prediction = predict(before.diagnosis.run, fixes)
+    low, high = map(before.time, prediction.predicted_range_ns)
+    missed = found.outcome != "unknown" and not low <= after.time(after.result.wall_ns) <= high
     return replace(
         found,
         fixes=tuple(map(str, fixes)),
-        predicted_ns=predicted_ns,
+        predicted_ns=before.time(prediction.predicted_ns),
         predicted_range_ns=(low, high),
-        miss=None if held else _miss(before, after, fixes),
+        miss=_miss(before, after, fixes, prediction.predicted_ns) if missed else None,
     )
 
 
-def _compare(before: _Run, after: _Run, fixes: Sequence[Fix], per_step: bool) -> Comparison:
-    was_ns, is_ns = (max(run.time(run.result.wall_ns), 1) for run in (before, after))
-    outcome = "same" if abs(is_ns - was_ns) <= RUN_TO_RUN * was_ns else "faster" if is_ns < was_ns else "slower"
-    studies = before.diagnosis.study, after.diagnosis.study
-    different = differences(studies[0].trace, studies[1].trace, (before.studied_share, after.studied_share))
-    warnings = [*speed_warnings(*studies), *_doubts(before.result, "Before"), *_doubts(after.result, "After")]
-    warnings[:0] = _other_profiler(*(study.trace.profiler.name for study in studies))
-    if different:
-        warnings.insert(
-            0,
-            f"The runs did different work{' in a step' * per_step}: {'; '.join(different)}. Unless that was the fix, "
-            "record both with the same input and GPU, and mark the same part of each for --nvtx.",
+def _warnings(sides: Sides, different: Differences) -> Iterator[str]:
+    before, after = sides.before, sides.after
+    if any(different):
+        yield (
+            f"The runs did different work{' in a step' if sides.per_step else ''}: {different}. Unless that "
+            "was the fix, record both with the same input and GPU, and mark the same part of each for --nvtx."
         )
-    times = f"{'a step of ' * per_step}{format_time(was_ns)} became {format_time(is_ns)}"
+    studies = before.diagnosis.run.main, after.diagnosis.run.main
+    yield from _other_profiler(*(study.trace.profiler.name for study in studies))
+    yield from speed_warnings(*studies)
+    yield from _doubts(before.result, "Before")
+    yield from _doubts(after.result, "After")
+
+
+def _compare(sides: Sides, fixes: Sequence[Fix]) -> Comparison:
+    before, after = sides.before, sides.after
+    was_ns, is_ns = (max(side.time(side.result.wall_ns), 1) for side in (before, after))
+    different = differences(before.footprint, after.footprint, Match(before.units, after.units))
+    outcome, verdict = _outcome(was_ns, is_ns), _verdict(was_ns, is_ns, sides, different)
+    next_step = _next_step(after)
+    if unlike := _why_unlike(sides, was_ns, is_ns):
+        outcome = "unknown"
+        verdict = f"Cannot tell: the runs took {format_time(was_ns)} and {format_time(is_ns)}, but {unlike}."
+        next_step = _TO_COMPARE_STEPS if before.result.window.nvtx and not before.result.window.steady else _TO_MATCH
     found = Comparison(
-        verdict=_verdict(times, was_ns / is_ns, outcome, not different),
+        verdict=verdict,
         outcome=outcome,
         wall_change_ns=is_ns - was_ns,
         speedup=was_ns / is_ns,
@@ -202,36 +227,47 @@ def _compare(before: _Run, after: _Run, fixes: Sequence[Fix], per_step: bool) ->
         causes=_causes(before, after),
         predicted_ns=None,
         predicted_range_ns=None,
-        same_work=not different,
-        next_step=_next_step(after),
-        warnings=tuple(warnings),
+        same_work=not (any(different) or unlike),
+        next_step=next_step,
+        warnings=tuple(_warnings(sides, different)),
         before=before.result,
         after=after.result,
-        per_step=per_step,
+        per_step=sides.per_step,
+        basis=sides.basis,
+        before_units=before.units,
+        after_units=after.units,
     )
     return _with_prediction(found, before, after, fixes) if fixes else found
 
 
-def _one_time(first: Diagnosis, second: Diagnosis, gain_per_step_ns: int) -> str | None:
-    was_ns, is_ns = (one.run.tree.set_up_ns if one.steady else 0 for one in (first, second))
-    if max(was_ns, is_ns) < 0.01 * first.result.wall_ns:
-        return None
-    said = f"Set apart: set-up took {format_time(was_ns)} before and {format_time(is_ns)} after"
-    if is_ns > 1.5 * was_ns and gain_per_step_ns > 0:
-        return f"{said}, which {counted(math.ceil((is_ns - was_ns) / gain_per_step_ns), 'step')} repay."
-    return f"{said}."
+def _one_time(whole: Sides, steady: Sides, gain_ns: int) -> str | None:
+    """What lies outside the parts that were compared. `gain_ns` is for one unit."""
+    runs, said = (whole.before.diagnosis, whole.after.diagnosis), []
+    least_ns = 0.01 * whole.before.result.wall_ns
+    was_ns, is_ns = (one.run.tree.set_up_ns if one.steady else 0 for one in runs)
+    if max(was_ns, is_ns) >= least_ns:
+        said.append(f"set-up took {format_time(was_ns)} before and {format_time(is_ns)} after")
+        if steady.per_step and is_ns > 1.5 * was_ns and gain_ns > 0:
+            said[0] += f", which {counted(math.ceil((is_ns - was_ns) / gain_ns), 'step')} repay"
+    was_ns, is_ns = steady.before.footprint.left_out_ns, steady.after.footprint.left_out_ns
+    if max(was_ns, is_ns) >= least_ns:
+        said.append(f"pauses that do not recur took {format_time(was_ns)} before and {format_time(is_ns)} after")
+    return f"Set apart: {'; '.join(said)}." if said else None
 
 
-def compare_diagnoses(first: Diagnosis, second: Diagnosis, fixes: Sequence[Fix] = ()) -> Comparison:
+class Compared(NamedTuple):
+    comparison: Comparison
+    steady: Sides | None  # what `comparison.steady` is of, or the comparison itself if that is per step
+
+
+def compare_diagnoses(first: Diagnosis, second: Diagnosis, fixes: Sequence[Fix] = ()) -> Compared:
     """`fixes` are what the user has changed."""
-    have_steps = first.leading.result.step_count and second.leading.result.step_count
-    if have_steps and first.result.window.steady and second.result.window.steady:
-        return _compare(_one_step(first), _one_step(second), fixes, per_step=True)
-    whole = _compare(_Run(first, 1), _Run(second, 1), fixes, per_step=False)
-    same_steps = first.result.step_count and first.result.step_count == second.result.step_count
-    if same_steps or not have_steps:
-        return whole
-    steady = _compare(_one_step(first.leading), _one_step(second.leading), fixes, per_step=True)
-    if whole.same_work and not steady.same_work:  # the same work was cut into other steps
-        return whole
-    return replace(whole, steady=replace(steady, one_time=_one_time(first, second, -steady.wall_change_ns)))
+    whole = whole_windows(first, second)
+    steady = steady_sides(whole)
+    if steady is None:
+        return Compared(_compare(whole, fixes), None)
+    part = _compare(steady, fixes)
+    part = replace(part, one_time=_one_time(whole, steady, -part.wall_change_ns))
+    if first.result.window.steady and second.result.window.steady:
+        return Compared(part, steady)
+    return Compared(replace(_compare(whole, fixes), steady=part), steady)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import column, labels
+from traceoverlap.graph.program import OP
 from traceoverlap.measure.study import Study
 
 _GPU_DIFFERS = 1.08
@@ -36,9 +38,12 @@ def _gpu_slowdown(before: Study, after: Study) -> float:
 
 
 def _launch_ns(study: Study) -> float | None:
-    """What a launch takes the host when it goes quickly, the framework's part included."""
+    """What a launch takes the host when it goes quickly, the framework's part included. Only one that follows another
+    shows that: the time after a copy or a wait is what a fix changes."""
     program = study.seen.program
-    took = (program.gap + program.cost)[(program.kind == OpKind.KERNEL) & ~program.blocks]
+    is_launch = (program.kind == OpKind.KERNEL) & ~program.blocks
+    follows_one = pick(is_launch, previous(program.thread, (program.enqueues == OP) | program.blocks), False)
+    took = (program.gap + program.cost)[is_launch & follows_one]
     return float(np.quantile(took[:_SAMPLE], 0.25)) if len(took) >= _ENOUGH else None
 
 

@@ -18,3 +18,8 @@ def printable(text: str, longest: int = 0) -> str:
 def as_id(text: str) -> str:
     """A fix, a cause or another id as it is spelt here: ``no-sync`` for ``No_Sync`` or ``no sync``."""
     return re.sub(r"[\s_\u2010-\u2014]+", "-", text.strip().lower())
+
+
+def as_key(name: str) -> str:
+    """Only a name's letters and digits, for telling whether an editor has changed no more than its spaces or dashes."""
+    return "".join(char for char in unicodedata.normalize("NFKC", name).casefold() if char.isalnum())

@@ -28,6 +28,14 @@ def parse_number(text: str, unit: str) -> float:
         raise TraceOverlapError(f"'{printable(text, 40)}' is not a number, such as 2.5 or 2.5{unit}.") from None
 
 
+def parse_share(text: str) -> float:
+    """0.1 for ``10%``. A bare number is refused: 1 could be 1% or all."""
+    plain = "".join(text.split())
+    if not re.fullmatch(r"0|(\d+[.,]?\d*|\.\d+)%", plain, re.ASCII) or parse_number(plain, "%") > 100:
+        raise TraceOverlapError(f"'{printable(text, 40)}' is not a share from 0% to 100%; write it as in 10%.")
+    return float(plain.rstrip("%") + "e-2")
+
+
 def parse_time(value: str | int) -> int:
     """Return nanoseconds for a text such as ``1.5s`` or ``200ms``. An integer is nanoseconds already."""
     if not isinstance(value, str):

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass
 from typing import Any
 
+from traceoverlap.result.work import Work
+
 SCHEMA_VERSION = 1
 
 
@@ -387,6 +389,7 @@ class Result(Figures):
     _: KW_ONLY
     loops: tuple[Loop, ...] = ()  # an outer loop comes before those inside it
     phases: tuple[Phase, ...] = ()  # the budget of the run; empty if the user chose the window, and in a steady part
+    work: Work | None = None  # what the run is matched with another by
     steady: Result | None = None  # null if the user chose the window, or if nearly all of it is steady
 
 

@@ -12,6 +12,7 @@ from traceoverlap.diagnose.idle_time import Books, books_of
 from traceoverlap.measure.glance import Glance
 from traceoverlap.measure.run import Run, Stretch
 from traceoverlap.measure.study import Study
+from traceoverlap.measure.work import count_work
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.types import Instance, Result
 from traceoverlap.whole_run.budget import list_loops, list_phases
@@ -105,6 +106,7 @@ def diagnose(run: Run, progress: Callable[[str], None] = lambda stage: None) -> 
         **vars(figures),
         verdict=verdict_on(figures),
         loops=list_loops(run),
+        work=count_work(run),
         phases=tuple(phase for phase, _ in phases),
         steady=steady.result if steady else None,
     )

@@ -8,10 +8,12 @@ A trace holds no addresses, so this is a risk and not a proof.
 **What to do:** record an event in the side stream after its kernels, and make the downloading stream wait for it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.intervals import between
 from traceoverlap.core.neighbours import following, pick, previous
 from traceoverlap.core.outline import Outline
 from traceoverlap.core.schema import CallKind, OpKind, StreamKind
@@ -22,11 +24,11 @@ from traceoverlap.diagnose.notes.role import Role
 from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.infer.unnamed_waits import unnamed_stream_waits
 from traceoverlap.graph.program import DOWN, MARK, NOTHING, ON_EVENT, OP, RIGID, SYNC, WAIT_STREAM
-from traceoverlap.measure.describe import call_name, instance, op_in_stream, stream_id
+from traceoverlap.measure.describe import call_name, instance, op_in_stream, source_line, stream_id
 from traceoverlap.measure.run import Run
 from traceoverlap.measure.searching import every_stretch
 from traceoverlap.measure.study import Study
-from traceoverlap.result.types import Note
+from traceoverlap.result.types import Note, SourceLine
 
 ROLE = Role(risk="a download may deliver stale data")
 
@@ -100,18 +102,38 @@ def _partial_wait(study: Study, download: int) -> str:
 
 
 def find(clues: Clues) -> Note | None:
-    return _find_in(one.study for one in clues.run.stretches)
+    return _note((one.study, _unordered(one.study)) for one in clues.run.stretches)
 
 
-def find_everywhere(run: Run) -> Note | None:
-    """Also outside the stretches that stand for a long run."""
-    return _find_in(every_stretch(run, _may_fork))
+class Search(NamedTuple):
+    note: Note | None
+    accepted: bool  # some such downloads were passed over
+    unnamed_waits: bool  # a fork may have gone unseen
 
 
-def _find_in(studies: Iterable[Study]) -> Note | None:
+def search(run: Run, is_accepted: Callable[[SourceLine | None], bool]) -> Search:
+    """Look at every row, also outside a steady part and outside the stretches that stand for a long run."""
+    accepted = unnamed_waits = False
+
+    def found() -> Iterator[tuple[Study, tuple[Rows, Rows]]]:
+        nonlocal accepted, unnamed_waits
+        for study, own, _ in every_stretch(run, between(run.tree.start_ns, run.tree.end_ns), _may_fork):
+            downloads, kernels = _unordered(study)
+            start_ns = np.maximum(study.seen.timing.start[downloads], 0) + study.trace.start_ns
+            counts = np.array([not is_accepted(source_line(study, one)) for one in downloads.tolist()], np.bool_)
+            accepted |= not counts.all()
+            unnamed_waits |= bool(unnamed_stream_waits(study.seen.program).any())
+            counts &= start_ns >= own.start[0]
+            yield study, (downloads[counts], kernels[counts])
+
+    note = _note(found())
+    return Search(note, accepted, unnamed_waits and _may_fork(run.divided.outline, slice(None)))
+
+
+def _note(each: Iterable[tuple[Study, tuple[Rows, Rows]]]) -> Note | None:
+    """Of some stretches, each with its downloads and their kernels."""
     study, downloads, kernels, count, began_early = None, np.zeros(0, np.int64), np.zeros(0, np.int64), 0, 0
-    for one in studies:
-        found = _unordered(one)
+    for one, found in each:
         count += len(found[0])
         began_early += int((one.seen.timing.end[found[1]] > one.seen.timing.start[found[0]]).sum())
         if len(found[0]) > len(downloads):

@@ -9,12 +9,12 @@ from traceoverlap.report.document import Line, Report, Table, Tone
 from traceoverlap.result.totals import busiest, lost_ns
 from traceoverlap.result.types import Result
 
-_TONES: dict[str, Tone] = {"faster": "good", "slower": "unsure", "same": "plain"}
+_TONES: dict[str, Tone] = {"faster": "good", "slower": "unsure", "same": "plain", "unknown": "unsure"}
 
 
-def _figures(result: Result, share: float | None, per_step: bool) -> list[str]:
+def _figures(result: Result, share: float | None, units: float) -> list[str]:
     def time(time_ns: int) -> str:
-        return format_time(result.per_step(time_ns) if per_step else time_ns)
+        return format_time(round(time_ns / units))
 
     overlap_ns, idle_ns = sum(device.overlap_ns for device in result.devices), busiest(result.devices).idle_ns
     return [
@@ -26,10 +26,12 @@ def _figures(result: Result, share: float | None, per_step: bool) -> list[str]:
 
 
 def _tables(comparison: Comparison) -> Iterator[Table]:
-    before = _figures(comparison.before, comparison.before_overlap_share, comparison.per_step)
-    after = _figures(comparison.after, comparison.after_overlap_share, comparison.per_step)
+    before = _figures(comparison.before, comparison.before_overlap_share, comparison.before_units)
+    after = _figures(comparison.after, comparison.after_overlap_share, comparison.after_units)
     names = "wall time", "overlap", "idle", "lost", "possible"
-    yield Table(["a step" * comparison.per_step, ">before", ">after"], list(zip(names, before, after, strict=True)))
+    yield Table(
+        ["a step" if comparison.per_step else "", ">before", ">after"], list(zip(names, before, after, strict=True))
+    )
     rows = [
         [
             change.status,
@@ -46,13 +48,15 @@ def _tables(comparison: Comparison) -> Iterator[Table]:
 def _remarks(comparison: Comparison) -> Iterator[Line]:
     yield from (Line("Warning", warning, "poor") for warning in comparison.warnings)
     if comparison.predicted_ns is not None and comparison.predicted_range_ns:
-        after, (low, high) = comparison.after, comparison.predicted_range_ns
-        measured = after.per_step(after.wall_ns) if comparison.per_step else after.wall_ns
+        low, high = comparison.predicted_range_ns
+        measured = round(comparison.after.wall_ns / comparison.after_units)
         place = "below" if measured < low else "above" if measured > high else "within"
         if place != "within" and format_time(measured) in (format_time(low), format_time(high)):
             place = f"just {place}"
         predicted = f"{format_time(comparison.predicted_ns)} with {', '.join(comparison.fixes)}"
         judged = f"The measured {format_time(measured)} is {place} that range."
+        if comparison.outcome == "unknown":
+            judged = "That is for the first run's work."
         yield Line("Predicted", f"{predicted} ({format_range((low, high))}). {judged} {comparison.miss or ''}".strip())
     known = {note.id for note in comparison.before.notes if not role_of(note).risk}
     yield from (Line("Note", note.text) for note in comparison.after.notes if note.id not in known)
@@ -61,6 +65,6 @@ def _remarks(comparison: Comparison) -> Iterator[Line]:
 
 def comparison_report(whole: Comparison) -> Report:
     comparison = whole.steady or whole
-    tone = _TONES[comparison.outcome] if comparison.same_work else "poor"
-    summary = [Line("", comparison.one_time)] if comparison.one_time else []
+    tone = _TONES[comparison.outcome] if comparison.same_work else "unsure"
+    summary = [Line("", said) for said in (comparison.basis, comparison.one_time) if said]
     return Report(comparison.verdict, tone, summary, [*_tables(comparison), *_remarks(comparison)])

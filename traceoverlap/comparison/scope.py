@@ -1,0 +1,85 @@
+"""Making two steady parts hold the same kinds of time.
+
+A checkpoint that comes three times belongs to a steady part, and one that comes twice does not. A short run may end
+before its first. And steps can grow lighter or heavier as a run goes on. None of that is a change in the program.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from traceoverlap.comparison.footprint import Footprint
+from traceoverlap.comparison.matching import NEAR_AMOUNT, SAME_AMOUNT, Match, agree
+from traceoverlap.core.intervals import Intervals, between
+from traceoverlap.measure.run import Run, Stretch
+from traceoverlap.measure.study import study_trace
+from traceoverlap.structure.sampling import choose_samples
+
+_LIKE_PAUSE = 0.2  # of the time that was left out, which is that of one or two pauses of unequal length
+
+
+class Scope(NamedTuple):
+    """The part of one run that is compared. By default it is the steady part as it is."""
+
+    with_pauses: bool = False  # from the first step's start to the last one's end, with nothing left out
+    first_steps: int | None = None
+
+    def unit_ns(self, run: Footprint, units: float) -> float:
+        """The time of one unit, of which the steady part holds `units`."""
+        if self.with_pauses:
+            return run.step_with_pauses_ns * run.steps / units
+        if self.first_steps:
+            return run.time_of_first(self.first_steps) / self.first_steps * run.steps / units
+        return run.wall_ns / units
+
+
+def _holds_what_is_left_out(run: Footprint, other: Footprint) -> bool:
+    """Whether a steady part has pauses as long as those that the other leaves out."""
+    lengths = np.diff(run.elapsed_ns)
+    matters = not agree(other.wall_ns + other.left_out_ns, other.wall_ns, SAME_AMOUNT)
+    return matters and bool(len(lengths)) and lengths.max() - np.median(lengths) > _LIKE_PAUSE * other.left_out_ns
+
+
+def _has_a_tail(run: Footprint) -> bool:
+    return not agree(run.wall_ns - run.tail_ns, run.wall_ns, SAME_AMOUNT)
+
+
+def _as_far_as(run: Footprint, units: float, other_units: float) -> Scope:
+    """The steps that the other run has too, if the later ones take another time."""
+    steps = max(round(run.steps * other_units / units), 1)
+    if steps >= run.steps or agree(run.time_of_first(steps) / steps, run.wall_ns / run.steps, SAME_AMOUNT):
+        return Scope()
+    return Scope(first_steps=steps)
+
+
+def like_scopes(before: Footprint, after: Footprint, match: Match) -> tuple[Scope, Scope]:
+    if not all(one.steps and one.step_with_pauses_ns for one in (before, after)):
+        return Scope(), Scope()
+    one_has_a_tail = _has_a_tail(before) != _has_a_tail(after)
+    one_is_longer = not agree(match.before, match.after, NEAR_AMOUNT)
+    one_leaves_out = _holds_what_is_left_out(before, after) or _holds_what_is_left_out(after, before)
+    if one_leaves_out or (one_has_a_tail and not one_is_longer):
+        return Scope(with_pauses=True), Scope(with_pauses=True)
+    if before.steps_in_run == after.steps_in_run:  # they differ only in how many steps they took to warm up
+        return Scope(), Scope()
+    return _as_far_as(before, match.before, match.after), _as_far_as(after, match.after, match.before)
+
+
+def _spans(run: Run, scope: Scope) -> Intervals:
+    if scope.with_pauses and run.loop is not None:
+        loop = run.tree.loops[run.loop]
+        return between(loop.begin[loop.warm_up_count], loop.end[-1])
+    return run.spans.intersect(between(run.window.start_ns, run.step_edges[scope.first_steps or -1]))
+
+
+def cut_to(run: Run, scope: Scope) -> Run:
+    """That part of a steady run, with stretches of its own."""
+    stretches = []
+    for start_ns, end_ns in _spans(run, scope).pairs():
+        piece = replace(run.tree, start_ns=start_ns, end_ns=end_ns, parts=())
+        for sample in choose_samples(run.divided.outline, piece, steady_apart=False):
+            rows = run.more_rows.cut(replace(run.divided.selection, start_ns=sample.start_ns, end_ns=sample.end_ns))
+            study = study_trace(rows, run.framework, run.overrides, run.main.work)
+            stretches.append(Stretch(study, sample.stands_for, True))
+    return run.part(sorted(stretches, key=lambda one: -one.stands_for.length), run.loop)
