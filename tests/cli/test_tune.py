@@ -189,3 +189,4 @@ def test_the_cavity_keeps_its_arrays_on_the_gpu(shared_trace, capfd):
     assert main(["analyze", str(trace), "--patch", "--json"]) == 0
     first = json.loads(capfd.readouterr().out)["edits"][0]
     assert (first["summary"], first["line"]) == ("Keep `solid`, `u` and `v` on the GPU", 76)
+    assert first["causes"][0] == "needless-copies" and first["predicted_speedup"] > 1.24  # `solid` alone gained that

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from traceoverlap.experiment.edits.syntax.change import Change
 from traceoverlap.experiment.edits.syntax.script import Script
 
-COPYING = ("pageable-memory", "blocking-copy", "small-copies", "single-stream", "no-chunking")
+COPYING = ("needless-copies", "pageable-memory", "blocking-copy", "small-copies", "single-stream", "no-chunking")
 WAITING = ("host-sync", "blocking-copy")
 RANDOM_ORDER = "It changes the order of random numbers, so a seeded run gives other results."
 

@@ -31,4 +31,4 @@ def find(script: Script) -> Iterator[Edit]:
             yield Edit(script.line(launch), summary, script.lines(launch), change)
 
 
-KIND = Kind("skip-download", find, "resident", ("pageable-memory", "blocking-copy", "host-sync"))
+KIND = Kind("skip-download", find, "resident", ("needless-copies", "pageable-memory", "blocking-copy", "host-sync"))

@@ -1,6 +1,6 @@
 """What is left for a person to do, with the names that the program has for it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 import libcst as cst
@@ -14,30 +14,46 @@ from traceoverlap.experiment.edits.syntax.tensors import is_a_move
 from traceoverlap.experiment.edits.syntax.values import origins
 from traceoverlap.experiment.tuning.candidates import script_of
 from traceoverlap.experiment.tuning.draft import Draft
-from traceoverlap.experiment.tuning.losses import Losses, place_of
+from traceoverlap.experiment.tuning.losses import Losses, Place, place_of
 from traceoverlap.experiment.tuning.tuned import LoopNames, Remaining
-from traceoverlap.result.types import Finding
+from traceoverlap.result.types import Finding, Note
 
 _WORTH_A_PERSON = 0.03  # of the time
 _MOST_NAMES = 4
 _DOWNLOADS = ("copy_to_host", "cpu", "item", "tolist")
 
 
-def remaining(losses: Losses, patched: Draft) -> tuple[Remaining, ...]:
-    """The findings and notes of the diagnosis that still lose time, the largest first."""
+def remaining(losses: Losses, patched: Draft, confirmed: Collection[str] = ()) -> tuple[Remaining, ...]:
+    """The findings and notes of the diagnosis that still lose time, the largest first.
+
+    `confirmed` has the fixes whose questions a run has answered.
+    """
     left = [_of_finding(losses, patched, finding) for finding in losses.result.findings]
-    left += [
-        Remaining(note.id, note.text, note.fix, losses.by_cause.get(note.id, 0), note.advice)
-        for note in losses.result.notes
-        if note.fix and note.advice and note.fix != "resident"  # its time is that of the findings about copies
-    ]
-    return tuple(sorted((one for one in left if one.share >= _WORTH_A_PERSON), key=lambda one: -one.share))
+    left += [one for note in losses.result.notes for one in _of_note(losses, patched, note)]
+    questions = {idea.cause: idea.question for idea in losses.result.ideas if idea.fix not in confirmed}
+    worthwhile = [replace(one, question=questions.get(one.cause)) for one in left if one.share >= _WORTH_A_PERSON]
+    return tuple(sorted(worthwhile, key=lambda one: -one.share))
+
+
+def _of_note(losses: Losses, patched: Draft, note: Note) -> Iterator[Remaining]:
+    """The host's own work is given place by place. The time of `resident` is that of the findings about copies."""
+    if not note.fix or not note.advice or note.fix == "resident":
+        return
+    if not note.stalls:
+        yield Remaining(note.id, note.text, note.fix, losses.by_cause.get(note.id, 0), note.advice)
+    for stall in note.stalls:
+        title, share = f"The GPU waits for {stall.work or 'the host'}", stall.idle_ns / max(1, losses.result.wall_ns)
+        yield _at(place_of(stall.line, losses.draft), patched, Remaining(note.id, title, note.fix, share, stall.advice))
 
 
 def _of_finding(losses: Losses, patched: Draft, finding: Finding) -> Remaining:
     left = Remaining(finding.cause, finding.title, finding.fix, losses.by_cause.get(finding.cause, 0), finding.advice)
     places = [place_of(share.line, losses.draft) for share in finding.by_line]
-    place = next((one for one in places if one and (one, finding.cause) in losses.by_place), None)
+    return _at(next((one for one in places if one and (one, finding.cause) in losses.by_place), None), patched, left)
+
+
+def _at(place: Place | None, patched: Draft, left: Remaining) -> Remaining:
+    """With the place, and the names in the innermost loop around it."""
     if place is None:
         return left
     (path, line), names = place, None

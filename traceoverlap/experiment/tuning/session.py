@@ -55,7 +55,7 @@ class Session:
         bench = Bench(self._compare, self._record_draft, lambda: deadline - time.monotonic())
         search = Search(draft, losses, facts, bench)
         search.run()
-        confirmed = tuple(fix for fix in _ideas(losses.result) if facts.bear_out(fix))
+        confirmed = tuple(idea.fix for idea in losses.result.ideas if facts.bear_out(idea.fix))
         return Tuning(
             command=program.text,
             folder=str(draft.folder),
@@ -66,7 +66,7 @@ class Session:
             facts=(*facts.arrays, *facts.waits),
             plan=tuple(dict.fromkeys([*confirmed, *(step.fix for step in losses.result.plan)])),
             confirmed=confirmed,
-            remaining=remaining(search.losses, search.draft),
+            remaining=remaining(search.losses, search.draft, confirmed),
             warnings=(*warnings, *search.warnings),
         )
 
@@ -118,8 +118,3 @@ class Session:
                 )
             self.progress("Diagnosing")
             return self.diagnose(trace)
-
-
-def _ideas(result: Result) -> list[str]:
-    """The fixes that would gain, but hang on a fact about the data."""
-    return [idea.fix for idea in result.ideas]

@@ -78,6 +78,7 @@ class Remaining:
     file: str | None = None
     line: int | None = None
     loop: LoopNames | None = None
+    question: str | None = None  # if the fix is only an idea: what must be true of the data
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,6 @@ class Tuning(Document):
     apart_patch: str  # the edits that are offered apart; it applies after `patch`
     facts: tuple[ArrayFact | WaitFact, ...]
     plan: tuple[str, ...]  # the fixes of the first diagnosis's plan, after those of `confirmed`
-    confirmed: tuple[str, ...]  # fixes that hung on a fact about the data, which the run bears out
+    confirmed: tuple[str, ...]  # its ideas that the run bears out, which have so moved into the plan
     remaining: tuple[Remaining, ...]
     warnings: tuple[str, ...]

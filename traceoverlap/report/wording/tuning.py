@@ -12,11 +12,12 @@ from traceoverlap.report.wording.trial import agreement, speed_verdict
 
 _MOST_FACTS = 3
 _MOST_REMAINING = 4
+_SHOWS_A_GAIN = 1.005  # anything less is printed as 1.00x
 _NEARLY_ALL = 0.9  # of the copies; the first can never be a repeat
 # For each fix that restructures a loop, its advice in the loop's own words.
 _RESTRUCTURING = {
     "streams": "give each pass one of several streams, for {uploads}, {work} and {downloads}.",
-    "copy-stream": "move {uploads} and {downloads} to a second stream, and let {work} wait for an event.",
+    "copy-stream": "move {uploads} to a second stream, and let {work} wait for an event. Move {downloads} likewise.",
     "async": "issue {uploads} and {downloads} in the stream of {work}, and wait before the host touches them.",
     "chunk": "if the data allows, cut {uploads}, {work} and {downloads} into chunks, over several streams.",
     "graph": "let a CUDA graph replay {work}, and leave {downloads} outside it.",
@@ -68,7 +69,7 @@ def _about(edit: Proposal) -> Iterator[Line]:
         yield from (Line("Seen", fact_sentence(fact)) for fact in edit.facts[:_MOST_FACTS])
     if edit.predicted_speedup is None:
         yield Line("Predicted", "The trace has no lines to tell.", minor=not is_offered)
-    elif edit.causes:
+    elif edit.causes and edit.predicted_speedup >= _SHOWS_A_GAIN:
         yield Line("Predicted", f"Up to {edit.predicted_speedup:.2f}x as fast, for {', '.join(edit.causes)}.")
     elif edit.status == "untried":
         yield Line("Predicted", "Nothing by itself, but the loop's other waits would move here.")
@@ -98,10 +99,12 @@ def _left(left: Remaining) -> Section:
     lines = [Line("Loses", f"Up to {left.share:.0%} of the time{place}."), Line("Fix", left.advice)]
     template, loop = _RESTRUCTURING.get(left.fix.partition("=")[0]), left.loop
     if loop and loop.work and template:
-        uploads = f"the upload of {listed(loop.uploads)}" if loop.uploads else "any upload"
+        uploads = f"the upload of {listed(loop.uploads)}" if loop.uploads else "the uploads"
         downloads = f"the download of {listed(loop.downloads)}" if loop.downloads else "any download"
         named = template.format(uploads=uploads, work=listed(loop.work), downloads=downloads)
         lines.append(Line("Here", f"In the loop at line {loop.line}, {named}"))
+    if left.question:
+        lines.append(Line("Only if", f"The answer to this is yes: {left.question}", "poor"))
     title = re.split(r"[,.:] | for \d", left.title)[0]
     return Section(f"Left to do: {title}", lines, left.cause)
 
@@ -125,8 +128,10 @@ def _summary(tuning: Tuning) -> Iterator[Line]:
     elif tuning.patch:
         yield Line("Next", "Save it with -o fix.diff, then run: traceoverlap try --patch fix.diff -- COMMAND")
     if tuning.confirmed:
-        reason = f"The run bears out {', '.join(tuning.confirmed)}: the host changes no array that makes a round trip."
-        yield Line("Plan", f"{', '.join(tuning.plan)}. {reason}")
+        moved = (
+            f"The trace left {', '.join(tuning.confirmed)} an idea, but the run shows that the same bytes go up again."
+        )
+        yield Line("Plan", f"{', '.join(tuning.plan)}. {moved}")
     yield from (Line("Warning", warning, "poor") for warning in tuning.warnings)
 
 
