@@ -90,6 +90,13 @@ class Tables(Generic[_Table]):
         return self._convert(plan_table(self._result))
 
     @property
+    def ideas(self) -> _Table:
+        """The same for the fixes that hang on a fact about the data, each with the question that decides it."""
+        from traceoverlap.report.tables import ideas_table
+
+        return self._convert(ideas_table(self._result))
+
+    @property
     def operations(self) -> _Table:
         """A row for each kernel, copy and memset: when it was issued and ran, and what it waited for."""
         from traceoverlap.report.tables import operations_table

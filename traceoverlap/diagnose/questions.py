@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from traceoverlap.core.host_work import has_loader
-from traceoverlap.core.neighbours import following, pick
+from traceoverlap.core.neighbours import following, pick, previous
 from traceoverlap.core.trace import Mask
 from traceoverlap.diagnose.certainty import pace_ns
 from traceoverlap.diagnose.chunking import splits
-from traceoverlap.graph.dataflow import is_bulk
-from traceoverlap.graph.program import DOWN, OP, ROUND_TRIP, UP, Program
-from traceoverlap.graph.results import used_by_the_host
+from traceoverlap.graph.dataflow import is_bulk, is_kernel
+from traceoverlap.graph.program import BLOCKING_COPY, DOWN, OP, ROUND_TRIP, SYNC, UP, Program
+from traceoverlap.graph.results import mirrored_copies, used_by_the_host
 from traceoverlap.measure.run import Run
 from traceoverlap.replay.alternatives import MAYBE_DECISIONS
 from traceoverlap.replay.fixes.by_name import Fix
@@ -31,6 +31,10 @@ UNCHANGED = (
     "Does the host leave these arrays as they are between two kernels? It works there long enough to refill them."
 )
 INDEPENDENT = "Is each launch independent of the one before? The same arrays go up and come down, which suggests not."
+NEW_DATA = (
+    "Is each step's input new data? It has the size of the last result, for which the host waits, so it may be that "
+    "result. Then keep it on the GPU instead: 'whatif --fix resident'."
+)
 RESULT_CAN_WAIT = (
     "Can the next kernels start before the host has seen the last download? It now works on each one first, as a test "
     "for convergence does."
@@ -58,14 +62,33 @@ def _host_works_between_trips(run: Run) -> bool:
     return 2 * used > trips
 
 
-def _steps_feed_each_other(run: Run, planned: Sequence[Fix]) -> bool:
-    """Whether round trips are most of the uploads that the planned fixes leave."""
+def _uploads(scenario: Scenario) -> Mask:
+    return np.asarray(is_bulk(scenario.program) & (scenario.program.lane == UP))
 
-    def uploads(scenario: Scenario) -> Mask:
-        return np.asarray(is_bulk(scenario.program) & (scenario.program.lane == UP))
 
-    returning = _count(run, planned, lambda scenario: uploads(scenario) & scenario.program.has(ROUND_TRIP))
-    return 2 * returning > _count(run, planned, uploads)
+def _returning_uploads(scenario: Scenario) -> Mask:
+    return np.asarray(_uploads(scenario) & scenario.program.has(ROUND_TRIP))
+
+
+def _uploads_like_the_last_result(scenario: Scenario) -> Mask:
+    """The uploads of the chains that send as much as the one before fetched, in its stream, once the host has asked to
+    wait for that. Whoever deals chains over several streams has shown that they are independent."""
+    program, chain, thread = scenario.program, scenario.flow.thread_chain, scenario.program.thread
+    mirrored = mirrored_copies(program, chain)
+    result = previous(thread, mirrored & (program.lane == DOWN))
+    last_wait = previous(thread, program.has(SYNC) | (program.has(BLOCKING_COPY) & (program.lane == DOWN)))
+    is_the_latest = result > previous(thread, is_kernel(program))
+    follows_it = is_the_latest & (last_wait >= result) & (pick(program.stream, result) == program.stream)
+    return np.asarray(mirrored & (program.lane == UP) & follows_it)
+
+
+def _on_steps(run: Run, planned: Sequence[Fix]) -> str | None:
+    """Whether the steps may feed each other, by most of the uploads that the planned fixes leave."""
+    uploads = _count(run, planned, _uploads)
+    for question, suspect in ((INDEPENDENT, _returning_uploads), (NEW_DATA, _uploads_like_the_last_result)):
+        if 2 * _count(run, planned, suspect) > uploads:
+            return question
+    return None
 
 
 def _waits_for_results(scenario: Scenario) -> Mask:
@@ -120,6 +143,6 @@ def question_on(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
     if fix.name not in (*_OVERLAPS_STEPS, *_ENDS_WAITS):
         return None
     stays_resident = Fix("resident") in fixes and not _host_works_between_trips(run)
-    if _steps_feed_each_other(run, [Fix("resident")] if stays_resident else []):
-        return INDEPENDENT
+    if question := _on_steps(run, [Fix("resident")] if stays_resident else []):
+        return question
     return _on_waits(run, fix, fixes) if fix.name in _ENDS_WAITS else None

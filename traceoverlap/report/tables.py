@@ -52,13 +52,14 @@ FINDINGS = documented_schema(
 )
 PLAN = documented_schema(
     fix=(pa.string(), "the fix; rows are in the order in which to make them"),
-    cause=(pa.string(), "the cause that it removes"),
-    predicted_ns=(pa.int64(), "the window with this fix and all before it"),
+    cause=(pa.string(), "the cause that it removes, or the id of a note"),
+    predicted_ns=(pa.int64(), "the window with this step and all before it"),
     low_ns=(pa.int64(), "the lower end of that prediction's range"),
     high_ns=(pa.int64(), "its upper end"),
     needs=(pa.list_(pa.string()), "the fixes without which this one gains nothing"),
     **_per_step("predicted", "low", "high"),
 )
+IDEAS = pa.schema([*PLAN, *documented_schema(question=(pa.string(), "the fix is safe only if the answer is yes"))])
 OPERATIONS = documented_schema(
     op=(pa.string(), "the id that `why` takes: the correlation id, as `PID:ID` if there are several processes"),
     kind=(NAME, ", ".join(KINDS)),
@@ -140,6 +141,10 @@ def findings_table(result: Result) -> pa.Table:
 
 def plan_table(result: Result) -> pa.Table:
     return _from_rows(result, PLAN, map(_with_range, result.plan))
+
+
+def ideas_table(result: Result) -> pa.Table:
+    return _from_rows(result, IDEAS, map(_with_range, result.ideas))
 
 
 def idle_table(result: Result) -> pa.Table:
