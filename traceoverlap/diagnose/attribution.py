@@ -91,6 +91,14 @@ def _divided(suspicion: Suspicion) -> dict[str, float]:
     return shapley(first, best) | shapley(others, lambda causes: best([*first, *causes]))
 
 
+def _stands_in(suspicion: Suspicion, cause: str, other: str) -> bool:
+    """Whether another fix is as good alone and leaves this one nothing to gain. That several fixes together would hide
+    a cause does not make it go: how fully they do depends on the number of steps that were recorded."""
+    least = CAUSES[cause].least_share * suspicion.length(())
+    is_as_good = suspicion.first_gain(cause) <= suspicion.first_gain(other) + least
+    return is_as_good and suspicion.length([other]) - suspicion.length([other, cause]) < least
+
+
 def _dispensable(suspicion: Suspicion) -> str | None:
     """A cause whose fix harms the rest, gains nothing, or only stands in for a fix that is at least as good alone."""
     base = suspicion.length(())
@@ -101,8 +109,8 @@ def _dispensable(suspicion: Suspicion) -> str | None:
     for cause in sorted(last, key=lambda cause: CAUSES[cause].assumes_most)[::-1]:
         least = CAUSES[cause].least_share * base
         if last[cause] < least and not comes_first(cause):
-            others = (suspicion.first_gain(other) + least for other in last if other != cause)
-            if (alone := suspicion.first_gain(cause)) < least or any(alone <= gain for gain in others):
+            others = (other for other in last if other != cause)
+            if suspicion.first_gain(cause) < least or any(_stands_in(suspicion, cause, other) for other in others):
                 return cause
     if len(last) > _MOST_CAUSES:
         return min(last, key=lambda cause: max(last[cause], suspicion.first_gain(cause)))

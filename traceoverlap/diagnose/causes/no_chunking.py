@@ -18,16 +18,16 @@ from traceoverlap.diagnose.chunking import shape_of
 from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
-from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.structure.landmarks import FEWEST_STEPS
 
 _SMALLEST_BYTES = 1 << 19
 
 
 def _propose(scenario: Scenario) -> list[Fix]:
     shape = shape_of(scenario)
-    if shape is None or not (shape.simple and shape.divisible) or shape.chunks >= DEFAULT_STREAMS:
-        return []
+    if shape is None or not (shape.simple and shape.divisible) or shape.chunks >= FEWEST_STEPS:
+        return []  # so many chains are the steps of a loop, which can overlap as they are
     return [Fix("chunk", count) for count in (4, 8, 16, 32) if shape.bytes // count >= _SMALLEST_BYTES]
 
 
