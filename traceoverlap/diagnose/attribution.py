@@ -96,7 +96,8 @@ def _stands_in(suspicion: Suspicion, cause: str, other: str) -> bool:
     a cause does not make it go: how fully they do depends on the number of steps that were recorded."""
     least = CAUSES[cause].least_share * suspicion.length(())
     is_as_good = suspicion.first_gain(cause) <= suspicion.first_gain(other) + least
-    return is_as_good and suspicion.length([other]) - suspicion.length([other, cause]) < least
+    gain_after_it = suspicion.length([other]) - suspicion.length([other, cause])
+    return bool(is_as_good and gain_after_it < least)
 
 
 def _dispensable(suspicion: Suspicion) -> str | None:

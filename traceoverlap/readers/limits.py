@@ -6,6 +6,7 @@ from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import format_bytes
 
 BYTES_PER_ROW = 250  # what the whole analysis needs at its peak
+BYTES_PER_OUTLINED_OP = 110  # the same where only the operations' outline is read
 OUTLINED_ROWS = 600_000  # of a longer window of an export, only the outline and some stretches are read at first
 MOST_ROWS = 10_000_000  # a window of more is never held whole unasked, whatever memory there is
 ALWAYS_FITS = 500_000  # rows; below this, asking the system takes longer than it is worth
@@ -49,8 +50,8 @@ def most_rows() -> int:
 class RowBudget:
     """Refuses a read whose analysis would not fit in memory."""
 
-    def __init__(self, name: str, remedy: str = _CHOOSE_A_WINDOW) -> None:
-        self._name, self._remedy = name, remedy
+    def __init__(self, name: str, remedy: str = _CHOOSE_A_WINDOW, row_bytes: int = BYTES_PER_ROW) -> None:
+        self._name, self._remedy, self._row_bytes = name, remedy, row_bytes
         self._spent = 0
         self._memory: int | None = None
 
@@ -65,8 +66,8 @@ class RowBudget:
             return
         if self._memory is None:
             self._memory = available_memory()
-        if rows * BYTES_PER_ROW > self._memory:
+        if rows * self._row_bytes > self._memory:
             raise TraceOverlapError(
                 f"{self._name} has {qualifier}{rows:,} rows to analyse, and the {format_bytes(self._memory)} of memory "
-                f"available hold about {self._memory // BYTES_PER_ROW:,}. {self._remedy}"
+                f"available hold about {self._memory // self._row_bytes:,}. {self._remedy}"
             )

@@ -18,18 +18,16 @@ def end_of_set_up(sequence: Sequence, end_ns: int) -> int:
     """The first operation after the last long pause that only warm-up precedes: next to no kernel time, but for first
     runs of kernels that come again. Uploads that the kernels may be waiting for stay with them, unless the GPU has
     idled for longer than they took."""
-    pause, remaining = sequence.issued - sequence.done[:-1], end_ns - sequence.issued
-    long = np.flatnonzero((pause > _SET_UP_PAUSE * remaining) & (remaining > 0))
+    pause = np.maximum(sequence.issued - sequence.done[:-1], 0)
+    long = np.flatnonzero((pause > _SET_UP_PAUSE * (end_ns - sequence.issued)) & (sequence.issued < end_ns))
     took, kernel_ns = sequence.end - sequence.start, sequence.kernel_ns_before
     for place in long[::-1].tolist():
         first_runs = sequence.first_runs[sequence.first_runs < place]
         trial_runs = first_runs[np.isin(sequence.symbol[first_runs], sequence.symbol[place:])]
-        trial_ns = took[trial_runs].sum() if pause[place] > remaining[place] else 0
+        trial_ns = took[trial_runs].sum() if pause[place] > end_ns - sequence.issued[place] else 0
         only_warm_up = kernel_ns[place] - trial_ns <= _SLIGHT * kernel_ns[-1]
         copied_ns = took[sequence.copies[sequence.copies < place]].sum()
-        keeps_its_input = (
-            copied_ns <= _SET_UP_PAUSE * took[place:].sum() or pause[: place + 1].clip(0).sum() > copied_ns
-        )
+        keeps_its_input = copied_ns <= _SET_UP_PAUSE * took[place:].sum() or pause[: place + 1].sum() > copied_ns
         if only_warm_up and keeps_its_input and kernel_ns[place] < kernel_ns[-1]:
             return int(place)
     return 0

@@ -15,7 +15,13 @@ from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Selection, Times, make_table
 from traceoverlap.readers.call_kinds import UNNAMED
 from traceoverlap.readers.kernel_names import short_kernel_name
-from traceoverlap.readers.limits import LATEST_NS, LONGEST_CAPTURE_NS, LONGEST_SIGNATURE
+from traceoverlap.readers.limits import (
+    BYTES_PER_OUTLINED_OP,
+    LATEST_NS,
+    LONGEST_CAPTURE_NS,
+    LONGEST_SIGNATURE,
+    RowBudget,
+)
 from traceoverlap.readers.nsys.annotations import NVTX, read_ranges
 from traceoverlap.readers.nsys.calls import CALLS, scan_calls
 from traceoverlap.readers.nsys.conditions import Condition
@@ -70,6 +76,7 @@ class LongExport:
         reading, span, asked_end = self._reading, self._span, asked_span(self._selection).end
         if self._marked.end == span.end < asked_end:
             span = Span(span.start, min(self._issued_until(), asked_end))
+        reading.db.budget = RowBudget(reading.db.name, row_bytes=BYTES_PER_OUTLINED_OP)
         ops = self._read_ops(span)
         if not size(ops):
             return None
