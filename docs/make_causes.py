@@ -11,6 +11,10 @@ PAGE = Path(__file__).with_name("causes.md")
 _FAMILIES = ("pageable", "copy-engine", "serialized", "other")
 
 
+def _fixes(cause) -> str:
+    return ", ".join(f"`{fix}`" for fix in cause.fixes) or "none is needed"
+
+
 def page() -> str:
     causes = sorted(CAUSES.values(), key=lambda cause: _FAMILIES.index(cause.family))
     lines = [
@@ -22,10 +26,7 @@ def page() -> str:
         "",
         "| Family | Cause | What it is | Fix |",
         "|---|---|---|---|",
-        *(
-            f"| {cause.family} | [`{cause.id}`](#{cause.id}) | {cause.title} | `{'`, `'.join(cause.fixes)}` |"
-            for cause in causes
-        ),
+        *(f"| {cause.family} | [`{cause.id}`](#{cause.id}) | {cause.title} | {_fixes(cause)} |" for cause in causes),
         "",
         "## Fixes",
         "",

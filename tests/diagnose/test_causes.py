@@ -11,8 +11,10 @@ from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import NOTES
 from traceoverlap.replay.fixes.by_name import CATALOGUE
 
+_FIXABLE = {name: cause for name, cause in CAUSES.items() if name != "profiler"}
 
-@pytest.mark.parametrize("cause", CAUSES.values(), ids=list(CAUSES))
+
+@pytest.mark.parametrize("cause", _FIXABLE.values(), ids=list(_FIXABLE))
 def test_a_cause_explains_itself_and_each_of_its_fixes(cause):
     assert all(part in cause.explanation for part in ("**In a timeline:**", "**Fix (", "**Take care:**"))
     assert cause.fixes and all(fix in CATALOGUE and f"`{fix}" in cause.explanation for fix in cause.fixes)

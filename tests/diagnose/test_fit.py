@@ -93,9 +93,9 @@ def test_the_stretches_of_a_long_run_cover_a_phase_of_few_steps(tmp_path, monkey
     exact = run.analyze(start=0).whatif("pin")
     monkeypatch.setattr(sampling, "WHOLE_OPS", 1_000)
     monkeypatch.setattr(sampling, "BLOCK_OPS", (300, 300))
-    sampled = run.analyze(start=0).findings[0]
+    sampled = run.analyze(start=0).own_findings[0]
     assert sampled.cause == "pageable-memory"
-    assert sampled.lost_ns == pytest.approx(exact.wall_ns - exact.predicted_ns, rel=0.1)
+    assert sampled.lost_ns == pytest.approx(exact.unprofiled.replay_ns - exact.unprofiled.predicted_ns, rel=0.1)
 
 
 def test_one_kernel_without_its_call_changes_nothing(tmp_path):
@@ -152,7 +152,7 @@ def test_no_fix_gains_more_than_the_time_that_it_touches(sample, fix):
     time_ns = np.sum(
         old.gap + timing.leave - timing.enter + (timing.end - timing.start) * (old.enqueues == p.OP), where=touched
     )
-    assert found.replay_ns - found.replayer.length(parse_fixes([fix])) <= time_ns
+    assert found.replayer.length() - found.replayer.length(parse_fixes([fix])) <= time_ns
 
 
 @pytest.mark.parametrize("name", ["cudaMallocAsync", "cuMemMap"])
@@ -198,7 +198,7 @@ def test_processes_that_take_turns_share_the_gpu(tmp_path):
     for number in range(12):
         start = 100 + number * 700
         run.kernel(number * 6, start, start + 500, 14, pid=PID + number % 2)
-    finding = run.analyze().findings[0]
+    finding = run.analyze().own_findings[0]
     assert (finding.cause, finding.lost_ns) == ("shared-gpu", pytest.approx(11 * 200 * US, rel=0.05))
 
 

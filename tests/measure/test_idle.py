@@ -62,7 +62,7 @@ def test_a_gpu_that_mostly_idles_is_never_called_sound(tmp_path):
     for number in range(50):
         program.launch(f"kernel {number}", 2), program.work(20)
     verdict = program.analyze().verdict
-    assert "the GPU idles 9" in verdict
+    assert "the GPU idles 88%" in verdict
     assert "between launches" in verdict
 
 

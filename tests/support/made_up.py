@@ -43,7 +43,7 @@ class Run:
 
 
 def causes(result):
-    return [finding.cause for finding in result.findings]
+    return [finding.cause for finding in result.own_findings]
 
 
 def notes(result):

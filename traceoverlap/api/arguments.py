@@ -1,14 +1,16 @@
 """What the Python interface is given: paths, times, fixes and ids, and its words for a mistake in them."""
 
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral, Real
 from typing import Any
 
 from traceoverlap.core.errors import TraceOverlapError
-from traceoverlap.core.units import parse_time
+from traceoverlap.core.text import printable
+from traceoverlap.core.units import parse_time, refuse_comma
 from traceoverlap.replay.fixes.by_name import Fix, parse_fixes
 from traceoverlap.report.document import in_keywords
 
@@ -21,6 +23,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "framework": (str, 'a name, such as "pytorch"'),
     "pinned_rate": (Real, "a number of GB/s, such as 25"),
     "duplex": (Real, "a number, such as 1.25"),
+    "step_time": ((str, Real), 'a time such as "24ms", or nanoseconds'),
     "steps": (Integral, "a whole number, such as 50"),
     "tolerance": (Real, "a number, such as 1e-6"),
     "budget": (Real, "a number of seconds, such as 60"),
@@ -63,6 +66,24 @@ def read_instant(time: str | int | None, origin_ns: int) -> int | None:
     if time is None:
         return None
     return origin_ns + parse_time(str(time).lstrip()[1:]) if is_relative(time) else parse_time(time)
+
+
+def read_step_time(time: str | int | None) -> int | None:
+    """Also as progress bars write it: ``24ms/step``, ``1.2s/it`` or ``41.7it/s``."""
+    if time is None:
+        return None
+    text = str(time).strip()
+    rate = re.fullmatch(r"(\d+\.?\d*)\s*(?:it|steps?)/s", text, re.IGNORECASE | re.ASCII)
+    if rate and float(rate[1]):
+        return max(round(1e9 / float(rate[1])), 1)
+    refuse_comma(text)
+    with suppress(TraceOverlapError):
+        plain = re.sub(r"(?i)\s*/\s*(step|it|iter)$", "", time) if isinstance(time, str) else time
+        if (step_ns := parse_time(plain)) > 0:
+            return step_ns
+    raise TraceOverlapError(
+        f"'{printable(text, 40)}' is not the time of a step. Give --step-time a number and a unit, such as 24ms."
+    )
 
 
 def read_fixes(fixes: str | Iterable[str], *, required: bool = True) -> tuple[Fix, ...]:

@@ -16,6 +16,7 @@ from traceoverlap.api.arguments import (
     read_instant,
     read_op,
     read_path,
+    read_step_time,
 )
 from traceoverlap.api.objects import (
     Analysis,
@@ -56,6 +57,7 @@ class Options(TypedDict, total=False):
     framework: str | None
     pinned_rate: float | None
     duplex: float | None
+    step_time: str | int | None
     source: _Path | Literal[False] | None
     in_full: bool
     cache: bool
@@ -67,6 +69,7 @@ def check_before_work(options: Options) -> None:
     check_kinds(options)
     check_options(options.get("framework"), Overrides(options.get("pinned_rate"), options.get("duplex")))
     read_source_folder(options.get("source"))
+    read_step_time(options.get("step_time"))
     for time in (options.get("start"), options.get("end")):
         read_instant(time, 0)
 
@@ -115,7 +118,8 @@ def _study(path: _Path, options: Options) -> Iterator[Run]:
     with switched_off(not options["cache"]):
         selection = _selection(path, options)
         framework = options["framework"] and framework_named(options["framework"])
-        model = Model(framework, Overrides(options["pinned_rate"], options["duplex"]), options["steady"])
+        overrides = Overrides(options["pinned_rate"], options["duplex"], read_step_time(options["step_time"]))
+        model = Model(framework, overrides, options["steady"])
         source = read_source_folder(options["source"])
         with studied(read_path(path), selection, model, source, options["in_full"], options["progress"]) as run:
             yield run
@@ -138,6 +142,7 @@ def analyze(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    step_time: str | int | None = None,
     source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
@@ -159,6 +164,8 @@ def analyze(
             one recognised.
         pinned_rate: the link's pinned rate in GB/s, instead of the measured or assumed one.
         duplex: how many times slower a pinned copy is while the other direction is active.
+        step_time: the time of a steady step without a profiler, such as ``"24ms"``. The profiler's cost is then fitted
+            to it, and not estimated.
         source: the folder of the program's source files, to quote their lines. A trace that `record` made needs none.
             With ``False``, no line is quoted.
         in_full: replay every row of a long run, and not only the steps that stand for the others.
@@ -187,6 +194,7 @@ def whatif(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    step_time: str | int | None = None,
     source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
@@ -211,6 +219,7 @@ def sweep(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    step_time: str | int | None = None,
     source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,
@@ -235,6 +244,7 @@ def why(
     framework: str | None = None,
     pinned_rate: float | None = None,
     duplex: float | None = None,
+    step_time: str | int | None = None,
     source: _Path | Literal[False] | None = None,
     in_full: bool = False,
     cache: bool = True,

@@ -16,7 +16,7 @@ from traceoverlap.whole_run.verdict import shown_at_first
 
 def _charts(diagnosis: Diagnosis) -> str:
     result = diagnosis.result
-    specs = [charts.waterfall(result)] if result.findings else []
+    specs = [charts.waterfall(result)] if result.own_findings else []
     if any(device.bandwidth for device in result.devices):
         specs.append(charts.bandwidth(diagnosis.study.trace, result))
     if sweep := relevant_sweep(diagnosis):

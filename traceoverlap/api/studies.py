@@ -25,6 +25,7 @@ from traceoverlap.core.source_files import SourceFiles
 from traceoverlap.core.trace import Selection, Trace
 from traceoverlap.core.units import counted
 from traceoverlap.measure.run import MoreRows, Run, in_memory, study_run
+from traceoverlap.measure.unprofiled import take_profiler_out
 from traceoverlap.readers import limits
 from traceoverlap.readers.read import read_plain, read_trace
 from traceoverlap.readers.source import Plain, Progress, opened_trace, unchanged
@@ -172,4 +173,4 @@ def studied(
     if not kept and key is not None and divided.rows >= WORTH_KEEPING_ROWS:
         pieces = _pieces(divided)
         cache.keep(key, sum(map(len, pieces)), functools.partial(_write, pieces))
-    yield run
+    yield take_profiler_out(run)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fix", action="append", default=[], metavar="A,B", help="what was changed, as whatif names it"
     )
-    add_trace_options(parser)
+    add_trace_options(parser, step_time=False)
     output = parser.add_argument_group("output")
     form = output.add_mutually_exclusive_group()
     add_json_flag(form)

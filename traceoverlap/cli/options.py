@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from traceoverlap.result.types import Document
 
 
-def add_trace_options(parser: argparse.ArgumentParser) -> None:
+def add_trace_options(parser: argparse.ArgumentParser, step_time: bool = True) -> None:
+    """Without `step_time` for a command that only tells of the recording, or reads two different programs."""
     window = parser.add_argument_group("window (default: all GPU work)")
     window.add_argument(
         "--nvtx", metavar="NAME", help="the span of the NVTX or record_function ranges with this name or pattern"
@@ -41,6 +42,10 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     model.add_argument(
         "--duplex", type=number_of("x"), metavar="X", help="a copy's slowdown while both directions are active"
     )
+    if step_time:
+        model.add_argument(
+            "--step-time", metavar="TIME", help="a step's time without a profiler, such as 24ms, to take its cost out"
+        )
     parser.add_argument(
         "--source", type=Path, metavar="DIR", help="quote lines from this folder; a trace made by 'record' needs none"
     )
@@ -49,10 +54,10 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
     effort.add_argument("--no-cache", dest="cache", action="store_false", help="neither read nor fill the cache")
 
 
-def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
+def add_trace_arguments(parser: argparse.ArgumentParser, step_time: bool = True) -> None:
     """One trace, and the options for reading it."""
     parser.add_argument("file", type=Path, metavar="FILE", help="an nsys export or report, or a PyTorch profiler trace")
-    add_trace_options(parser)
+    add_trace_options(parser, step_time)
 
 
 def add_nsys_path(parser: argparse.ArgumentParser) -> None:
@@ -116,6 +121,7 @@ def trace_options(args: argparse.Namespace) -> Options:
         "framework": args.framework,
         "pinned_rate": args.pinned_rate,
         "duplex": args.duplex,
+        "step_time": getattr(args, "step_time", None),
         "source": args.source,
         "in_full": args.in_full,
         "cache": args.cache,

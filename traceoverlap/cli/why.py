@@ -15,7 +15,7 @@ from traceoverlap.core.errors import TraceOverlapError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_trace_arguments(parser)
+    add_trace_arguments(parser, step_time=False)
     parser.add_argument("op", nargs="?", metavar="OP", help="the operation to explain")
     parser.add_argument("--critical-path", action="store_true", help="show what the whole window's length hangs on")
     add_json_flag(parser)

@@ -175,7 +175,7 @@ def _compare(workloads: Sequence["Workload"], folder: Path) -> None:
         print(f"\n{workload.name}: {workload.about}")
         analyses = {v.name: analyze(_trace(folder, workload, v.name), nvtx="run") for v in workload.variants}
         for name, analysis in analyses.items():
-            found = [f"{top.cause} loses {format_time(top.lost_ns)}" for top in analysis.findings[:1]]
+            found = [f"{top.cause} loses {format_time(top.lost_ns)}" for top in analysis.own_findings[:1]]
             found += dict.fromkeys(f"note {note.id}" for note in analysis.notes)
             print(f"  {name:10} {format_time(analysis.wall_ns):>8}  {', '.join(found) or 'no finding'}")
         for change in workload.changes:

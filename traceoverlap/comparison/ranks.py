@@ -71,7 +71,7 @@ class Ranks(Document):
 def _causes(results: dict[str, Result]) -> tuple[SharedCause, ...]:
     found: dict[str, dict[str, Finding]] = defaultdict(dict)
     for name, result in results.items():
-        for finding in result.findings:
+        for finding in result.own_findings:
             found[finding.cause][name] = finding
     whole_ns, causes = sum(result.wall_ns for result in results.values()), []
     for cause, by_rank in found.items():
@@ -115,7 +115,7 @@ def _outliers(results: dict[str, Result]) -> Iterator[Outlier]:
     middle = median_low(lost.values())
     for name, value in _far(lost, middle, least_ns).items():
         if value > middle and results[name].worth_fixing:
-            cause = results[name].findings[0].cause
+            cause = results[name].own_findings[0].cause
             text = f"loses {format_time(value)}, most of all to {cause}; the median is {format_time(middle)}."
             yield Outlier(name, "lost", value, middle, text)
 

@@ -21,7 +21,7 @@ from traceoverlap.measure.lines.over_time import Stretches, line_changes, lines_
 from traceoverlap.measure.outcome import Outcome, Placed
 from traceoverlap.measure.overlap import Spans, recorded_spans
 from traceoverlap.measure.study import Study
-from traceoverlap.result.types import Device, Finding, Idle, SourceLine
+from traceoverlap.result.types import PROFILER, Device, Finding, Idle, SourceLine
 from traceoverlap.structure.ranges import range_edges, range_places
 
 _MOST_PLACES = 5  # per reason
@@ -201,7 +201,8 @@ def _finding_row(device: int, finding: Finding, idle_ns: int) -> Idle:
     nvtx = finding.by_range[0].name if mostly_in_one_range else None
     call = next((name for name in finding.evidence[0].calls if name != "unrecorded"), "an unrecorded call")
     line = finding.by_line[0].line if finding.by_line else None
-    place = _place(nvtx, line, f"around {printable(call, _LONGEST_NAME)}", "caused at")
+    spot = "in and between the calls" if finding.cause == PROFILER else f"around {printable(call, _LONGEST_NAME)}"
+    place = _place(nvtx, line, spot, "caused at")
     return Idle(device, "finding", place, idle_ns, finding.evidence[0].count, nvtx, finding.cause, line)
 
 
@@ -239,7 +240,8 @@ def closed_rows(books: Books, remaining: Remaining, findings: Sequence[Finding],
     if not (findings and rows):
         return rows
     claimable = books.reason != Reason.UNEXPLAINED
-    if CAUSES[findings[0].cause].last_resort:  # it may hide a slow loader too, which is much simpler to mend
+    top = next((finding.cause for finding in findings if finding.cause != PROFILER), None)
+    if top and CAUSES[top].last_resort:  # it may hide a slow loader too, which is much simpler to mend
         claimable &= books.reason != Reason.INPUT
     removable = np.floor(np.bincount(books.row_of_piece, _removable(pieces, remaining) * claimable))
     gone_ns = int(pieces.length.sum() - remaining.length.sum()) - max(study.wall_ns - study.replay_ns, 0)

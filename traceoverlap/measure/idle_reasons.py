@@ -32,7 +32,7 @@ class Reason(IntEnum):
 
 def _of_actions(study: Study) -> Array:
     """The reason for idle time at each stage of each action. The last row answers for "no action"."""
-    scenario, program = study.replayer.base, study.seen.program
+    scenario, program = study.profiled.base, study.seen.program
     table = np.full((program.size + 1, 3), Reason.LAUNCH_GAPS, np.int8)
     before_call, in_call = table[:-1, BEFORE_CALL], table[:-1, IN_CALL]
     in_call[((program.enqueues == NOTHING) & ~program.has(SYNC)) | program.has(PAGEABLE)] = Reason.HOST_WORK

@@ -13,6 +13,7 @@ from traceoverlap.core.trace import Times, Trace
 from traceoverlap.measure.study import Study, study_trace
 from traceoverlap.replay.calibrate import Overrides
 from traceoverlap.replay.fixes.by_name import Fix
+from traceoverlap.replay.profiler_cost import LEFT_IN, Removal
 from traceoverlap.replay.weighted import Weighted
 from traceoverlap.result.types import Window
 from traceoverlap.structure.divided import Cut, Divided, cut_out
@@ -52,6 +53,7 @@ class Run:
     divided: Divided
     overrides: Overrides
     more_rows: MoreRows
+    removal: Removal = LEFT_IN  # how much of the profiler's cost is taken out of the replays
 
     @property
     def tree(self) -> Tree:
@@ -106,7 +108,23 @@ class Run:
 
     @property
     def replay_ns(self) -> int:
-        return self.replays.length()
+        """With the profiler's cost, as it was recorded. `length` and `replays` are without it."""
+        return sum(round(one.weight * one.study.replay_ns) for one in self.stretches)
+
+    @property
+    def own_wall_ns(self) -> int:
+        """The recorded time, less what the profiler added."""
+        return self.wall_ns - self.replay_ns + self.length(())
+
+    def without_profiler(self, removal: Removal) -> "Run":
+        if removal == self.removal:
+            return self
+        stretches = (one._replace(study=one.study.without_profiler(removal)) for one in self.stretches)
+        return replace(self, stretches=tuple(stretches), removal=removal)
+
+    def as_profiled(self) -> "Run":
+        """The same run with the profiler's cost left in, to set its predictions beside another recording."""
+        return self.without_profiler(LEFT_IN)
 
     def length(self, fixes: Iterable[Fix]) -> int:
         return self.replays.length(fixes)
@@ -158,7 +176,7 @@ class Run:
             return None
         start_ns, end_ns, steady = self.window.start_ns, self.window.end_ns, self.window.steady
         rows = cut_out(trace, replace(trace.selection, start_ns=start_ns, end_ns=end_ns, steady=steady))
-        return study_trace(rows, self.framework, self.overrides, self.main.work)
+        return study_trace(rows, self.framework, self.overrides, self.main.work).without_profiler(self.removal)
 
     def in_one_stretch(self) -> "Run":
         """The same run with every row replayed together, if it has no gaps and its rows can be held."""

@@ -18,6 +18,7 @@ from traceoverlap.graph.recording import Recording
 from traceoverlap.measure.fit import Fit, measure_fit
 from traceoverlap.replay.alternatives import other_readings
 from traceoverlap.replay.calibrate import Overrides, calibrate
+from traceoverlap.replay.profiler_cost import Added, Removal, added_by_profiler, without_profiler
 from traceoverlap.replay.replayer import Replayer
 
 
@@ -25,7 +26,8 @@ from traceoverlap.replay.replayer import Replayer
 class Study:
     recording: Recording
     seen: Observed  # the recording, as the model sees it
-    replayer: Replayer
+    replayer: Replayer  # of the program alone, once the profiler has been taken out
+    profiled: Replayer  # of the run as it was recorded
     framework: str
     work: Intervals | None = None  # the run between its set-up and its tear-down, unless the user chose the window
     kept: dict[Hashable, Any] = field(default_factory=dict)  # what later stages have worked out about it
@@ -40,7 +42,20 @@ class Study:
 
     @property
     def replay_ns(self) -> int:
-        return self.replayer.length()
+        return self.profiled.length()
+
+    @property
+    def added(self) -> Added:
+        if Added not in self.kept:
+            self.kept[Added] = added_by_profiler(self.recording, self.profiled.base)
+        added: Added = self.kept[Added]
+        return added
+
+    def without_profiler(self, removal: Removal) -> "Study":
+        """The same stretch with so much of the profiler's cost taken out of its replays. Its `kept` is shared."""
+        if not removal.strength:
+            return self if self.replayer is self.profiled else replace(self, replayer=self.profiled)
+        return replace(self, replayer=Replayer(without_profiler(self.profiled.base, self.added, removal)))
 
     @cached_property
     def host_ns(self) -> int:
@@ -53,7 +68,7 @@ class Study:
 
     @cached_property
     def fit(self) -> Fit:
-        return measure_fit(self.seen, self.replayer.base)
+        return measure_fit(self.seen, self.profiled.base)
 
     @cached_property
     def readings(self) -> dict[str, Replayer]:
@@ -80,4 +95,5 @@ def study_trace(
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )
     scenario, seen = calibrate(recording, overrides)
-    return Study(replace(recording, program=scenario.program), seen, Replayer(scenario), framework, work)
+    replayer = Replayer(scenario)
+    return Study(replace(recording, program=scenario.program), seen, replayer, replayer, framework, work)

@@ -54,10 +54,11 @@ _FAULT_BRIDGE_NS = 200_000  # the driver's work between two migrations of one bu
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user knows of the hardware. Each replaces the measured or assumed value in both directions."""
+    """What the user knows. The link's figures replace the measured or assumed ones in both directions."""
 
     pinned_rate: float | None = None
     duplex: float | None = None
+    step_ns: int | None = None  # of a steady step without a profiler
 
 
 def _override(device: Device, overrides: Overrides) -> Device:

@@ -87,7 +87,7 @@ _IN_PYTHON: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"(?<![\w-])--file(?![\w-])", "files="),
     (r"(?<![\w-])--in-full(?![\w-])", "in_full=True"),
     (
-        r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|source|pinned-rate|line|after-line|steps|ignore|tolerance|budget|timeout)(?![\w-])",
+        r"(?<![\w-])--(nvtx|device|duplex|fix|framework|jobs|source|pinned-rate|step-time|line|after-line|steps|ignore|tolerance|budget|timeout)(?![\w-])",
         lambda flag: flag[1].replace("-", "_") + "=",
     ),
 )

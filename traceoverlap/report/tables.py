@@ -234,7 +234,7 @@ def ranks_frame(ranks: Ranks) -> "pd.DataFrame":
             "overlap_share": overlap_share(result),
             "limit": result.limit,
             "confidence": result.confidence,
-            "main_cause": result.findings[0].cause if result.worth_fixing else None,
+            "main_cause": result.own_findings[0].cause if result.worth_fixing else None,
         }
 
     rows = [

@@ -6,7 +6,8 @@ from traceoverlap.result.types import Device, Figures
 
 
 def lost_ns(result: Figures) -> int:
-    return sum(finding.lost_ns for finding in result.findings)
+    """What the program loses. The profiler's cost is no part of that."""
+    return sum(finding.lost_ns for finding in result.own_findings)
 
 
 def overlappable_ns(device: Device) -> int:

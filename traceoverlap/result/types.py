@@ -9,6 +9,7 @@ from typing import Any
 from traceoverlap.result.work import Work
 
 SCHEMA_VERSION = 1
+PROFILER = "profiler"  # the cause that is not the program's
 
 
 def _plain(value: Any) -> Any:
@@ -335,11 +336,33 @@ class Recorder:
     to_get_lines: str | None  # how to make it record the user's code, unless that depends on the language
 
 
+@dataclass(frozen=True)
+class Unprofiled:
+    """The program without the profiler. Where no steps are counted, the window is the step."""
+
+    step_ns: int
+    range_ns: tuple[int, int]
+    measured: bool  # the user gave the time of a step
+    source: str  # of the profiler's cost: step-time, calibration or estimate
+    speedup_range: tuple[float, float]  # what the fixes gain, over all that the profiler may have cost
+
+
+@dataclass(frozen=True)
+class UnprofiledPrediction(Unprofiled):
+    """A what-if for the program without the profiler. These times count over the window."""
+
+    replay_ns: int
+    predicted_ns: int
+    predicted_range_ns: tuple[int, int]
+    limit: str
+
+
 @dataclass(frozen=True, repr=False)
 class Figures(Stepwise):
     """All that a verdict is drawn from.
 
-    The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``.
+    The books balance: ``wall_ns == possible_ns + sum(lost_ns) + unexplained_ns``. One finding may be the
+    profiler's. `possible_ns` and every prediction are for the program without it.
     """
 
     window: Window
@@ -369,6 +392,17 @@ class Figures(Stepwise):
     lines_from: str | None = None  # backtraces, samples, native-stacks, functions or operators; or null
     recorded_with: Recorder | None = None
     examined_share: float = 1.0  # of the time; the rest of a long run is taken to be like the stretches replayed
+    unprofiled: Unprofiled | None = None
+
+    @property
+    def own_findings(self) -> tuple[Finding, ...]:
+        """The program's findings, without the profiler's."""
+        return tuple(finding for finding in self.findings if finding.cause != PROFILER)
+
+    @property
+    def profiler_ns(self) -> int:
+        """What the profiler added to the window."""
+        return sum(finding.lost_ns for finding in self.findings if finding.cause == PROFILER)
 
     @property
     def changes(self) -> tuple[PlanStep, ...]:
@@ -410,6 +444,7 @@ class Prediction(Stepwise):
     warnings: tuple[str, ...]
     _: KW_ONLY
     steady: Prediction | None = None
+    unprofiled: UnprofiledPrediction | None = None  # the fields beside it are those of a profiled run
 
 
 @dataclass(frozen=True)
@@ -439,6 +474,7 @@ class Sweep(Stepwise):
     _: KW_ONLY
     current_ns: int | None = None  # with the other fixes, and the chunks and streams as they are
     steady: Sweep | None = None
+    unprofiled: Unprofiled | None = None  # the predictions are for the program without the profiler
 
 
 @dataclass(frozen=True)

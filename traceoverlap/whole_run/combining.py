@@ -18,14 +18,16 @@ from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.lines.by_line import line_totals
 from traceoverlap.measure.run import Run
+from traceoverlap.measure.unprofiled import unprofiled
 from traceoverlap.replay import hardware
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.totals import busiest
-from traceoverlap.result.types import Device, Figures, Finding, Idle, Quality, Recorder
+from traceoverlap.result.types import PROFILER, Device, Figures, Finding, Idle, Quality, Recorder
 from traceoverlap.whole_run.budget import list_repeats, step_fields
 from traceoverlap.whole_run.findings import write_finding
 from traceoverlap.whole_run.plan import write_plan
 from traceoverlap.whole_run.possible import Possible, possible_run
+from traceoverlap.whole_run.profiler import profiler_finding, profiler_losses
 
 _MATTERS = 0.10  # of the window, for one cause
 _MATTER_TOGETHER = 0.15
@@ -57,7 +59,7 @@ def _losses(run: Run, suspicion: Suspicion, shares: Mapping[str, float]) -> dict
     """By cause, what it loses in each stretch and all that the stretch stands for. Together they are the whole gain."""
     local = [shares_in(suspicion, one.study.replayer) for one in run.stretches]
     losses = {}
-    for cause, lost_ns in apportion(shares, run.replay_ns - suspicion.length(suspicion.fixes)).items():
+    for cause, lost_ns in apportion(shares, run.length(()) - suspicion.length(suspicion.fixes)).items():
         weighted = np.array([one.weight * own[cause] for one, own in zip(run.stretches, local, strict=True)])
         losses[cause] = list(
             apportion(dict(enumerate(weighted.clip(0) + (weighted == weighted.max()))), lost_ns).values()
@@ -102,6 +104,10 @@ def combine(run: Run) -> Combined:
     findings = [
         write_finding(run, CAUSES[cause], suspicion.fixes[cause], lost, first) for cause, lost in losses.items()
     ]
+    own, worth_fixing = unprofiled(run, fixes), _is_worth_fixing(findings, run.own_wall_ns)
+    if run.own_wall_ns < run.wall_ns:
+        findings.append(profiler_finding(run, own))
+        losses[PROFILER] = profiler_losses(run)
     findings.sort(key=lambda finding: -finding.lost_ns)
     devices = tuple(_devices(run, possible))
     idle = {device.id: _idle_time(device, possible, findings, losses) for device in devices}
@@ -123,7 +129,7 @@ def combine(run: Run) -> Combined:
         limit=possible.limit,
         confidence=level,
         confidence_reasons=doubts,
-        worth_fixing=_is_worth_fixing(findings, run.wall_ns),
+        worth_fixing=worth_fixing,
         framework=run.framework,
         devices=devices,
         findings=tuple(findings),
@@ -138,6 +144,7 @@ def combine(run: Run) -> Combined:
         lines_from=next(filter(None, (line_index(one.study).basis for one in run.stretches)), None),
         recorded_with=Recorder(trace.profiler.name, trace.profiler.version, trace.profiler.to_get_lines),
         examined_share=run.examined_share,
+        unprofiled=own,
         **step_fields(run),
     )
     return Combined(figures, suspicion.fixes, _glance(run, possible, figures), idle[main_gpu])

@@ -10,9 +10,10 @@ from traceoverlap.graph.dataflow import is_bulk, is_kernel, uses_several_engines
 from traceoverlap.graph.program import DOWN
 from traceoverlap.measure.outcome import replay_with
 from traceoverlap.measure.run import Run
+from traceoverlap.measure.unprofiled import unprofiled
 from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 from traceoverlap.replay.scenario import Scenario
-from traceoverlap.result.types import Prediction, Sweep, SweepPoint
+from traceoverlap.result.types import Prediction, Sweep, SweepPoint, UnprofiledPrediction
 from traceoverlap.whole_run.budget import step_fields
 from traceoverlap.whole_run.possible import main_limit
 
@@ -21,12 +22,16 @@ _SMALLEST_CHUNK_BYTES = 4_096
 _PAST_THE_DIP = 2  # the sweep ends once more chunks are this much slower than one
 
 
+def _limit(run: Run, fixes: Sequence[Fix]) -> str:
+    outcomes = ((replay_with(one.study, fixes), one.weight) for one in run.stretches)
+    return main_limit((outcome.limit, weight * outcome.replay.length) for outcome, weight in outcomes)
+
+
 def predict(run: Run, fixes: Sequence[Fix]) -> Prediction:
     steady = predict(run.steady, fixes) if run.steady else None
     if any(fix.name == "chunk" for fix in fixes):  # a number of chunks counts over a batch, which no cut may divide
         run = run.in_one_stretch()
-    outcomes = [(replay_with(one.study, fixes), one.weight) for one in run.stretches]
-    limit = main_limit((outcome.limit, weight * outcome.replay.length) for outcome, weight in outcomes)
+    limit, profiled = _limit(run, fixes), run.as_profiled()
     names, predicted_ns = {fix.name for fix in run.applied(fixes)}, run.length(fixes)
     applied = [fix for fix in fixes if fix.name in names]
     unchanged = {str(fix): CATALOGUE[fix.name].nothing for fix in fixes if fix.name not in names}
@@ -34,8 +39,16 @@ def predict(run: Run, fixes: Sequence[Fix]) -> Prediction:
     stated = assumptions(run, applied) + tuple(
         f"{fix} found nothing to change: {why}." for fix, why in unchanged.items()
     )
-    if limit == "host" and applied:
-        stated += ("The profiler slows the host's calls as it did in the recording.",)
+    own = UnprofiledPrediction(
+        **vars(unprofiled(run, fixes)),
+        replay_ns=run.length(()),
+        predicted_ns=predicted_ns,
+        predicted_range_ns=reach,
+        limit=limit,
+    )
+    if profiled is not run:
+        limit, predicted_ns = _limit(profiled, fixes), profiled.length(fixes)
+        reach = forecast(profiled, applied, predicted_ns).range_ns
     return Prediction(
         window=run.window,
         fixes=tuple(map(str, fixes)),
@@ -49,6 +62,7 @@ def predict(run: Run, fixes: Sequence[Fix]) -> Prediction:
         assumptions=stated,
         warnings=(*doubts, *run.warnings),
         steady=steady,
+        unprofiled=own,
         **step_fields(run),
     )
 
@@ -126,6 +140,7 @@ def sweep_chunks(run: Run, others: Sequence[Fix]) -> Sweep:
         confidence=level,
         assumptions=assumptions(run, best_fixes),
         warnings=(*doubts, *run.warnings),
+        unprofiled=unprofiled(run, best_fixes),
         steady=sweep_chunks(steady, others) if steady and shape_of(steady.main.replayer.apply(others)[0]) else None,
         **step_fields(run),
     )

@@ -5,6 +5,7 @@ from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import NOTICEABLE
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest, lost_ns
 from traceoverlap.result.types import Figures, Note, PlanStep, Stepwise
 
@@ -28,6 +29,7 @@ WAITS_FOR = {
     "finding": "for the small causes below",
 }
 _MOSTLY = 0.5
+_SLIGHT_GAIN = 1.05
 _MATTERS = 0.1  # of the window, for the gain of a plan or of the ideas
 _NEAR = 0.03
 _LEADS = 0.2  # of the window; a note that costs less stays below the findings
@@ -68,6 +70,7 @@ def shown_at_first(result: Figures) -> list[str]:
 
 def leading_note(result: Figures) -> Note | None:
     """The note that matters more than all findings together, if there is one."""
+    result = without_profiler(result)
     note = max(result.notes, key=lambda note: _cost_ns(result, note), default=None)
     least_ns = max(lost_ns(result), _LEADS * result.wall_ns) if result.worth_fixing else NOTICEABLE * result.wall_ns
     if note and note.stalls and result.worth_fixing and note.stalls[0].idle_ns < lost_ns(result):
@@ -147,10 +150,10 @@ def _fixable(result: Figures) -> str:
     if leads_with_an_idea(result):
         return _only_an_idea(result)
     said = _planned(result)
-    inflated = CAUSES[top.cause].last_resort and any(
-        role_of(note).inflates_launches and note.advice for note in result.notes
-    )
-    return said + " But much of that may be the profiler's own overhead." * inflated
+    own = result.unprofiled
+    if own and own.speedup_range[0] < _SLIGHT_GAIN < own.speedup_range[1]:
+        return f"{said} But that gain may be all the profiler's cost: time a step without it, and pass --step-time."
+    return said
 
 
 def _sound(result: Figures) -> str:
@@ -165,6 +168,7 @@ def _sound(result: Figures) -> str:
 
 def is_sound(result: Figures) -> bool:
     """Whether the run may be called healthy: nothing to fix, and a GPU that has work."""
+    result = without_profiler(result)
     return not (
         result.worth_fixing or leading_note(result) or busiest(result.devices).idle_ns > _MOSTLY * result.wall_ns
     )
@@ -179,6 +183,7 @@ def _diagnosis(result: Figures) -> str:
 
 
 def verdict_on(result: Figures) -> str:
+    result = without_profiler(result)
     said = _diagnosis(result)
     if not any(device.kernel_count for device in result.devices):
         said = f"No kernel ran in these {format_time(result.wall_ns)}, so there is nothing to overlap." + (

@@ -16,6 +16,7 @@ from traceoverlap.diagnose.causes import (
     page_faults,
     pageable_memory,
     platform,
+    profiler,
     shallow_buffering,
     shared_gpu,
     single_stream,
@@ -25,6 +26,7 @@ from traceoverlap.diagnose.causes import (
 CAUSES = {
     module.CAUSE.id: module.CAUSE
     for module in (
+        profiler,
         platform,
         shared_gpu,
         page_faults,

@@ -7,7 +7,6 @@ from traceoverlap.diagnose.notes import (
     host_stall,
     input_wait,
     one_engine,
-    profiler_overhead,
     read_backs,
     round_trip,
     staged_peer_copies,
@@ -29,7 +28,6 @@ NOTES = {
     "staged-peer-copies": staged_peer_copies,
     "one-engine": one_engine,
     "communication": communication,
-    "profiler-overhead": profiler_overhead,
 }
 
 

@@ -28,7 +28,7 @@ class Clues:
 
     def amount(self, time_ns: int) -> str:
         """Such as ``12.0 ms a step (31%)``."""
-        return f"{self.length(time_ns)} ({time_ns / self.run.wall_ns:.0%})"
+        return f"{self.length(time_ns)} ({time_ns / self.run.own_wall_ns:.0%})"
 
     def length(self, window_ns: int) -> str:
         """A length of the window, as the verdict would give it."""

@@ -19,7 +19,7 @@ ROLE = Role(idle_reason="held-stream")
 
 def find(clues: Clues) -> Note | None:
     idle_ns = clues.idle.total_ns(Reason.HELD_STREAM)
-    if idle_ns < NOTICEABLE * clues.run.wall_ns:
+    if idle_ns < NOTICEABLE * clues.run.own_wall_ns:
         return None
     study = clues.idle.with_most(Reason.HELD_STREAM).study
     program = study.seen.program

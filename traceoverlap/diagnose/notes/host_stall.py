@@ -51,7 +51,7 @@ def _stall(clues: Clues, place: Place) -> Stall:
 
 def find(clues: Clues) -> Note | None:
     run, idle_ns = clues.run, clues.idle.total_ns(Reason.HOST_WORK)
-    if idle_ns < NOTICEABLE * run.wall_ns:
+    if idle_ns < NOTICEABLE * run.own_wall_ns:
         return None
     fix = Fix("host", _FASTER)
     predicted_ns = run.length([fix])

@@ -37,7 +37,7 @@ def _steps_per_wait(clues: Clues) -> float:
 
 def find(clues: Clues) -> Note | None:
     run, idle_ns = clues.run, clues.idle.total_ns(Reason.INPUT)
-    if idle_ns < NOTICEABLE * run.wall_ns:
+    if idle_ns < NOTICEABLE * run.own_wall_ns:
         return None
     predicted_ns, every = run.length([Fix("input")]), _steps_per_wait(clues)
     rhythm = f" The wait comes once in {every:.0f} steps." if every >= 1.5 else ""

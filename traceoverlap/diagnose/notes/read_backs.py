@@ -38,7 +38,7 @@ def find(clues: Clues) -> Note | None:
         return None
     # What the waits cost beyond the findings' own fixes.
     predicted_ns = run.length([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
-    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * run.wall_ns:
+    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * run.own_wall_ns:
         return None
     text = (
         f"Around {counted(count, 'small read-back')} the GPU stood idle for {clues.amount(idle_ns)}. They look like "

@@ -7,7 +7,6 @@ class Role(NamedTuple):
     risk: str = ""  # it warns of wrong results: what the verdict adds, wherever in the run the note arises
     idle_reason: str = ""  # it is about this reason for idle time, and has that time in `figures["idle_ns"]`
     in_a_pause: bool = False  # the time passes between calls, where only stack frames can say what ran
-    inflates_launches: bool = False  # if it has advice, a verdict on launch overhead is to be doubted
     is_a_step: bool = False  # its fix has a place in the plan, or among the ideas
     question: str = ""  # that fix is always an idea, and this decides it
     # The next two say, each in its own way, when `figures["predicted_ns"]` would come true.

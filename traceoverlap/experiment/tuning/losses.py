@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from traceoverlap.experiment.tuning.draft import Draft
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.types import Result, SourceLine
 
 Place = tuple[Path, int]
@@ -45,9 +46,8 @@ def place_of(line: SourceLine | None, draft: Draft) -> Place | None:
 
 def losses_of(whole: Result, draft: Draft) -> Losses:
     """The shares are of the time without what the profiler added."""
-    result = whole.steady or whole
-    findings = [finding for finding in result.findings if finding.cause != "profiler"]
-    total_ns = max(1, result.wall_ns - sum(one.lost_ns for one in result.findings if one not in findings))
+    result = without_profiler(whole.steady or whole)
+    findings, total_ns = result.findings, max(1, result.wall_ns)
     by_cause = {finding.cause: finding.lost_ns / total_ns for finding in findings}
     for note in result.notes:
         if note.fix and "predicted_ns" in note.figures:

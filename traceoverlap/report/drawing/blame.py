@@ -41,7 +41,7 @@ class Gain(NamedTuple):
 
 
 def evidence_spans(diagnosis: Diagnosis) -> dict[str, Intervals]:
-    return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.findings}
+    return {finding.cause: where_it_shows(diagnosis, finding.cause) for finding in diagnosis.result.own_findings}
 
 
 def a_step(result: Result, time_ns: int) -> str:
@@ -70,7 +70,7 @@ def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
     if not fixes:
         return Title(f"Replayed with no fix: {time}")
     limit = f"{_overlap(result, 'possible_overlap_share')}, limited by {LIMITS[result.limit]}"
-    if set(causes) != {finding.cause for finding in result.findings}:
+    if set(causes) != {finding.cause for finding in result.own_findings}:
         limit = ""
     named = " + ".join(fixes) if len(fixes) <= 3 else f"{len(fixes)} fixes"
     doubt = " (uncertain)" if result.confidence == "low" else ""
@@ -80,8 +80,8 @@ def possible_title(result: Result, causes: Collection[str], time: str) -> Title:
 def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scale: Scale, stretch: Stretch) -> Panel:
     """Add a lane for each finding above the recorded run."""
     lanes, traces = {}, []
-    for rank, finding in enumerate(result.findings):
-        lane, colour = rank - len(result.findings), cause_colour(rank)
+    for rank, finding in enumerate(result.own_findings):
+        lane, colour = rank - len(result.own_findings), cause_colour(rank)
         lanes[lane] = f'<span style="color:{colour}"><b>{rank + 1}. {finding.cause}</b></span>'
         shown = spans[finding.cause].intersect(Intervals(np.array([stretch.start_ns]), np.array([stretch.end_ns])))
         text = f"<b>{finding.title}</b><br>shows here; {a_step(result, finding.lost_ns)} lost"
@@ -101,13 +101,14 @@ def with_causes(run: Panel, result: Result, spans: Mapping[str, Intervals], scal
 
 def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]:
     """In order, from the end of the replay to the end of the recording."""
-    ranked = [(rank, finding) for rank, finding in enumerate(result.findings) if finding.cause in causes]
-    gain_ns = result.replay_ns - length_ns
-    if len(causes) == len(ranked) == len(result.findings):
+    ranked = [(rank, finding) for rank, finding in enumerate(result.own_findings) if finding.cause in causes]
+    gain_ns = result.replay_ns - result.profiler_ns - length_ns
+    if len(causes) == len(ranked) == len(result.own_findings):
         parts = [(f"{rank + 1}", one.title, "lost", one.lost_ns, cause_colour(rank)) for rank, one in ranked]
     else:
         colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED
         parts = [("+".join(str(rank + 1) for rank, _ in ranked), "The ticked fixes", "saved", gain_ns, colour)]
+    parts.append(("P", "The profiler", "added", result.profiler_ns, MUTED))
     parts.append(("?", "The replay misses this", "unexplained", result.unexplained_ns + min(gain_ns, 0), GREY))
     return [gain for part in parts if (gain := Gain(*part)).time_ns > 0]
 
@@ -118,7 +119,7 @@ def with_gains(run: Panel, result: Result, end_ns: int, scale: Scale, stretch: S
     notes: list[Spec] = []
     lane_count = len(run.lanes)
     at_ns, middle = end_ns, (lane_count - 1) / 2
-    for mark, title, verb, part_ns, colour in gains(result, [one.cause for one in result.findings], result.possible_ns):
+    for mark, title, verb, part_ns, colour in gains(result, [one.cause for one in result.own_findings], result.possible_ns):
         amount = f"{a_step(result, part_ns)} {verb}"
         traces.append(
             {

@@ -44,9 +44,12 @@ def waterfall(result: Result) -> Spec:
     """Its times are those of one step where the window is made of steps, as in the report's text."""
     wall_ns, possible_ns = result.per_step(result.wall_ns), result.per_step(result.possible_ns)
     scale, left_ns = Scale.fitting(wall_ns), wall_ns
-    losses = [(f"{rank + 1}. {one.cause}", one.lost_ns, cause_colour(rank)) for rank, one in enumerate(result.findings)]
+    losses = [
+        (f"{rank + 1}. {one.cause}", one.lost_ns, cause_colour(rank)) for rank, one in enumerate(result.own_findings)
+    ]
+    profiler = [("the profiler", result.profiler_ns, MUTED)] if result.profiler_ns else []
     bars = [("recorded", 0, wall_ns, format_time(wall_ns), MUTED)]
-    for name, in_window_ns, colour in [*losses, ("unexplained", result.unexplained_ns, GREY)]:
+    for name, in_window_ns, colour in [*profiler, *losses, ("unexplained", result.unexplained_ns, GREY)]:
         lost_ns = result.per_step(in_window_ns)
         left_ns -= lost_ns
         change = f"{'-' if lost_ns >= 0 else '+'}{format_time(abs(lost_ns))}"

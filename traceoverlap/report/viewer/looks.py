@@ -53,6 +53,6 @@ def looks(result: Result | None = None) -> Spec:
     for kind, (fill, dark) in _PHASES.items():
         found[phase_look(kind)] = {"fill": fill, "dark": dark, "text": INK, "unlisted": True}
         found[turn_look(kind)] = {"fill": fill, "dark": dark, "edge": MUTED, "unlisted": True}
-    for rank, finding in enumerate(result.findings if result else ()):
+    for rank, finding in enumerate(result.own_findings if result else ()):
         found[finding.cause] = {"fill": cause_colour(rank), "cause": f"{rank + 1}. {finding.title}", "unlisted": True}
     return found

@@ -64,8 +64,10 @@ def _lines(study: Study, timeline: Timeline) -> Lines:
 
 def _books(result: Result, length_ns: int) -> str:
     """The recorded time as a sum, because a gain counts from the replay without fixes and not from the recording."""
-    gain_ns, missed_ns = result.replay_ns - length_ns, result.unexplained_ns
+    gain_ns, missed_ns = result.replay_ns - result.profiler_ns - length_ns, result.unexplained_ns
     gain = f"+ {each(result, gain_ns)} saved" if gain_ns >= 0 else f"- {each(result, -gain_ns)} slower"
+    if result.profiler_ns:
+        gain += f" + {each(result, result.profiler_ns)} added by the profiler"
     missed = f"{'+' if missed_ns >= 0 else '-'} {each(result, abs(missed_ns))} unexplained"
     unfixed = f" (the replay without fixes takes {each(result, result.replay_ns)})"
     if each(result, result.replay_ns) == each(result, result.wall_ns):

@@ -7,8 +7,10 @@ from traceoverlap.core.text import LONGEST_KERNEL_NAME, printable
 from traceoverlap.core.trace import column, labels
 from traceoverlap.core.units import counted, format_bytes, format_instant, format_range, format_time
 from traceoverlap.report.document import Block, Line, Report, Table
+from traceoverlap.report.wording.profiler import profiler_lines
 from traceoverlap.report.wording.source_lines import quoted
 from traceoverlap.report.wording.times import each, per_step_range, replay_line
+from traceoverlap.result.own import prediction_without_profiler
 from traceoverlap.result.types import Explanation, Link, Prediction, Result, Sweep
 from traceoverlap.whole_run.verdict import LIMITS, steps_of
 
@@ -41,15 +43,16 @@ def _whole_run(whole: Prediction) -> list[Line]:
 
 
 def _prediction(whole: Prediction) -> Report:
-    answer = whole.steady or whole
-    fixes, lines = ", ".join(answer.fixes), _whole_run(whole)
+    recorded = whole.steady or whole
+    answer = prediction_without_profiler(recorded)
+    fixes, lines = ", ".join(answer.fixes), [*_whole_run(prediction_without_profiler(whole)), *profiler_lines(recorded)]
     if len(answer.unchanged) == len(answer.fixes):
         stays = (
             f"it stays at {steps_of(answer)}"
             if answer.step_count
             else f"the run stays at {format_time(answer.wall_ns)}"
         )
-        return Report(f"With {fixes}: nothing to change, so {stays}.", "plain", lines, _footer(answer))
+        return Report(f"With {fixes}: nothing to change, so {stays}.", "plain", lines, _footer(recorded))
     if answer.step_count:
         becomes = f"{steps_of(answer)} take {each(answer, answer.predicted_ns)} each"
     else:
@@ -60,7 +63,7 @@ def _prediction(whole: Prediction) -> Report:
         "", f"Likely range: {per_step_range(answer, answer.predicted_range_ns)}; confidence {answer.confidence}."
     )
     headline = f"With {fixes}: {becomes} ({change}), limited by {LIMITS[answer.limit]}."
-    return Report(headline, "plain", [likely, *lines], _footer(answer))
+    return Report(headline, "plain", [likely, *lines], _footer(recorded))
 
 
 def _sweep(answer: Sweep) -> Report:
@@ -97,7 +100,7 @@ def _sweep(answer: Sweep) -> Report:
     ]
     lines += [Line("", pays), *([Line("", f"This is for the steady part. {answer.rest}")] if answer.rest else [])]
     table = Table([">chunks", ">size", ">time", "range", "", ""], rows)
-    return Report(headline, "plain", lines, [table, *_footer(answer)])
+    return Report(headline, "plain", [*lines, *profiler_lines(answer)], [table, *_footer(answer)])
 
 
 def _located(link: Link) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from traceoverlap.result.own import without_profiler
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
@@ -9,6 +10,7 @@ from traceoverlap.report.document import Block, Code, Line, Report, Section, Tab
 from traceoverlap.report.wording.actions import cost_of, ideas_table, plan_table, stall_lines, stall_recipes, what_to_do
 from traceoverlap.report.wording.budget import budget_lines
 from traceoverlap.report.wording.details import details
+from traceoverlap.report.wording.profiler import profiler_lines
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.report.wording.times import amount, each, replay_line
 from traceoverlap.result.totals import busiest
@@ -151,11 +153,11 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
     """What the rest of the run has to say: its other phases, and a large loss."""
     for phase in whole.phases:
         if (other := phase.result) and not phase.steady and not is_sound(other):
-            advice = f" {other.findings[0].advice}" if other.worth_fixing else ""
+            advice = f" {other.own_findings[0].advice}" if other.worth_fixing else ""
             window = f"--from {format_instant(other.window.start_ns)} --to {format_instant(other.window.end_ns)}"
             yield Line("Phase", f"{other.verdict}{advice} For its report, add {window}.")
     known = {finding.cause for finding in steady.findings}
-    for finding in whole.findings:
+    for finding in whole.own_findings:
         large = finding.lost_ns >= _NOTICEABLE * whole.wall_ns
         worst = finding.evidence[0].worst
         in_set_up = worst is not None and worst.start_ns < steady.window.start_ns
@@ -199,9 +201,11 @@ def _tone(result: Result) -> Tone:
 
 def diagnosis_report(whole: Result) -> Report:
     """It leads with the steady part, where there is one."""
-    result = whole.steady or whole
+    recorded = whole.steady or whole
+    result = without_profiler(recorded)
     first = leading_note(result)
     summary = [*(budget_lines(whole) or ([Line("", result.rest)] if result.rest else [])), *_gpus(result)]
+    summary += profiler_lines(recorded)
     risks = [note for note in (*result.notes, *whole.notes) if role_of(note).risk][:1]
     summary += [line for note in risks for line in _note(note, result)]
     others = [note for note in result.notes if note is not first and note not in risks]
@@ -214,7 +218,7 @@ def diagnosis_report(whole: Result) -> Report:
     body += [
         *(_outside(whole, result) if whole.steady else ()),
         *line_remarks(result),
-        *_trust(result),
+        *_trust(recorded),
         *details(whole),
     ]
     return Report(result.verdict, "unsure" if risks else _tone(result), summary, body, actions)

@@ -7,6 +7,7 @@ from traceoverlap.comparison.ranks import Ranks, all_in_steps
 from traceoverlap.core.units import format_time
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Line, Report, Table
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest, communication_ns, lost_ns, overlap_share
 from traceoverlap.result.types import Result
 from traceoverlap.whole_run.verdict import is_sound, leading_note
@@ -14,7 +15,9 @@ from traceoverlap.whole_run.verdict import is_sound, leading_note
 _MOST_REMARKS = 6  # of one kind
 
 
-def _figures(result: Result, by_step: bool) -> dict[str, str]:
+def _figures(recorded: Result, by_step: bool) -> dict[str, str]:
+    result = without_profiler(recorded)
+
     def time(time_ns: int) -> str:
         return format_time(result.per_step(time_ns) if by_step else time_ns)
 
