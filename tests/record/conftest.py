@@ -3,7 +3,7 @@ import tempfile
 import pytest
 from nsys_tools import fake_nsys
 
-from traceoverlap.record import gpu, names, watch
+from traceoverlap.record import calibration, gpu, names, watch
 
 
 @pytest.fixture
@@ -26,4 +26,5 @@ def install(tmp_path, monkeypatch):
         return nsys
 
     monkeypatch.setattr(gpu, "CDLL", absent)
+    monkeypatch.setattr(calibration, "TIMER", [str(tmp_path / "no-timer")])
     return run

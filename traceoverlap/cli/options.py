@@ -92,6 +92,12 @@ def add_capture_options(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="do not sample Python's call stacks; findings then name no source line",
     )
+    part.add_argument(
+        "--no-calibration",
+        dest="calibration",
+        action="store_false",
+        help="do not time a few CUDA calls afterwards to learn what nsys adds to each",
+    )
 
 
 def seconds(text: str) -> float:
@@ -104,7 +110,7 @@ def seconds(text: str) -> float:
 def capture_of(args: argparse.Namespace) -> Capture:
     from traceoverlap.record.capture import Capture
 
-    return Capture(args.delay, args.duration, args.capture_range, args.repeat, args.python_sampling)
+    return Capture(args.delay, args.duration, args.capture_range, args.repeat, args.python_sampling, args.calibration)
 
 
 def add_json_flag(parser: argparse._ActionsContainer) -> None:

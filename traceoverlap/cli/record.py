@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--nvtx", metavar="NAME", help="analyse only the NVTX ranges with this name")
     parser.add_argument("--steady", action="store_true", help="analyse only the steps that repeat")
+    parser.add_argument("--step-time", metavar="TIME", help="a step's time without a profiler, such as 24ms")
     parser.add_argument("--no-analyze", action="store_true", help="only record")
     parser.add_argument(
         "--call-stacks",
@@ -48,12 +49,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from traceoverlap.api.arguments import read_step_time
     from traceoverlap.record.job import INTERRUPTED, record_capture
     from traceoverlap.record.names import default_output, rank_of
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise TraceOverlapError("Name the program to record, as in: traceoverlap record -- python app.py")
+    read_step_time(args.step_time)  # a mistake in it must not wait for the end of the recording
     options = [*(_CALL_STACKS if args.call_stacks else ()), *args.nsys_option]
     output = args.output or default_output(os.environ)
     recording = record_capture(command, output, capture_of(args), nsys=args.nsys, force=args.force, options=options)
@@ -82,7 +85,7 @@ def _analyze(args: argparse.Namespace, trace: Path, command: list[str]) -> None:
     from traceoverlap.record.gpu import find_driver
 
     try:
-        analysis = analyze(trace, nvtx=args.nvtx, steady=args.steady)
+        analysis = analyze(trace, nvtx=args.nvtx, steady=args.steady, step_time=args.step_time)
     except TraceOverlapError as error:
         try:
             find_driver()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +49,14 @@ class Counter:
     meaning: str  # what happened to the rows, and which figures that affects
 
 
+class Calibration(NamedTuple):
+    """What the profiler added to a call of each kind, as `record` measured it on the recording's machine."""
+
+    launch_ns: int
+    copy_ns: int
+    mark_ns: int  # to an event record
+
+
 @dataclass(frozen=True)
 class Profiler:
     """What recorded a trace, and how to make it record more. The advice is in whole sentences."""
@@ -57,6 +65,7 @@ class Profiler:
     version: str | None = None  # of the program that wrote the file
     to_name_waits: str = "Record with --cuda-event-trace=true."
     to_get_lines: str | None = None  # unless that depends on the program's language
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -137,6 +137,12 @@ def _other_costs(run: Run) -> list[Run]:
     return [run.without_profiler(removal) for removal in _ESTIMATED]
 
 
+def _source(run: Run) -> str:
+    if run.overrides.step_ns:
+        return "step-time"
+    return "calibration" if run.main.trace.profiler.calibration else "estimate"
+
+
 def unprofiled(run: Run, fixes: Sequence[Fix]) -> Unprofiled:
     """`fixes` are those whose gain is in question."""
     runs = [run, *_other_costs(run)]
@@ -148,6 +154,6 @@ def unprofiled(run: Run, fixes: Sequence[Fix]) -> Unprofiled:
         step_ns=run.per_step(run.own_wall_ns),
         range_ns=(run.per_step(min(lengths)), run.per_step(max(lengths))),
         measured=run.overrides.step_ns is not None,
-        source="estimate" if run.overrides.step_ns is None else "step-time",
+        source=_source(run),
         speedup_range=(min(speedups), max(speedups)),
     )

@@ -23,6 +23,7 @@ class Capture:
     range: str | None = None  # `PROFILER_API`, or the name of an NVTX range
     repeat: int | None = None  # how many of those ranges
     python_sampling: bool = False
+    calibration: bool = True  # afterwards, measure what nsys adds to a call
 
     def __post_init__(self) -> None:
         if self.repeat is not None and not self.range:

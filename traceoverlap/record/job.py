@@ -13,6 +13,9 @@ from typing import TextIO
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
+from traceoverlap.core.trace import Calibration
+from traceoverlap.readers.nsys.additions import CALIBRATION, write_addition
+from traceoverlap.record.calibration import calibrate
 from traceoverlap.record.capture import ANY_NVTX_STRING, Capture, limit_reached, repeats, why_nothing_was_captured
 from traceoverlap.record.convert import export_report
 from traceoverlap.record.destination import Destination
@@ -104,7 +107,11 @@ def record_capture(
     try:
         words.append(f"--output={reports.folder / 'report'}".replace("%", "%%"))
         run = profile(tool, words, flags, command, environment, stdout or sys.stdout)
-        traces, failures = _save(reports, run, tool, destination)
+        # Ranks would time each other, and take memory on a GPU that another one still uses.
+        may_calibrate = capture.calibration and rank_of(environment) is None
+        ended_well = run.captures and run.status != INTERRUPTED and not run.hung
+        added = calibrate(tool, flags, environment) if may_calibrate and ended_well else None
+        traces, failures = _save(reports, run, tool, destination, added)
     except BaseException:
         if kept := reports.close(destination if rescue else None):
             say(printable(_kept_as(kept)))
@@ -174,14 +181,16 @@ def _no_report(run: Run, flags: Mapping[str, str]) -> BaseException:
     )
 
 
-def _save(reports: Reports, run: Run, nsys: Path, destination: Destination) -> tuple[list[Path], list[str]]:
+def _save(
+    reports: Reports, run: Run, nsys: Path, destination: Destination, added: Calibration | None
+) -> tuple[list[Path], list[str]]:
     """Export each capture. Return the files that were written, and why the others were not."""
     traces, failures = [], []
     for number, report in enumerate(reports.collect(run), start=1):
         wanted = numbered(destination.output, number)
         try:
             with tempfile.TemporaryDirectory(prefix="traceoverlap-") as folder:
-                traces.append(destination.move(_export(report, Path(folder), run, nsys), wanted))
+                traces.append(destination.move(_export(report, Path(folder), run, nsys, added), wanted))
         except TraceOverlapError as error:
             failures.append(str(error))
             continue
@@ -191,11 +200,13 @@ def _save(reports: Reports, run: Run, nsys: Path, destination: Destination) -> t
     return traces, failures
 
 
-def _export(report: Path, folder: Path, run: Run, nsys: Path) -> Path:
+def _export(report: Path, folder: Path, run: Run, nsys: Path, added: Calibration | None) -> Path:
     if run.hung and report in run.unfinished:  # importing it is what hung
         raise TraceOverlapError("nsys hung while it made its report. Try 'traceoverlap analyze' on the raw recording.")
     export = export_report(report, folder, nsys=nsys)
     with suppress(sqlite3.DatabaseError, OSError):  # without these additions it is still a whole trace
+        if added:
+            write_addition(export, CALIBRATION, added._asdict())
         add_provenance(export, run.began_ns)
     return export
 

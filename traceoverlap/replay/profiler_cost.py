@@ -9,7 +9,8 @@ Tracing costs time in four places:
 - on the GPU, between one kernel and the next.
 
 Each cost is a share of a recorded time, or is counted in launch calls, so it follows the speed of the host. The shares
-were fitted to programs that were timed with and without a profiler; docs/profiler-cost.md lists them.
+were fitted to programs that were timed with and without a profiler; docs/profiler-cost.md lists them. Where `record`
+has calibrated the calls on the same machine, that takes the place of the first share.
 """
 
 from dataclasses import replace
@@ -18,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.schema import SampleKind
-from traceoverlap.core.trace import Array, Trace, column
-from traceoverlap.graph.program import SM
+from traceoverlap.core.trace import Array, Calibration, Trace, column
+from traceoverlap.graph.program import OP, SM
 from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.hardware import Hardware
 from traceoverlap.replay.scenario import CallCosts, Scenario
@@ -49,6 +50,7 @@ class Added(NamedTuple):
 
     in_call: Array
     before_call: Array
+    calibration: Calibration | None = None  # what they rest on
 
 
 def _ranges_before(recording: Recording) -> Array:
@@ -72,6 +74,13 @@ def _in_call(cost_ns: Array, launch_ns: int) -> Array:
     return np.asarray(_IN_A_CALL * np.minimum(cost_ns, _LONGEST_CALL * launch_ns))
 
 
+def _calibrated(recording: Recording, calibration: Calibration) -> Array:
+    """Per action. A call that issues no operation leaves one record, as an event's does."""
+    program = recording.program
+    issuing_ns = np.where(program.lane < SM, calibration.copy_ns, calibration.launch_ns)
+    return np.where(program.enqueues == OP, issuing_ns, calibration.mark_ns) * (recording.call >= 0)
+
+
 def _dispatch(gap_ns: Array, launch_ns: int) -> Array:
     return np.asarray(np.minimum(gap_ns, _LONGEST_DISPATCH * launch_ns))
 
@@ -82,16 +91,24 @@ def added_by_profiler(recording: Recording, scenario: Scenario) -> Added:
     own_gap = np.where(program.due > 0, 0, program.gap - program.copy_gap)
     share = _BEFORE_A_CALL + _WITH_STACKS * has_stacks
     of_ranges = np.minimum(_PER_RANGE * launch_ns * _ranges_before(recording), own_gap / 2)
-    return Added(_in_call(program.cost, launch_ns), of_ranges + share * _dispatch(own_gap - of_ranges, launch_ns))
+    of_framework = share * _dispatch(own_gap - of_ranges, launch_ns)
+    calibration = recording.trace.profiler.calibration
+    if calibration is None:
+        return Added(_in_call(program.cost, launch_ns), of_ranges + of_framework)
+    # The calibration timed whole calls from outside, so what the recorded call cannot hold was spent around it.
+    per_call = _calibrated(recording, calibration)
+    in_call = np.minimum(per_call, _MOST * program.cost)
+    return Added(in_call, of_ranges + np.maximum(of_framework, np.minimum(per_call - in_call, own_gap)), calibration)
 
 
 def _less(time_ns: Array, added_ns: Array, removal: Removal) -> Array:
     return np.asarray(np.rint((time_ns - np.minimum(removal.strength * added_ns, _MOST * time_ns)) * removal.pace))
 
 
-def _call_costs(traced: CallCosts, removal: Removal) -> CallCosts:
+def _call_costs(traced: CallCosts, calibration: Calibration | None, removal: Removal) -> CallCosts:
     calls = np.array([traced.launch_ns, traced.copy_ns, traced.mark_ns])
-    launch_ns, copy_ns, mark_ns = map(int, _less(calls, _in_call(calls, traced.launch_ns), removal))
+    added_ns = np.array(calibration) if calibration else _in_call(calls, traced.launch_ns)
+    launch_ns, copy_ns, mark_ns = map(int, _less(calls, added_ns, removal))
     dispatch = np.array(traced.dispatch_ns)
     dispatch_ns = int(_less(dispatch, _BEFORE_A_CALL * _dispatch(dispatch, traced.launch_ns), removal))
     return replace(traced, launch_ns=launch_ns, copy_ns=copy_ns, mark_ns=mark_ns, dispatch_ns=dispatch_ns)
@@ -117,5 +134,5 @@ def without_profiler(traced: Scenario, added: Added, removal: Removal) -> Scenar
         traced,
         program=program,
         hardware=_hardware(traced.hardware, removal),
-        call_costs=_call_costs(traced.call_costs, removal),
+        call_costs=_call_costs(traced.call_costs, added.calibration, removal),
     )

@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from traceoverlap.core.source_files import SourceFiles
+from traceoverlap.core.trace import Calibration
 from traceoverlap.readers.nsys.database import Database
 
 ADDITIONS = "TRACEOVERLAP_ADDITIONS"
 DIGESTS = "source-digests"  # the addition that has the digest of each source file, by its path
 INSTALLED = "installed-packages"  # its keys are the paths of packages that are installed outside site-packages
+CALIBRATION = "calibration"
 DECLARATION = f"{ADDITIONS} (name TEXT PRIMARY KEY, value TEXT)"
 # By the name of an addition, the fields that a scrubbed copy keeps if they are numbers. It keeps nothing else.
-SHAREABLE: dict[str, tuple[str, ...]] = {}
+SHAREABLE: dict[str, tuple[str, ...]] = {CALIBRATION: Calibration._fields}
+_MOST_ADDED_NS = 10_000_000  # no profiler adds more to a call
 _LONGEST_JSON = 20_000_000  # characters
 
 
@@ -46,6 +49,13 @@ def source_files(db: Database) -> SourceFiles:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+
+
+def calibration(db: Database) -> Calibration | None:
+    stored = read_addition(db, CALIBRATION)
+    times = [stored.get(name, -1) for name in Calibration._fields]
+    is_whole = all(_is_number(time_ns) and 0 <= time_ns <= _MOST_ADDED_NS for time_ns in times)
+    return Calibration(*map(round, times)) if is_whole else None
 
 
 def shareable_rows(db: Database) -> list[tuple[str, str]]:

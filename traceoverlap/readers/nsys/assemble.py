@@ -10,7 +10,7 @@ from traceoverlap.readers.frames import Frame
 from traceoverlap.readers.kernel_names import name_columns
 from traceoverlap.readers.matching import count_unmatched, keep_relevant_calls
 from traceoverlap.readers.nsys.activity import read_activity
-from traceoverlap.readers.nsys.additions import source_files
+from traceoverlap.readers.nsys.additions import calibration, source_files
 from traceoverlap.readers.nsys.annotations import read_overheads, read_ranges
 from traceoverlap.readers.nsys.database import opened_database
 from traceoverlap.readers.nsys.devices import Gpus
@@ -102,7 +102,9 @@ def _read(reading: Reading, selection: Selection) -> Trace:
         platform=platform(reading.db),
         cuda_version=cuda_version(reading.db),
         profiler=Profiler(
-            version=versions(reading.db).get(EXPORTER_VERSION), to_get_lines=how_to_get_frames(reading.db)
+            version=versions(reading.db).get(EXPORTER_VERSION),
+            to_get_lines=how_to_get_frames(reading.db),
+            calibration=calibration(reading.db),
         ),
         counters=reading.tally.counters(),
         warnings=(*warnings(reading.db, reading.tally, gpus, used, size(ops), missing), *overruns.warnings),
