@@ -70,8 +70,10 @@ def test_a_read_back_note_holds_only_the_read_backs_own_time(tmp_path):
     program = Program(tmp_path)
     for _ in range(50):
         program.launch("solve", 50), program.read_back()
-    note = notes(program.analyze())["read-backs"]
-    assert note.figures["idle_ns"] == pytest.approx(49 * 14 * US, rel=0.02)  # 5 us to wake, 8 to launch, 1 between
+    result = program.analyze()
+    note = notes(result)["read-backs"]
+    # As recorded: 5 us to wake, 8 to launch, 1 between.
+    assert note.figures["idle_ns"] == pytest.approx(49 * 14 * US - result.profiler_ns, rel=0.02)
 
 
 @pytest.mark.parametrize(("arrays", "noted"), [(2, True), (1, False)])

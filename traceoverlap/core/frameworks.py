@@ -101,3 +101,13 @@ def communicating(trace: Trace) -> Mask:
     named = np.array([is_nccl(name) for name in labels(trace.ops)])
     found: Mask = named[column(trace.ops, "name")] if named.any() else np.zeros(trace.ops.num_rows, np.bool_)
     return found
+
+
+def _kernels_named(trace: Trace, pattern: str, names: str = "name") -> Mask:
+    named = np.array([bool(re.search(pattern, name)) for name in labels(trace.ops, names)], np.bool_)
+    return named[column(trace.ops, names)]
+
+
+def updating(trace: Trace) -> Mask:
+    """The kernels that go over all of a PyTorch model's parameters at once, as its optimizers' do."""
+    return _kernels_named(trace, "multi_tensor_apply")

@@ -15,7 +15,7 @@ import numpy as np
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous, runs
 from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import Array, Mask, Rows
-from traceoverlap.graph.program import DOWN, OP, RIGID, UNDIVIDED, UP, Program
+from traceoverlap.graph.program import AFTER_UPDATE, DOWN, OP, RIGID, UNDIVIDED, UP, Program
 
 # An upload between a read-back and the next kernel may be made from that value, as a decoder's next token is, or be
 # new data. Between TINY_BYTES and the larger of these a trace cannot tell,
@@ -212,7 +212,7 @@ class DataFlow:
         bulk_result = bulk & ~bulk_upload & ~reads
         ends_a_decision = kernel | new_data | bulk_result
         few_in_a_row = per_chain(runs(strand, ends_a_decision), reads) <= _MOST_READ_BACKS
-        reads &= few_in_a_row & ~self._steers_nothing(reads)
+        reads &= few_in_a_row & ~self._steers_nothing(reads) & ~program.has(AFTER_UPDATE)
 
         since_a_read = reads | pick(reads, previous(strand, reads | ends_a_decision), False)
         return np.asarray(since_a_read & ~ends_a_decision & kernel_comes_next)

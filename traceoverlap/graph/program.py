@@ -52,6 +52,7 @@ IN_STREAM_ORDER: Final = 1 << 17  # an allocation or free from a pool, which nev
 COLD: Final = 1 << 18  # a call that is slow because it comes just after a long blocking one
 ROUND_TRIP: Final = 1 << 24  # a copy of an array that goes up before each kernel and comes down after it
 NO_INPUT: Final = 1 << 25  # it leads up to an upload, but the pause before it is not spent on getting that data
+AFTER_UPDATE: Final = 1 << 26  # a read-back between an optimizer's step and the next forward pass, so it only logs
 
 # Lanes: operations that share their latencies. The first four are also the engines of a GPU.
 UP: Final = 0

@@ -34,10 +34,6 @@ PROFILER = Profiler(
     to_get_lines="To see your functions, give the profiler with_stack=True.",
 )
 _ONLY_NSYS = "This PyTorch leaves them out even with enable_cuda_sync_events; 'traceoverlap record' has them."
-_SLOWED = (
-    "with_stack=True slows Python down, so launch overhead and the host's work look larger here than they are. "
-    "To weigh those two, record once more without it."
-)
 _MERGED = (
     "The trace holds the calls of several processes, as a merged file does, but is analysed as one. "
     "Analyse the file of each rank, or their folder."
@@ -132,8 +128,6 @@ def read_json(path: Path, name: str, selection: Selection, progress: Callable[[s
     ]
     if len(pids) > 1:
         warnings.append(_MERGED)
-    if file.fact("with_stack"):
-        warnings.append(_SLOWED)
     return Trace(
         ops=make_table(schema.OPS, {**ops, **name_columns(ops["name"], op_names)}),
         calls=make_table(

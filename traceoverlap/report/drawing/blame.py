@@ -119,7 +119,9 @@ def with_gains(run: Panel, result: Result, end_ns: int, scale: Scale, stretch: S
     notes: list[Spec] = []
     lane_count = len(run.lanes)
     at_ns, middle = end_ns, (lane_count - 1) / 2
-    for mark, title, verb, part_ns, colour in gains(result, [one.cause for one in result.own_findings], result.possible_ns):
+    for mark, title, verb, part_ns, colour in gains(
+        result, [one.cause for one in result.own_findings], result.possible_ns
+    ):
         amount = f"{a_step(result, part_ns)} {verb}"
         traces.append(
             {

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from traceoverlap.result.own import without_profiler
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
@@ -13,6 +12,7 @@ from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.profiler import profiler_lines
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.report.wording.times import amount, each, replay_line
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import Device, Finding, Idle, Instance, Note, Result
 from traceoverlap.whole_run.verdict import is_sound, leading_note
