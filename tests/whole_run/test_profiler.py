@@ -44,7 +44,7 @@ def test_a_long_pause_is_the_programs_own(tmp_path):
 def test_a_program_that_only_the_profiler_makes_launch_bound_is_sound(tmp_path):
     result = eager(tmp_path, 22).analyze()
     assert [finding.cause for finding in result.findings] == ["profiler"]
-    assert result.limit == "compute" and result.verdict.startswith("Nothing worth fixing: 12 steps of 44")
+    assert result.limit == "compute" and result.verdict.startswith("Nothing worth fixing: 12 steps of 450 us")
     assert "of the recorded 60" in " ".join(str(result).split())
 
 
