@@ -167,4 +167,4 @@ def test_a_read_after_the_optimizer_is_no_decision_but_one_before_it_is(tmp_path
             program.launch(name, 30)
             if name == read_after:
                 program.read_back(), program.work(200)
-    assert ("host-sync" not in causes(program.analyze())) == is_needed
+    assert ("host-sync" not in causes(program.analyze(start=0))) == is_needed
