@@ -19,7 +19,7 @@ CASES = {
 
 
 def holds(result, rule, value):
-    lost = {finding.cause: finding.lost_ns / result.wall_ns for finding in result.findings}
+    lost = {finding.cause: finding.lost_ns / result.wall_ns for finding in result.own_findings}
     noted, either = {note.id for note in result.notes}, set(value.split("|"))
     if rule in ("gain", "nogain"):
         left = result.whatif(value).predicted_ns / result.replay_ns
@@ -56,7 +56,7 @@ def test_the_diagnosis_is_the_expected_one(name, shared_trace):
 @pytest.mark.skipif(not CASES, reason="needs the reference traces")
 def test_steps_whose_kernels_ran_elsewhere_are_not_the_steady_part():
     result = traceoverlap.analyze(SHARED / "public" / "rtx3060_vecadd_streams_wsl_rx.sqlite.xz")
-    assert (result.steady or result).findings[0].cause == "platform"
+    assert (result.steady or result).own_findings[0].cause == "platform"
 
 
 @pytest.mark.skipif(not CASES, reason="needs the reference traces")

@@ -79,7 +79,7 @@ def _calls_left(cause: str, side: Side) -> float:
 
 
 def _causes(before: Side, after: Side) -> tuple[CauseChange, ...]:
-    old, new = ({finding.cause: finding for finding in run.result.findings} for run in (before, after))
+    old, new = ({finding.cause: finding for finding in run.result.own_findings} for run in (before, after))
     changes = []
     for cause, finding in (old | new).items():
         was_ns = before.time(old[cause].lost_ns) if cause in old else 0
@@ -163,7 +163,7 @@ def _other_profiler(before: str, after: str) -> Iterator[str]:
 
 def _miss(before: Side, after: Side, fixes: Sequence[Fix], predicted_ns: int) -> str | None:
     """The part in which the second run differs most from its prediction, which is for the whole of the first window."""
-    run, seen = before.diagnosis.run, busiest(after.result.devices)
+    run, seen = before.diagnosis.run.as_profiled(), busiest(after.result.devices)
     if any(fix.name == "chunk" for fix in fixes):
         run = run.in_one_stretch()
     busy = possible_run(run, fixes).summary(busiest(before.result.devices).id)
