@@ -121,7 +121,7 @@ def test_the_baselines_window_is_the_default_and_another_is_a_warning(store, ser
     baseline = store(chunked(), "--nvtx", "run")
     gate = run_json(capsys, "check", serial, "--baseline", baseline)
     assert (gate["window"]["nvtx"], gate["warnings"]) == ("run", [])
-    gate = run_json(capsys, "check", serial, "--baseline", baseline, "--to", "1s")
+    gate = run_json(capsys, "check", serial, "--baseline", baseline, "--to", "34ms")
     assert "made with --nvtx run" in gate["warnings"][0]
 
 

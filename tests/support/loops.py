@@ -20,6 +20,11 @@ class Program(Run):
     def launch(self, name, took=100, **more):
         self.kernel(*self._place(took), 14, name=name, **more)
 
+    def graph(self, took):
+        at, start, end = self._place(took)
+        call = self.call("cudaGraphLaunch", at)
+        self.export.activity("GRAPH_TRACE", call, start=start * US, end=end * US, stream=14)
+
     def send(self, size=BATCH, kind=UP, host=PINNED, rate=10_000):
         at, start, end = self._place(max(size // rate, 2))
         if host != PINNED:

@@ -100,10 +100,9 @@ def _outcome(was_ns: float, is_ns: float) -> str:
     return "faster" if is_ns < was_ns else "slower"
 
 
-def _why_unlike(sides: Sides, was_ns: int, is_ns: int) -> str | None:
+def _why_unlike(amount: float | None, was_ns: int, is_ns: int) -> str | None:
     """Why the ratio of two windows' lengths is no speed-up. A little more or less work does no harm if the outcome is
     the same for equal work."""
-    amount = 1 if sides.per_step else amount_of_work(sides.before.footprint, sides.after.footprint)
     if amount is None:
         return "nothing shows how much work one did beside the other"
     same_outcome = _outcome(was_ns, is_ns) == _outcome(was_ns, is_ns / amount)
@@ -207,13 +206,15 @@ def _warnings(sides: Sides, different: Differences) -> Iterator[str]:
     yield from _doubts(after.result, "After")
 
 
-def _compare(sides: Sides, fixes: Sequence[Fix]) -> Comparison:
+def _compare(sides: Sides, fixes: Sequence[Fix], amount: float | None = None) -> Comparison:
+    """`amount` is the ratio of the two sides' work, if their steps have shown it."""
     before, after = sides.before, sides.after
+    amount = amount or amount_of_work(before.footprint, after.footprint)
     was_ns, is_ns = (max(side.time(side.result.wall_ns), 1) for side in (before, after))
     different = differences(before.footprint, after.footprint, Match(before.units, after.units))
     outcome, verdict = _outcome(was_ns, is_ns), _verdict(was_ns, is_ns, sides, different)
     next_step = _next_step(after)
-    if unlike := _why_unlike(sides, was_ns, is_ns):
+    if unlike := _why_unlike(amount, was_ns, is_ns):
         outcome = "unknown"
         verdict = f"Cannot tell: the runs took {format_time(was_ns)} and {format_time(is_ns)}, but {unlike}."
         next_step = _TO_COMPARE_STEPS if before.result.window.nvtx and not before.result.window.steady else _TO_MATCH
@@ -266,8 +267,8 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis, fixes: Sequence[Fix] 
     steady = steady_sides(whole)
     if steady is None:
         return Compared(_compare(whole, fixes), None)
-    part = _compare(steady, fixes)
+    part = _compare(steady, fixes, amount=1)
     part = replace(part, one_time=_one_time(whole, steady, -part.wall_change_ns))
     if first.result.window.steady and second.result.window.steady:
         return Compared(part, steady)
-    return Compared(replace(_compare(whole, fixes), steady=part), steady)
+    return Compared(replace(_compare(whole, fixes, steady.amount_in_runs), steady=part), steady)

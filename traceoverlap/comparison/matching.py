@@ -157,11 +157,13 @@ def _has_like_totals(before: Footprint, after: Footprint, ratio: float) -> bool:
 
 
 def _amount_by_totals(before: Footprint, after: Footprint) -> float | None:
-    """For a result of the first release."""
-    same_bytes = agree(_bytes_ratio(before, after) or 0, 1, SAME_AMOUNT)
-    if same_bytes and agree(before.kernel_busy_ns, after.kernel_busy_ns, SAME_AMOUNT):
-        return 1
-    return after.kernel_count / before.kernel_count if before.kernel_count and after.kernel_count else None
+    """For a result of the first release. The same data in other chunks changes the launches far more than their time."""
+    by_bytes = _bytes_ratio(before, after)
+    if not (before.kernel_busy_ns and after.kernel_busy_ns and before.kernel_count and after.kernel_count):
+        return by_bytes
+    launches, by_time = after.kernel_count / before.kernel_count, after.kernel_busy_ns / before.kernel_busy_ns
+    recut = agree(by_bytes or 0, 1, SAME_AMOUNT) and 2 * abs(math.log(by_time)) < abs(math.log(launches))
+    return 1 if recut else launches
 
 
 def _step_ratio(before: Footprint, after: Footprint, counted: float | None) -> float | None:

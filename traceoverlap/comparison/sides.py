@@ -35,6 +35,15 @@ class Sides(NamedTuple):
     per_step: bool = False
     basis: str | None = None  # what was compared, unless that goes without saying
 
+    @property
+    def amount_in_runs(self) -> float | None:
+        """How many times the first run's units the second has, with those outside the steady parts."""
+        old, new = (
+            side.units * (side.footprint.steps_in_run or 0) / side.footprint.steps if side.footprint.steps else 0
+            for side in (self.before, self.after)
+        )
+        return new / old if self.per_step and old and new else None
+
 
 def whole_windows(first: Diagnosis, second: Diagnosis) -> Sides:
     return Sides(Side(first, footprint_of(first.result)), Side(second, footprint_of(second.result)))
