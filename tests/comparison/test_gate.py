@@ -145,8 +145,8 @@ def test_accepted_lines_fail_no_check_and_the_others_still_do(script, capsys):
 
 def test_idle_time_at_an_accepted_line_does_not_count(tmp_path):
     analysis = traceoverlap.analyze(training().sampled().write(tmp_path / "t.sqlite"))
-    assert not traceoverlap.check(analysis, max_idle="20%")
-    assert traceoverlap.check(analysis, max_idle="20%", allow="train.py:8")
+    assert not traceoverlap.check(analysis, max_idle="40%")
+    assert traceoverlap.check(analysis, max_idle="40%", allow="train.py:8")
 
 
 def test_an_accepted_line_has_no_effect_on_a_trace_without_lines(tmp_path):

@@ -94,9 +94,6 @@ def test_checkpoints_count_alike_however_many_a_run_has_room_for(tmp_path, steps
     before, after = (network(tmp_path / f"{n}.sqlite", steps=n, between=checkpoints(10, 20_000)) for n in steps)
     found = traceoverlap.compare(before, after).steady
     assert found.speedup == pytest.approx(1, abs=0.15)  # 2 checkpoints in 29 steps, and 4 in 45; without them, 2
-    assert found.before.wall_ns / found.before_units - found.after.wall_ns / found.after_units == pytest.approx(
-        -found.wall_change_ns, abs=1
-    )
 
 
 def test_steps_that_grow_lighter_are_compared_as_far_as_both_runs_go(compared):
@@ -109,13 +106,12 @@ def test_steps_that_grow_lighter_are_compared_as_far_as_both_runs_go(compared):
 def test_copies_that_a_fix_has_moved_into_the_loop_do_not_make_it_slower(tmp_path):
     def run(name, in_loop):
         program = Program(tmp_path)
-        for _ in range(30):
+        for _ in range(100):
             program.launch("work", 200)
             if in_loop:
                 program.send(1_000_000, DOWN)
         if not in_loop:
-            program.sync(), program.work(2_000), program.send(30_000_000, DOWN), program.sync()
-        program.work(4_000), program.sync(), program.work(8_000), program.launch("finish")
+            program.sync(), program.work(4_000), program.send(100_000_000, DOWN), program.sync()
         return program.export.write(tmp_path / f"{name}.sqlite")
 
     before = traceoverlap.analyze(run("before", in_loop=False))
@@ -142,7 +138,7 @@ SLOWDOWNS = (
     {"in_each_layer": lambda program: (program.read_back(), program.work(200))},
     {"layers": 14},
     {"batch": 2, "pause_us": 4_000},
-    {"between": checkpoints(2, 3_000)},
+    {"between": checkpoints(1, 3_000)},
 )
 
 

@@ -1,6 +1,7 @@
 """What one window did and how long it took. It comes from a result's JSON, so a stored run is like a new one."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -26,10 +27,11 @@ class Footprint:
     left_out_ns: int  # the pauses amid a steady part that came too seldom to belong to it
     tail_ns: int  # what a steady part holds after its last step, such as the last of three checkpoints
     step_with_pauses_ns: float  # the mean time from the end of one step to that of the next, with those pauses
-    kernels: Mapping[str, KernelWork] | None  # by name; None in a result of the first release, as is the rest
+    kernels: Mapping[str, KernelWork] | None  # by name; None in a result of the first release
     migrations: bool = False
     steps_in_run: int | None = None
     elapsed_ns: tuple[int, ...] = ()
+    copies_recur: bool = True  # most bytes are those of the steady part, and not weights that go up once
 
     @property
     def bytes(self) -> int:
@@ -90,12 +92,17 @@ def _counted_loop(stored: Any) -> tuple[float, int]:
     return 0, 0
 
 
+def _moved(stored: Any) -> Counter[str]:
+    moved = Counter[str]()
+    for row in (row for device in stored["devices"] for row in device.get("bandwidth", ())):
+        moved[typed(row["direction"], str)] += _amount(row["bytes"])
+    return moved
+
+
 def read_footprint(stored: Any) -> Footprint:
     """Of a result as JSON. Raises AttributeError, KeyError, TypeError or ValueError if it is none."""
     devices, window, work = typed(stored["devices"], list), stored["window"], stored.get("work") or {}
-    wall_ns, moved = _amount(stored["wall_ns"], 1), dict[str, int]()
-    for row in (row for device in devices for row in device.get("bandwidth", ())):
-        moved[typed(row["direction"], str)] = moved.get(row["direction"], 0) + _amount(row["bytes"])
+    wall_ns, moved, steady = _amount(stored["wall_ns"], 1), _moved(stored), stored.get("steady") or stored
     steps = 0.0
     if stored.get("step_ns"):
         steps = _amount(stored["step_count"], 1) if work else wall_ns / _amount(stored["step_ns"], 1)
@@ -116,6 +123,7 @@ def read_footprint(stored: Any) -> Footprint:
         migrations=typed(work.get("migrations", False), bool),
         steps_in_run=_amount(work.get("steps_in_run") or 0) or None,
         elapsed_ns=tuple(map(_amount, work.get("elapsed_ns") or (0, wall_ns))),
+        copies_recur=2 * _moved(steady).total() > moved.total(),
     )
 
 

@@ -1,6 +1,7 @@
 """Checking that causes and notes are absent. That word is used only if every row was examined and none has it."""
 
 import difflib
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -135,8 +136,8 @@ def _forbid_causes(diagnosis: Diagnosis, name: str, allowed: Allowed) -> list[Ch
         share = one.gain_ns / result.wall_ns
         gain = f"{format_time(one.gain_ns)} ({share:.1%} of {name_of(result)})"
         if one.cause.id in reported or not (one.costly_part or share >= one.cause.least_share):
-            if one.calls >= 1 and (name == one.cause.id or one.gain_ns):
-                harmless.append(f"{one.cause.id} costs only {gain}, in {counted(round(one.calls), 'call')}{place}.")
+            if one.calls and (name == one.cause.id or one.gain_ns):
+                harmless.append(f"{one.cause.id} costs only {gain}, in {counted(math.ceil(one.calls), 'call')}{place}.")
         elif share >= one.cause.least_share:
             failures.append(f"{one.cause.id} is no finding of its own, but its fix would gain {gain}{place}.")
         else:

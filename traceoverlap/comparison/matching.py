@@ -51,8 +51,8 @@ def agree(one: float, other: float, within: float = _ALIKE) -> bool:
 
 
 def _bytes_ratio(before: Footprint, after: Footprint) -> float | None:
-    """None unless both runs copy more than a few parameters and verdicts."""
-    copy_data = all(one.bytes > TINY_BYTES * max(one.steps, 1) for one in (before, after))
+    """None unless both runs keep copying more than a few parameters and verdicts."""
+    copy_data = all(one.copies_recur and one.bytes > TINY_BYTES * max(one.steps, 1) for one in (before, after))
     return after.bytes / before.bytes if copy_data else None
 
 

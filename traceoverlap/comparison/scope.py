@@ -14,6 +14,7 @@ from traceoverlap.comparison.matching import NEAR_AMOUNT, SAME_AMOUNT, Match, ag
 from traceoverlap.core.intervals import Intervals, between
 from traceoverlap.measure.run import Run, Stretch
 from traceoverlap.measure.study import study_trace
+from traceoverlap.structure.budget import Part
 from traceoverlap.structure.sampling import choose_samples
 
 _LIKE_PAUSE = 0.2  # of the time that was left out, which is that of one or two pauses of unequal length
@@ -77,7 +78,8 @@ def cut_to(run: Run, scope: Scope) -> Run:
     """That part of a steady run, with stretches of its own."""
     stretches = []
     for start_ns, end_ns in _spans(run, scope).pairs():
-        piece = replace(run.tree, start_ns=start_ns, end_ns=end_ns, parts=())
+        steps = Part("steps", between(start_ns, end_ns), True, run.loop)
+        piece = replace(run.tree, start_ns=start_ns, end_ns=end_ns, parts=(steps,))
         for sample in choose_samples(run.divided.outline, piece, steady_apart=False):
             rows = run.more_rows.cut(replace(run.divided.selection, start_ns=sample.start_ns, end_ns=sample.end_ns))
             study = study_trace(rows, run.framework, run.overrides, run.main.work)
