@@ -4,15 +4,15 @@ import random
 from dataclasses import replace
 
 import pytest
-from loops import Program
-from made_up import DOWN, PAGEABLE
+from made_up import PAGEABLE
 from networks import checkpoints, graphed, network
 from runs import MS, chunked
 
 import traceoverlap
 from traceoverlap import TraceOverlapError
 from traceoverlap.comparison.footprint import Footprint
-from traceoverlap.comparison.matching import match_steps
+from traceoverlap.comparison.matching import Match, match_steps
+from traceoverlap.comparison.sides import work_has_moved
 from traceoverlap.result.work import KernelWork
 
 
@@ -103,22 +103,20 @@ def test_steps_that_grow_lighter_are_compared_as_far_as_both_runs_go(compared):
     assert "steps of the second run count" in found.basis
 
 
-def test_copies_that_a_fix_has_moved_into_the_loop_do_not_make_it_slower(tmp_path):
-    def run(name, in_loop):
-        program = Program(tmp_path)
-        for _ in range(100):
-            program.launch("work", 200)
-            if in_loop:
-                program.send(1_000_000, DOWN)
-        if not in_loop:
-            program.sync(), program.work(4_000), program.send(100_000_000, DOWN), program.sync()
-        return program.export.write(tmp_path / f"{name}.sqlite")
+def test_copies_have_only_moved_into_the_loop_if_the_whole_runs_have_as_many():
+    steps = footprint(30, work=30), replace(footprint(30, work=30), moved={"download": 3 * 10**7})
+    for earlier_bytes, moved in ((3 * 10**7, True), (0, False)):
+        weights = {"upload": 10**10}  # beside them, the two runs copy about the same in either case
+        before = replace(steps[0], steady=False, moved=weights | {"download": earlier_bytes})
+        after = replace(steps[1], steady=False, moved=weights | steps[1].moved)
+        assert work_has_moved((before, after), steps, Match(30, 30)) == moved
 
-    before = traceoverlap.analyze(run("before", in_loop=False))
-    found = traceoverlap.compare(before, run("after", in_loop=True))
-    assert before.steady.step_count
+
+def test_a_fix_that_moved_copies_into_the_loop_is_not_slower(shared_trace):
+    before, after = (traceoverlap.analyze(shared_trace(f"lab/hol_{name}")) for name in ("blocked", "issued_late"))
+    found = traceoverlap.compare(before, after)
     assert (found.steady or found).outcome == "faster"
-    assert traceoverlap.check(found.after, baseline=before)
+    assert traceoverlap.check(after, baseline=before)
 
 
 def test_a_range_that_holds_fewer_and_slower_chunks_is_not_faster(tmp_path):

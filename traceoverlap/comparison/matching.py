@@ -157,7 +157,7 @@ def _has_like_totals(before: Footprint, after: Footprint, ratio: float) -> bool:
 
 
 def _amount_by_totals(before: Footprint, after: Footprint) -> float | None:
-    """For a result of the first release. The same data in other chunks changes the launches far more than their time."""
+    """For a result of the first release. Cutting data anew changes the launches far more than their time."""
     by_bytes = _bytes_ratio(before, after)
     if not (before.kernel_busy_ns and after.kernel_busy_ns and before.kernel_count and after.kernel_count):
         return by_bytes
