@@ -14,6 +14,7 @@ from runs import run
 
 from traceoverlap.api import studies
 from traceoverlap.readers import limits
+from traceoverlap.readers.kineto import json_file
 from traceoverlap.readers.read import read_trace
 
 
@@ -36,6 +37,13 @@ def test_an_event_is_read_up_to_the_limit_and_refused_past_it(tmp_path, capsys, 
     expected = read_trace(training().write(path))
     assert content(read_trace(with_a_long_argument(path, 1_900_000, place))) == content(expected)
     assert "an event of over 2.00 MB" in refusal(capsys, "analyze", with_a_long_argument(path, 3 * 10**6, place))
+
+
+def test_a_header_past_the_limit_is_not_called_truncated(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(json_file, "_EDGE_BYTES", (1_000, 10_000))
+    path = tmp_path / "trace.json"
+    path.write_text(f'{{"schemaVersion": 1, "notes": "{"a" * 20_000}", {training().text()[1:]}')
+    assert "has over 10.0 kB before its events" in refusal(capsys, "analyze", path)
 
 
 def test_a_file_that_expands_like_no_trace_is_refused(tmp_path, capsys, monkeypatch):

@@ -32,7 +32,7 @@ COUNT = int(os.environ.get("TRACEOVERLAP_MUTATIONS", "80"))
 HARMLESS = OF_BYTES = OF_FRAMES = OF_THE_CACHE = COUNT // 5
 OF_BLOCKS = COUNT // 2
 CALLS_AFTER_ALL_WORK, BROKEN_COPY_NAMES = (393, 407), (337, 577)  # seeds with rare damage, which always run
-LOST_UP_TO_A_NAME = (295, 550, 565, 586)
+LOST_UP_TO_A_NAME, LOST_FROM_A_CATEGORY, ZEROS_IN_A_SMALL_TABLE = (295, 550, 565, 586), (691, 858), (907,)
 FIGURES = ("window", "wall_ns", "replay_ns", "possible_ns", "unexplained_ns", "limit", "devices", "findings", "notes")
 FIGURES += ("steady", "phases", "lines")
 
@@ -160,7 +160,7 @@ def assert_the_same_or_told(path, whole):
     assert content(found) == content(whole) or set(found.warnings) - set(whole.warnings)
 
 
-@pytest.mark.parametrize("seed", range(OF_BLOCKS))
+@pytest.mark.parametrize("seed", sorted({*range(OF_BLOCKS), *ZEROS_IN_A_SMALL_TABLE}))
 def test_an_export_without_a_block_gives_the_same_rows_or_says_so(tmp_path, seed):
     rng, _, path = start(f"blocks {seed}", tmp_path)
     whole = read_trace(path)
@@ -192,7 +192,7 @@ def refuse_repeated_keys(pairs):
         raise ValueError("a key is repeated")
 
 
-@pytest.mark.parametrize("seed", sorted({*range(OF_BLOCKS), *LOST_UP_TO_A_NAME}))
+@pytest.mark.parametrize("seed", sorted({*range(OF_BLOCKS), *LOST_UP_TO_A_NAME, *LOST_FROM_A_CATEGORY}))
 def test_a_pytorch_trace_without_a_block_gives_the_same_rows_or_says_so(tmp_path, seed, monkeypatch):
     rng, path = random.Random(f"text {seed}"), tmp_path / "mutated.json"
     monkeypatch.setattr(json_file, "PIECE_BYTES", rng.choice([2_000, 500_000]))

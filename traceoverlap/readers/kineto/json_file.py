@@ -115,6 +115,11 @@ def _without_events(name: str, head: bytes, tail: bytes) -> TraceOverlapError:
     """Say what a JSON file is that has no list of trace events."""
     if _PHASE.search(head):
         return TraceOverlapError(f"{name} is truncated: its start is missing. Copy or record it again.")
+    if len(head) == _EDGE_BYTES[-1] and b'"schemaVersion"' in head:
+        return TraceOverlapError(
+            f"{name} has over {format_bytes(len(head))} before its events, which is the limit. Record it again "
+            "without large metadata."
+        )
     if not tail.rstrip().endswith((b"}", b"]")) or b'"schemaVersion"' in head:
         return _cut_short(name)
     if b'"schema_version"' in head and b'"wall_ns"' in head:

@@ -62,6 +62,9 @@ def _escaped(text: str) -> str:
 
 
 def _is_whole(event: dict[str, Any]) -> bool:
+    """Kineto pastes no quote into a phase or a category, so one there joins the remains of two events."""
+    if any('"' in str(event.get(key)) for key in ("ph", "cat")):
+        return False
     return event.get("ph") != "X" or all(key in event for key in (*fields.TEXTS, *fields.TRACKS, *fields.TIMES))
 
 

@@ -106,7 +106,7 @@ class Database:
 
     def records(self, table: str, *columns: str, texts: Sequence[str] = ()) -> list[Any]:
         """The distinct rows of a small table, sorted: `columns` as integers or None, then `texts`."""
-        if not self.has(table):
+        if not self.count(table):  # counting checks its pages
             return []
         fields = [as_integer(self.number(table, column)) for column in columns] + [self.text(table, t) for t in texts]
         order = ", ".join(str(number + 1) for number in range(len(fields)))

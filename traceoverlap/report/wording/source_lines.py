@@ -65,17 +65,14 @@ def _hint(result: Result) -> str:
     has_empty_samples = any(counter.id == "samples_without_frames" for counter in result.counters)
     version = (result.recorded_with and result.recorded_with.version) or ""
     release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    if (
-        release
-        and release <= _LAST_NSYS_WITHOUT_FRAMES
-        and (has_empty_samples or result.framework in PYTHON_FRAMEWORKS)
-    ):
+    is_too_old = bool(release) and release <= _LAST_NSYS_WITHOUT_FRAMES
+    if is_too_old and (has_empty_samples or result.framework in PYTHON_FRAMEWORKS):
         return f"nsys {version} exports no Python frames. To see your lines, record with a newer one, such as 2025.3."
     if has_empty_samples:
         return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
     if result.framework in PYTHON_FRAMEWORKS:
         return "To see your lines, use 'traceoverlap record', or 'nsys profile --python-sampling=true'."
-    return "To see your code, give nsys --cudabacktrace=all or, for Python, --python-sampling=true."
+    return "To see your lines, use 'traceoverlap record'; for C++, compile with -g and add --call-stacks."
 
 
 def line_blocks(result: Result) -> Iterator[Block]:
