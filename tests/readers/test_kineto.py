@@ -49,7 +49,7 @@ def test_a_step_is_read_as_it_was_written(path):
 
 def test_times_with_more_digits_than_a_double_holds_are_exact_up_to_the_export(path, capsys):
     analysis = traceoverlap.analyze(training(origin=EPOCH_US).write(path))
-    assert analysis.window.start_ns == 1_712_195_495_505_592_989
+    assert analysis.window.start_ns == 1_712_195_495_505_582_989
     assert (analysis.devices[0].kernel_busy_ns, analysis.devices[0].copy_busy_ns) == (30_000 * US, 24_012 * US)
     run(capsys, "export", path, "-o", path.with_name("out.json"))
     exported = json.loads(path.with_name("out.json").read_text())

@@ -59,7 +59,8 @@ def report(path):
     for part in filter(None, (result, result["steady"])):
         lost = sum(finding["lost_ns"] for finding in part["findings"])
         assert part["possible_ns"] + lost + part["unexplained_ns"] == part["wall_ns"]
-        assert part["wall_ns"] == part["window"]["end_ns"] - part["window"]["start_ns"]
+        gaps_ns = part["window"]["end_ns"] - part["window"]["start_ns"] - part["wall_ns"]
+        assert gaps_ns == 0 if part is result else gaps_ns >= 0  # the steady part leaves out what interrupts it
         assert part["confidence"] == "low" or abs(part["replay_ns"] - part["wall_ns"]) <= 0.1 * part["wall_ns"]
         for device in part["devices"]:
             assert sum(row["idle_ns"] for row in part["idle"] if row["device"] == device["id"]) == device["idle_ns"]

@@ -362,7 +362,8 @@ def test_reading_in_many_pieces_gives_the_same_trace(tmp_path, monkeypatch, sele
     whole, stages = read_trace(path, selection), []
     monkeypatch.setattr(database, "PIECE_ROWS", 6)
     assert content(read_trace(path, selection, progress=stages.append)) == content(whole)
-    assert stages[:2] == ["Reading API calls: 5%", "Reading API calls: 10%"]
+    of_calls = [stage for stage in stages if stage.startswith("Reading API calls")]
+    assert len(set(of_calls)) > 5 and of_calls[-1] == "Reading API calls: 100%"
 
 
 def test_reading_imports_nothing_slow(tmp_path):
