@@ -100,9 +100,8 @@ def main(frameworks):
     wrong = 0
     for framework in frameworks:
         for name in (name for name in CHECKS if framework in RECIPES[name]):
-            if (framework, name) == ("pytorch", "stream-per-thread") and not library(framework)[0][
-                "torch"
-            ].cuda.is_available():
+            needs_streams = (framework, name) == ("pytorch", "stream-per-thread")
+            if needs_streams and not importlib.import_module("torch").cuda.is_available():
                 print(f"{framework} {name}: needs a GPU")
                 continue
             is_right = CHECKS[name](framework)

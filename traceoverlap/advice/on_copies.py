@@ -1,11 +1,14 @@
 """Advice on the copies themselves: pin them, make them async, or batch them."""
 
+import numpy as np
+
 from traceoverlap.advice.situation import COPIES, Advice, Situation, advice
 from traceoverlap.core.host_work import has_loader
 from traceoverlap.core.schema import TINY_BYTES, OpKind
 from traceoverlap.core.trace import column
 from traceoverlap.core.units import format_bytes, format_time
 from traceoverlap.diagnose.cause import typical
+from traceoverlap.graph.dataflow import is_bulk
 from traceoverlap.graph.program import DOWN, PAGEABLE, STAGED, UP
 
 _PINNING_NS_PER_BYTE = 0.7  # the slower of two machines; see docs/advice.md
@@ -13,6 +16,7 @@ _FEW = 3  # copies, whose buffers are then hardly reused
 _POOLED = ("pytorch", "cupy")  # they hand a dropped pinned buffer out again
 _PIN_A_LOADER = {True: "Give the DataLoader pin_memory=True.", False: "A loader does so with pin_memory=True."}
 _KEPT_RESULTS = "If you keep the results, as frames in a list, give each its own part of one large pinned array."
+_OWN_BUFFERS = "Each thread needs buffers of its own."
 _MAPPED = "This GPU shares the host's memory, so kernels can also use a mapped buffer without a copy."
 _BUFFERS = {"upload": "the uploads' buffers", "download": "the downloads' buffers"}
 
@@ -64,12 +68,15 @@ def pin(case: Situation) -> Advice:
             pytorch=f"{_PIN_A_LOADER[has_loader(case.study.trace)]} A pin_memory() before each upload gains nothing.",
             rest="Make the input in that memory: copying it in at each step gains little.",
         )
+    is_data = is_bulk(case.program)[case.actions]
+    downloads_data = case.direction != "upload" and (is_data & (case.program.lane[case.actions] == DOWN)).any()
     unknown = case.framework in ("tensorrt", "other")
     shares_memory = column(case.study.trace.devices, "integrated").any()
     return advice(
         f"Pin {_BUFFERS.get(case.direction or '', 'the host buffers of both directions')}, once.",
         uploads,
-        _KEPT_RESULTS if case.direction != "upload" else "",
+        _KEPT_RESULTS if downloads_data else "",
+        _OWN_BUFFERS if len(np.unique(case.program.thread[case.actions[is_data]])) > 1 else "",
         "An async copy then returns early, so wait for it before you read or refill its buffer." if unknown else "",
         _MAPPED if shares_memory else "",
         _cost_of_pinning(case),

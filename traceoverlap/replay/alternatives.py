@@ -13,7 +13,7 @@ from traceoverlap.graph.infer import Inference, copy_gaps, hidden_waits, number_
 from traceoverlap.graph.infer.producers import supplies
 from traceoverlap.graph.infer.timing import gaps, spread
 from traceoverlap.graph.infer.unnamed_waits import possible_joins, unnamed_stream_waits
-from traceoverlap.graph.program import NO_WAIT, OP, STAGED, UP, Program, Timing
+from traceoverlap.graph.program import NO_INPUT, NO_WAIT, OP, STAGED, UP, Program, Timing
 from traceoverlap.graph.recording import Recording
 from traceoverlap.replay.scenario import Scenario
 
@@ -33,9 +33,9 @@ def _resting_on(program: Program, *inferences: Inference) -> Array:
 
 def _input(base: Scenario, timing: Timing) -> Iterator[Reading]:
     for supply in supplies(base.program, timing):
-        if supply.paced or supply.waited.sum() < 2:
+        actions = supply.actions[supply.waited & ~base.program.has(NO_INPUT)[supply.actions]]
+        if supply.paced or len(actions) < 2:
             continue
-        actions = supply.actions[supply.waited]
         doubt = (
             "The pauses before the uploads are taken as the host's own work. If they are waits for a loader's workers, "
             "a faster step only waits longer."

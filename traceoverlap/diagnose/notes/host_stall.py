@@ -32,10 +32,9 @@ def _said(clues: Clues, place: Place) -> str:
         share = place.took_ns / (run.tree.end_ns - run.tree.start_ns)
         return f"{place.name} {where} takes {format_time(place.took_ns)}, {share:.0%} of the run."
     does = _DOES.get(place.kind, "works")
-    if _is_rare(clues, place) and place.pauses:
+    if _is_rare(clues, place) and place.pause_ns > run.per_step(run.wall_ns):
         times = "once" if place.pauses == 1 else f"{place.pauses:,} times"
-        each = format_time(place.took_ns / place.pauses)
-        return f"The host {does} {where}, {times} for {each}: {clues.amount(place.took_ns)}."
+        return f"The host {does} {where}, {times} for {format_time(place.pause_ns)}: {clues.amount(place.took_ns)}."
     return f"The host {does} {where}, for {clues.amount(place.took_ns)}."
 
 

@@ -42,7 +42,8 @@ def find(clues: Clues) -> Note | None:
     predicted_ns, every = run.length([Fix("input")]), _steps_per_wait(clues)
     rhythm = f" The wait comes once in {every:.0f} steps." if every >= 1.5 else ""
     place = places_of(clues, Reason.INPUT)[0]
-    does = f"is in {place.name}" if place.name else "makes no CUDA call"
+    unnamed = "sleeps" if place.kind == "sleep" else "makes no CUDA call"
+    does = f"is in {place.name}" if place.name else unnamed
     text = (
         f"The GPU waits for input for {clues.amount(idle_ns)}, {clues.places(Reason.INPUT)}: before an upload, the "
         f"host {does}.{rhythm} With that wait hidden: {clues.length(predicted_ns)}."

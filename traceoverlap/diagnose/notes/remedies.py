@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from traceoverlap.diagnose.recipes import recipe
 
-KEEP_WORKERS = "If the loader starts its workers anew for each epoch, keep them: DataLoader(persistent_workers=True)."
+_NO_SLEEP = "Take the sleep out, unless it sets the pace on purpose. To wait for something, block on that."
+_KEEP_WORKERS = "If the loader starts its workers anew for each epoch, keep them: DataLoader(persistent_workers=True)."
 
 
 class Remedy(NamedTuple):
@@ -57,7 +58,7 @@ def on_host_work(framework: str, kind: str, name: str | None, *, is_rare: bool) 
     if kind == "loader":
         return on_input(kind, name, is_rare=is_rare)
     if kind == "sleep":
-        return _remedy("Take the sleep out, unless it sets the pace on purpose. To wait for something, block on that.")
+        return _remedy(_NO_SLEEP)
     if kind == "compile":
         return _remedy(
             "Kernels are compiled anew for each new shape or type. Keep those fixed (pad them, or use a static cache), "
@@ -72,13 +73,15 @@ def on_host_work(framework: str, kind: str, name: str | None, *, is_rare: bool) 
 def on_input(kind: str, name: str | None, *, is_rare: bool) -> Remedy:
     if kind == "random":
         return _make_on_the_gpu(name)
+    if kind == "sleep":
+        return _remedy(_NO_SLEEP)
     if kind != "loader":
         return _remedy(
             "Prepare the next input in other threads or processes while the GPU works on this one, read ahead, or "
             "decode on the GPU. If a loader does that already, give it more workers, and keep them between epochs."
         )
     if is_rare:
-        return _remedy(KEEP_WORKERS, "Otherwise give it more workers.")
+        return _remedy(_KEEP_WORKERS, "Otherwise give it more workers.")
     return _remedy(
         "Give the DataLoader more workers (num_workers), with persistent_workers=True and a larger prefetch_factor. If "
         "the CPUs are all busy, decode on the GPU (DALI, or torchvision's decode_jpeg)."

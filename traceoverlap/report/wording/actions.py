@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from traceoverlap.report.document import Code, Line, Section, Table
 from traceoverlap.report.wording.source_lines import quoted
-from traceoverlap.report.wording.times import each, per_step_range
-from traceoverlap.result.types import Idea, Note, PlanStep, Result
+from traceoverlap.report.wording.times import amount, each, per_step_range
+from traceoverlap.result.types import Idea, Note, PlanStep, Result, Stall
 from traceoverlap.whole_run.verdict import is_sound
 
 _COST = " Cost: "
@@ -78,11 +78,26 @@ def ideas_table(result: Result) -> Table | None:
     )
 
 
-def stall_lines(note: Note) -> Iterator[Line]:
+def _first_place(result: Result, stall: Stall) -> str:
+    """Its figures are not repeated if the verdict has them."""
+    if stall.text in result.verdict:
+        return f"The GPU waits for {stall.work}{f' at {stall.line.name}' if stall.line else ''}."
+    return stall.text
+
+
+def _further_place(result: Result, stall: Stall, first: Stall) -> str:
+    is_alike = (stall.kind, stall.work) == (first.kind, first.work)
+    return (
+        f"So too at {stall.line.name}, for {amount(result, stall.idle_ns)}." if is_alike and stall.line else stall.text
+    )
+
+
+def stall_lines(result: Result, note: Note) -> Iterator[Line]:
     """Places with the same advice share a line. The first can be zoomed to."""
     for number, advice in enumerate(dict.fromkeys(stall.advice for stall in note.stalls)):
-        places = " ".join(stall.text for stall in note.stalls if stall.advice == advice)
-        yield Line("Host", f"{places} {what_to_do(advice)}", key=None if number else note.id)
+        first, *others = (stall for stall in note.stalls if stall.advice == advice)
+        places = [_first_place(result, first), *(_further_place(result, stall, first) for stall in others)]
+        yield Line("Host", " ".join([*places, what_to_do(advice)]), key=None if number else note.id)
 
 
 def stall_recipes(note: Note) -> Iterator[Section]:

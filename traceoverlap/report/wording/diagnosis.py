@@ -141,7 +141,7 @@ def _idle(result: Result) -> Iterator[Block]:
 def _actions(result: Result, first: Note | None) -> list[Line | Table]:
     """The host's own work comes before the plan if it matters more."""
     tables = [table for table in (plan_table(result), ideas_table(result)) if table]
-    stalls = [line for note in result.notes for line in stall_lines(note)]
+    stalls = [line for note in result.notes for line in stall_lines(result, note)]
     if first and first.stalls:
         return [*stalls, *tables]
     if first and not any(change.cause == first.id for change in result.changes):
