@@ -8,7 +8,9 @@ from importlib.resources import files
 import numpy as np
 import pytest
 from browsing import browser, needs_chromium, visit, wait_until
-from drawn import MS, diagnosed, ranks, serial, snapshots
+from drawn import MS, diagnosed, ranks, remarks, serial, snapshots
+from loops import Program
+from made_up import DOWN, PAGEABLE
 from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
@@ -65,8 +67,36 @@ def test_the_time_for_what_is_ticked_stands_by_the_ticks_and_the_rows_name_their
             timeline.press(f"input[data-bit='{bit}']")
     alone = analysis.whatif("no-sync").steady
     assert page.inner_text("#ticked b") == f"{each(alone, alone.predicted_ns)} a step"
-    assert page.locator(".untrue").count() == len(steady.plan)
+    assert page.locator(".untrue").count() == 1
     expect(page.locator("#ticked")).to_be_in_viewport()
+
+
+def test_a_wait_that_leads_the_report_is_hidden_in_the_first_view_and_in_the_figure(visit, tmp_path):
+    program = Program(tmp_path).train(30, before=lambda step: 10_000, label="step")
+    analysis = traceoverlap.analyze(program.export.write(program.path))
+    part, (page, timeline) = analysis.steady or analysis, visit(render_page(analysis._diagnosis))
+    hidden = page.inner_text("#ticked b")
+    assert f"With that wait hidden: {hidden.removesuffix(' a step')}" in part.verdict
+    assert f"<b>Possible: {hidden}</b> with input" in remarks(analysis.timeline())
+    assert len(timeline.bars("upload", 1)) > 3 * len(timeline.bars("upload"))
+    timeline.press("input[data-bit]:checked")
+    assert page.inner_text("#ticked") == "Tick a fix to see the run with it."
+
+
+def test_an_idea_is_unticked_at_first_and_gives_the_time_of_its_row(visit, tmp_path):
+    program = Program(tmp_path)
+    program.send(10**8, host=PAGEABLE, rate=5_000), program.launch("stencil", 5_000, gridX=80_000)
+    program.send(10**8, DOWN, PAGEABLE, rate=5_000)
+    analysis = traceoverlap.analyze(program.export.write(program.path), start=0)
+    part, (page, timeline) = analysis.steady or analysis, visit(render_page(analysis._diagnosis))
+    assert part.plan and part.ideas
+    assert page.locator("input:checked").count() == len(part.plan) and not page.locator(".untrue").count()
+    planned = each(part, part.planned_ns)
+    assert page.inner_text("#ticked b") == planned and f"Possible: {planned}" in remarks(analysis.timeline())
+    for _ in part.ideas:
+        timeline.press("input:not(:checked)")
+    assert page.inner_text("#ticked b") == each(part, part.ideas[-1].predicted_ns)
+    assert part.ideas[0].question in page.inner_text("#plan")
 
 
 def test_a_kernels_whole_name_is_in_its_description(visit, tmp_path):

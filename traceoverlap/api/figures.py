@@ -7,10 +7,11 @@ from plotly.graph_objects import Figure
 from traceoverlap.report.drawing import charts, timelines
 from traceoverlap.report.drawing.lanes import View
 from traceoverlap.report.drawing.style import Spec
+from traceoverlap.report.viewer.opening import causes_to_open
 from traceoverlap.result.types import Result, Sweep
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import Timeline
-from traceoverlap.whole_run.variants import possible_timeline
+from traceoverlap.whole_run.variants import length_without, possible_timeline
 
 
 def _figure(spec: Spec) -> Figure:
@@ -31,8 +32,9 @@ def timeline_figure(
     fixing is drawn once. Without `labelled`, so is any run, and nothing tells why an operation waited.
     """
     part = diagnosis.leading
-    possible = possible_timeline(part) if labelled and part.result.worth_fixing else None
-    return _figure(timelines.recorded_and_possible(diagnosis, possible, view, start_ns, end_ns, labelled))
+    causes = causes_to_open(part.result) if labelled else []
+    fixed = timelines.Fixed(causes, possible_timeline(part, causes), length_without(part, causes)) if causes else None
+    return _figure(timelines.recorded_and_possible(diagnosis, fixed, view, start_ns, end_ns, labelled))
 
 
 def stacked_timelines_figure(named: Sequence[tuple[str, Timeline]], *, view: View = "streams") -> Figure:

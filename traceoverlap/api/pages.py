@@ -7,11 +7,11 @@ from traceoverlap.report.drawing.style import Spec, cause_colour
 from traceoverlap.report.page.shell import asset, figure_html, page_shell
 from traceoverlap.report.templates import macros
 from traceoverlap.report.viewer.element import viewer_html
+from traceoverlap.report.viewer.opening import causes_to_open
 from traceoverlap.report.wording.comparison import comparison_report
 from traceoverlap.report.wording.diagnosis import diagnosis_report
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.variants import relevant_sweep
-from traceoverlap.whole_run.verdict import shown_at_first
 
 
 def _charts(diagnosis: Diagnosis) -> str:
@@ -29,7 +29,7 @@ def render_page(whole: Diagnosis) -> str:
     report, scenes = diagnosis_report(whole.result), diagnosis_scenes(whole, every_set=True)
     text = macros("page.html", report=report, zooms=scenes["worst"], cause_colour=cause_colour)
     result = whole.leading.result
-    plan = text.actions([change.cause for change in result.changes], shown_at_first(result))
+    plan = text.actions(result.changes, causes_to_open(result))
     parts = [text.head(), plan, viewer_html(scenes), text.body(), _charts(whole.leading), text.details()]
     return page_shell(f"traceoverlap: {report.headline}", parts, script=asset("report.js"))
 

@@ -29,6 +29,6 @@ def _replays(diagnosis: Diagnosis, every_set: bool, bytes_left: int) -> dict[int
 def diagnosis_scenes(whole: Diagnosis, *, every_set: bool = False) -> Spec:
     """The recorded run above the possible one. With `every_set`, each set of fixes has a replay to show instead."""
     scenes, result = recorded_scenes(whole), whole.leading.result
-    if result.worth_fixing or (every_set and result.changes):
+    if scenes["fixes"] or (every_set and result.changes):
         scenes["replays"] = _replays(whole.leading, every_set, ALL_BYTES - len(scenes["recorded"][0]["run"]))
     return scenes

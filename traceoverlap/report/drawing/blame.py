@@ -107,21 +107,19 @@ def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]
         parts = [(f"{rank + 1}", one.title, "lost", one.lost_ns, cause_colour(rank)) for rank, one in ranked]
     else:
         colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED
-        parts = [("+".join(str(rank + 1) for rank, _ in ranked), "The ticked fixes", "saved", gain_ns, colour)]
+        parts = [("+".join(str(rank + 1) for rank, _ in ranked), "These fixes", "saved", gain_ns, colour)]
     parts.append(("P", "The profiler", "added", result.profiler_ns, MUTED))
     parts.append(("?", "The replay misses this", "unexplained", result.unexplained_ns + min(gain_ns, 0), GREY))
     return [gain for part in parts if (gain := Gain(*part)).time_ns > 0]
 
 
-def with_gains(run: Panel, result: Result, end_ns: int, scale: Scale, stretch: Stretch) -> Panel:
+def with_gains(run: Panel, result: Result, parts: list[Gain], end_ns: int, scale: Scale, stretch: Stretch) -> Panel:
     """Fill the time by which the possible run, which ends at `end_ns`, ends before the recording with its causes."""
     traces: list[Spec] = []
     notes: list[Spec] = []
     lane_count = len(run.lanes)
     at_ns, middle = end_ns, (lane_count - 1) / 2
-    for mark, title, verb, part_ns, colour in gains(
-        result, [one.cause for one in result.own_findings], result.possible_ns
-    ):
+    for mark, title, verb, part_ns, colour in parts:
         amount = f"{a_step(result, part_ns)} {verb}"
         traces.append(
             {

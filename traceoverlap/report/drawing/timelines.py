@@ -1,6 +1,7 @@
 """Runs above each other on one time axis, as the data and layout of a plotly figure."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import Timeline, recorded_timeline, same_places
 
 _SWITCH_PX = 8
+
+
+class Fixed(NamedTuple):
+    """A run with some causes fixed."""
+
+    causes: Sequence[str]
+    timeline: Timeline
+    length_ns: int  # of the part that the report is about
 
 
 def _switchable(draw: Callable[[View], list[Panel]], first: View, scale: Scale, start_ns: int, end_ns: int) -> Spec:
@@ -59,20 +68,21 @@ def _lead_ns(part: Diagnosis, possible: Timeline, at_ns: int) -> int:
 
 def recorded_and_possible(
     whole: Diagnosis,
-    possible: Timeline | None,
+    fixed: Fixed | None,
     view: View,
     start_ns: int | None,
     end_ns: int | None,
     labelled: bool,
 ) -> Spec:
-    """The recorded run and, if there is a `possible` one, that below it, with the lost time coloured by cause.
+    """The recorded run and, if there is a `fixed` one, that below it, with the lost time coloured by cause.
 
     The causes and the times are those of the report, which leads with the steady part. In a close-up the possible run
     is shifted, so that both begin at the same place in the program.
     """
+    possible = fixed.timeline if fixed else None
     part, stretch, origin_ns = whole.leading, _stretch(whole, possible, start_ns, end_ns), whole.result.window.start_ns
     result, scale = part.result, Scale.fitting(stretch.end_ns - origin_ns, origin_ns)
-    recorded, spans = recorded_timeline(whole.study), blame.evidence_spans(part) if possible else {}
+    recorded, spans = recorded_timeline(whole.study), blame.evidence_spans(part) if fixed else {}
     title = blame.recorded_title(part, labelled).marked_up
     if labelled and possible is None:
         headline = result.verdict.partition(". ")[0].rstrip(".")
@@ -83,16 +93,15 @@ def recorded_and_possible(
 
     def draw(view: View) -> list[Panel]:
         above = run_panel(Painter(sort_into_lanes(recorded, view), scale, stretch, labelled), title)
-        if possible is None:
+        if fixed is None:
             return [above]
-        causes = part.fixes.keys()
-        painter = Painter(sort_into_lanes(possible, view), own_scale, own_stretch, True, replayed=True)
-        below = run_panel(
-            painter, blame.possible_title(result, causes, blame.a_step(result, result.possible_ns)).marked_up
-        )
+        causes, replay, length_ns = fixed
+        painter = Painter(sort_into_lanes(replay, view), own_scale, own_stretch, True, replayed=True)
+        below = run_panel(painter, blame.possible_title(result, causes, blame.a_step(result, length_ns)).marked_up)
+        gains = blame.gains(result, causes, length_ns)
         return [
             blame.with_causes(above, result, spans, scale, stretch),
-            blame.with_gains(below, result, possible.trace.end_ns, own_scale, own_stretch),
+            blame.with_gains(below, result, gains, replay.trace.end_ns, own_scale, own_stretch),
         ]
 
     return _switchable(draw, view, scale, stretch.start_ns, stretch.end_ns)

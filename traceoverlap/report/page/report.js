@@ -3,15 +3,18 @@
 const timeline = document.querySelector(".traceoverlap-timeline");
 const ticks = [...document.querySelectorAll("input[data-bit]")];
 
-// A row's time is for its own fix and all above it, so it is struck out once one of those is unticked.
+// A row's time is for its own step of the plan and all before it. While one of their boxes is empty, the time beside a
+// ticked box is not that of the ticks, so it is struck out.
 function sayWhatIsTicked(fixes) {
   const { time, speedup } = timeline.scenes.replays[fixes];
-  document.querySelector("#ticked b").textContent = time;
-  document.querySelector("#ticked span").textContent = speedup;
-  ticks.forEach((tick, row) => {
-    const holds = ticks.slice(0, row + 1).every((one) => one.checked);
-    tick.closest("tr").classList.toggle("untrue", !holds && fixes !== 0);
-  });
+  const [lead, strong, rest] = document.querySelectorAll("#ticked > *");
+  lead.textContent = fixes ? "With the ticked fixes: " : "Tick a fix to see the run with it.";
+  strong.textContent = fixes ? time : "";
+  rest.textContent = fixes ? `, ${speedup}` : "";
+  for (const tick of ticks) {
+    const needed = ticks.filter((one) => Number(one.dataset.step) <= Number(tick.dataset.step));
+    tick.closest("tr").classList.toggle("untrue", tick.checked && !needed.every((one) => one.checked));
+  }
 }
 
 const tickedFixes = () => ticks.reduce((set, one) => set | (one.checked << one.dataset.bit), 0);

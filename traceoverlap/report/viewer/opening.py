@@ -1,4 +1,4 @@
-"""Choosing the few steps that the viewer opens on, so that they show what the report leads with."""
+"""Choosing the fixes and the few steps that the viewer opens on, so that they show what the report leads with."""
 
 import numpy as np
 
@@ -7,14 +7,20 @@ from traceoverlap.core.trace import Array
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.result.totals import busiest
-from traceoverlap.result.types import Note
+from traceoverlap.result.types import Note, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import idle_spans, where_it_shows
-from traceoverlap.whole_run.verdict import leading_note
+from traceoverlap.whole_run.verdict import leading_note, shown_at_first
 
 _FEW_STEPS, _FEW_SHORT_STEPS = 3, 8
 _OPS_AT_A_GLANCE = 100
 _ALIKE = 0.03  # stretches that differ by less are as good as each other, and the first is taken
+
+
+def causes_to_open(result: Result) -> list[str]:
+    """The causes and notes whose fixes the verdict speaks of. A picture begins with those."""
+    note = leading_note(result)
+    return shown_at_first(result) or [change.cause for change in result.changes if note and change.cause == note.id]
 
 
 def _where_a_note_shows(diagnosis: Diagnosis, note: Note) -> Intervals:
@@ -29,9 +35,8 @@ def _at_issue(diagnosis: Diagnosis) -> Intervals:
     result = diagnosis.result
     if note := next((one for one in result.notes if role_of(one).risk), None) or leading_note(result):
         return _where_a_note_shows(diagnosis, note)
-    planned = {change.cause for change in result.changes}
-    causes = [finding.cause for finding in result.findings if finding.cause in planned]
-    return where_it_shows(diagnosis, causes[0]) if result.worth_fixing and causes else diagnosis.run.spans
+    causes = [finding.cause for finding in result.findings if finding.cause in causes_to_open(result)]
+    return where_it_shows(diagnosis, causes[0]) if causes else diagnosis.run.spans
 
 
 def steps_to_open(diagnosis: Diagnosis, edges: Array, warm_up: int) -> slice:

@@ -164,7 +164,7 @@ class Panel {
         const text = texts.find((one) => context.measureText(one).width < right - left - 4);
         if (text) context.fillText(text, (left + right) / 2, y);
       };
-      write([`${mark}. ${title}`, mark], height / 2 - 9);
+      write([mark ? `${mark}. ${title}` : title, mark], height / 2 - 9);
       context.font = `bold 13px ${FONT}`;
       write([amount, amount.replace(/ \w+$/, "")], height / 2 + 9);
     }

@@ -17,7 +17,7 @@ from traceoverlap.report.drawing import blame
 from traceoverlap.report.drawing.lanes import View
 from traceoverlap.report.drawing.style import Spec
 from traceoverlap.report.viewer.looks import looks
-from traceoverlap.report.viewer.opening import steps_to_open
+from traceoverlap.report.viewer.opening import causes_to_open, steps_to_open
 from traceoverlap.report.viewer.runs import Lines, pack_run, pack_sketch
 from traceoverlap.report.viewer.tracks import Tracks
 from traceoverlap.report.wording.diagnosis import locate
@@ -25,7 +25,6 @@ from traceoverlap.report.wording.times import each
 from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import Sketch, Timeline, recorded_timeline, same_places
-from traceoverlap.whole_run.verdict import shown_at_first
 from traceoverlap.whole_run.worst import Row, Worst, worst_instances
 
 _RECORDED_BYTES, ALL_BYTES = 7_500_000, 9_000_000  # of packed runs
@@ -148,7 +147,9 @@ def replay_scene(
         run = pack_run(Tracks(replay), _lines(study, replay), edges, edges[steps.at_first].tolist(), most_bytes)
     else:
         source = f"Estimated from {len(replay.edges) - 1} stretches of the run" if replay.estimated else "Summed up"
-        remark = f"{source}: the height is each engine's busy share. Tick all fixes for the detail."
+        remark = (
+            f"{source}: the height is each engine's busy share. The fixes that were ticked at first have the detail."
+        )
         run = pack_sketch(replay)
     gains = [
         gain._asdict() | {"amount": f"{blame.a_step(result, gain.time_ns)} {gain.verb}"}
@@ -187,7 +188,7 @@ def _worst_of_report(whole: Diagnosis) -> dict[str, Worst]:
 
 def first_fixes(result: Result) -> int:
     """The fixes that the viewer begins with, as one bit for each row of the plan and of the ideas."""
-    shown = shown_at_first(result)
+    shown = causes_to_open(result)
     return sum(1 << bit for bit, change in enumerate(result.changes) if change.cause in shown)
 
 
@@ -196,7 +197,7 @@ def recorded_scenes(whole: Diagnosis) -> Spec:
     part, worst = whole.leading, _worst_of_report(whole)
     result, steps = part.result, steps_to_show(part)
     wanted = [row.start_ns for one in worst.values() for row in (one.call, one.op, one.not_awaited) if row]
-    run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, result.worth_fixing)
+    run = _recorded(whole, part, steps, wanted, _RECORDED_BYTES, bool(causes_to_open(result)))
     return _common(part, steps) | {
         "looks": looks(result),
         "recorded": [{"run": run, "title": blame.recorded_title(part)}],

@@ -13,8 +13,9 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from traceoverlap.core.intervals import union
 from traceoverlap.core.trace import Array
 from traceoverlap.core.units import format_instant, format_time
-from traceoverlap.report.drawing.style import MUTED, Spec
+from traceoverlap.report.drawing.style import INK, MUTED, Spec
 from traceoverlap.report.viewer.packing import unpack
+from traceoverlap.report.viewer.tracks import BUDGET_LANE
 
 WIDTH = 980  # as it is shown; the PNG has twice the pixels, for sharp screens
 _SHARP = 2
@@ -31,6 +32,15 @@ class _Shown(NamedTuple):
     run: Spec
     start: int
     end: int
+
+    @property
+    def budget(self) -> list[int]:
+        """The tracks of the run's phases."""
+        return next((row["tracks"] for row in self.run.get("strip", ()) if "shares" in row), [])
+
+    @property
+    def strip_height(self) -> int:
+        return _LANE + 4 if self.budget else 0
 
     def x(self, time_ns: int) -> float:
         return _NAMES + _PLOT * min(max((time_ns - self.start) / (self.end - self.start), 0), 1)
@@ -86,11 +96,10 @@ def _draw_tracks(canvas: _Canvas, shown: _Shown, scenes: Spec, tops: dict[float,
     rows = (_LANE - 4) * _SHARP
     heights = (np.arange(rows)[::-1, None] + 0.5) / rows
     filled = {place: np.zeros(_PLOT * _SHARP) for place in tops}
-    for number in sorted(range(len(tracks)), key=lambda one: "lastLane" not in tracks[one]):  # overlap lies lowest
+    numbers = [number for number, track in enumerate(tracks) if track["table"] != "parts"]
+    for number in sorted(numbers, key=lambda one: "lastLane" not in tracks[one]):  # overlap lies lowest
         track, shares = tracks[number], shown.shares(number)
         look, place = scenes["looks"][track["look"]], track["lane"][view]
-        if place not in tops:  # it is drawn only in the overview
-            continue
         if shares.any():
             used.add(track["look"])
         if "lastLane" in track:
@@ -104,6 +113,29 @@ def _draw_tracks(canvas: _Canvas, shown: _Shown, scenes: Spec, tops: dict[float,
     return used
 
 
+def _draw_parts(canvas: _Canvas, shown: _Shown, looks: Spec, top: int) -> None:
+    """The phases of the run's budget, each with its name where that fits."""
+    rows = shown.run["parts"]
+    for number in shown.budget:
+        track, mine = shown.run["tracks"][number], rows["track"] == number
+        for start, length in zip(rows["start"][mine].tolist(), rows["length"][mine].tolist(), strict=True):
+            left, right = shown.x(start), shown.x(start + length)
+            if right > left:
+                canvas.box(left, top + 2, right, top + _LANE - 3, ImageColor.getrgb(looks[track["look"]]["fill"]))
+            names = [track["caption"], track["caption"].split()[0]]
+            name = next((one for one in names if canvas.width_of(one) + 4 < right - left), "")
+            canvas.write(name, (left + right) / 2, top + _LANE / 2, "mm", INK)
+
+
+def _draw_strip(canvas: _Canvas, shown: _Shown, looks: Spec, top: int) -> None:
+    """The budget of the whole run, with a line under the stretch that the picture shows."""
+    whole = shown._replace(start=0, end=shown.run["length"])
+    canvas.write(f"whole run, {format_time(whole.end)}", _NAMES - 8, top + _LANE / 2, "rm")
+    _draw_parts(canvas, whole, looks, top)
+    left, right = whole.x(shown.start), whole.x(shown.end)
+    canvas.box(left, top + _LANE - 1, max(right, left + 3), top + _LANE + 2, ImageColor.getrgb(MUTED))
+
+
 def _draw_gains(canvas: _Canvas, shown: _Shown, top: int, bottom: int) -> None:
     gains = shown.scene.get("gains", ())
     starts = accumulate((gain["time_ns"] for gain in gains), initial=shown.run["length"])
@@ -111,7 +143,7 @@ def _draw_gains(canvas: _Canvas, shown: _Shown, top: int, bottom: int) -> None:
         left, right, middle = shown.x(start), shown.x(start + gain["time_ns"]), (top + bottom) / 2
         if right > left:
             canvas.box(left, top + 2, right, bottom - 2, (*ImageColor.getrgb(gain["colour"]), 40))
-        titles = [f"{gain['mark']}. {gain['title']}", gain["mark"]]
+        titles = [f"{gain['mark']}. {gain['title']}".removeprefix(". "), gain["mark"]]
         for choices, y in ((titles, middle - 8), ([gain["amount"]], middle + 8)):
             text = next((one for one in choices if canvas.width_of(one) < right - left), "")
             canvas.write(text, (left + right) / 2, y, "mm", gain["colour"])
@@ -119,6 +151,9 @@ def _draw_gains(canvas: _Canvas, shown: _Shown, top: int, bottom: int) -> None:
 
 def _draw_run(canvas: _Canvas, shown: _Shown, scenes: Spec, top: int) -> set[str]:
     canvas.write("".join(shown.scene["title"]), 4, top + _TITLE - 12, size=15)
+    if shown.budget:
+        _draw_strip(canvas, shown, scenes["looks"], top + _TITLE)
+    top += shown.strip_height
     lanes = sorted(shown.run["lanes"][scenes["view"]], key=lambda lane: lane["place"])
     tops = {lane["place"]: top + _TITLE + row * _LANE for row, lane in enumerate(lanes)}
     bottom = top + _TITLE + len(lanes) * _LANE
@@ -129,6 +164,8 @@ def _draw_run(canvas: _Canvas, shown: _Shown, scenes: Spec, top: int) -> set[str
     for edge in edges[(edges >= shown.start) & (edges <= shown.end)].tolist():
         canvas.box(shown.x(edge), top + _TITLE, shown.x(edge), bottom, _RULE)
     canvas.box(_NAMES, bottom, _NAMES + _PLOT, bottom, _RULE)
+    if BUDGET_LANE in tops:
+        _draw_parts(canvas, shown, scenes["looks"], tops[BUDGET_LANE])
     _draw_gains(canvas, shown, top + _TITLE, bottom)
     return _draw_tracks(canvas, shown, scenes, tops)
 
@@ -148,7 +185,8 @@ def _draw_legend(canvas: _Canvas, looks: Spec, top: int) -> int:
 
 def still_picture(scenes: Spec) -> bytes:
     runs = _opening(scenes)
-    *tops, bottom = accumulate((_TITLE + _LANE * len(one.run["lanes"][scenes["view"]]) for one in runs), initial=0)
+    heights = (_TITLE + one.strip_height + _LANE * len(one.run["lanes"][scenes["view"]]) for one in runs)
+    *tops, bottom = accumulate(heights, initial=0)
     canvas, used = _Canvas(bottom + _KEY * (2 + len(scenes["looks"]))), set()
     for shown, top in zip(runs, tops, strict=True):
         used |= _draw_run(canvas, shown, scenes, top)

@@ -20,7 +20,7 @@ from traceoverlap.result.types import Device, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 from traceoverlap.whole_run.timeline import Timeline, idle_spans
 
-_BUDGET_LANE = -2_000  # above the steps
+BUDGET_LANE = -2_000  # above the steps
 
 
 class Drawn(NamedTuple):
@@ -104,14 +104,14 @@ class Tracks:
 
     def add_budget(self, whole: Diagnosis) -> None:
         """Rows of the overview for the phases and the loops. If the work has several phases, they get a lane too."""
-        if phases := [self._add_part(bars, _BUDGET_LANE) for bars in phase_bars(whole)]:
+        if phases := [self._add_part(bars, BUDGET_LANE) for bars in phase_bars(whole)]:
             shares = [phase.wall_ns / whole.result.wall_ns for phase in whole.result.phases]
             self.strip.append({"name": "budget", "tracks": phases, "shares": shares})
         for name, turns in loop_bars(whole):
             self.strip.append({"name": name, "tracks": [self._add_part(bars, None) for bars in turns]})
         if sum(phase.kind not in AROUND_THE_WORK for phase in whole.result.phases) > 1:
             for lanes in self.lanes.values():
-                lanes.append({"place": _BUDGET_LANE, "name": "budget"})
+                lanes.append({"place": BUDGET_LANE, "name": "budget"})
 
     def add_idle(self, whole: Diagnosis, result: Result) -> None:
         """A lane under each GPU, named for its idle share in `result`."""
