@@ -58,7 +58,9 @@ def recorded_title(diagnosis: Diagnosis, labelled: bool = True) -> Title:
     result = diagnosis.result
     overlap = _overlap(result, "overlap_share") if labelled else ""
     extent = ", in one stretch of a run too long to draw" if diagnosis.is_an_excerpt else ""
-    return Title(f"Recorded: {a_step(result, result.wall_ns)}", overlap + extent)
+    own_time = each(result, result.wall_ns - result.profiler_ns)
+    unprofiled = f" ({own_time} without the profiler)" if own_time != each(result, result.wall_ns) else ""
+    return Title(f"Recorded: {a_step(result, result.wall_ns)}", unprofiled + overlap + extent)
 
 
 def compared_title(name: str, result: Result, per_step: bool) -> str:

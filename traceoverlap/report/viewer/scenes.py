@@ -162,7 +162,7 @@ def replay_scene(
         "remark": f"{_books(result, length_ns)} {remark}".strip(),
         "gains": gains,
         "time": blame.a_step(result, length_ns),
-        "speedup": f"{result.replay_ns / length_ns:.3g}x as fast",
+        "speedup": f"{(result.replay_ns - result.profiler_ns) / length_ns:.3g}x as fast",
     }
 
 
