@@ -390,9 +390,14 @@ def test_a_figure_in_a_page_of_its_own_switches_its_view(visit, tmp_path):
     figure = timeline_figure(diagnosed(serial(name=HOSTILE[0]), tmp_path))
     page, _ = visit(page_shell(HOSTILE[0], [f"<h1>{escape(HOSTILE[0])}</h1>", figure_html(figure)]), "[data-ready]")
     assert page.title() == page.inner_text("h1") == HOSTILE[0]
-    expect(page.locator(".bartext-inside", has_text="script").first).to_have_css("fill", "rgb(255, 255, 255)")
     page.locator(".updatemenu-button", has_text="engines").click()
     expect(page.locator(".ytick").last).to_have_text("downloads")
+
+
+def test_a_name_on_a_dark_bar_of_a_figure_is_white(visit, tmp_path):
+    figure = timeline_figure(diagnosed(serial(2), tmp_path, start=0))
+    page, _ = visit(page_shell("figure", [figure_html(figure)]), "[data-ready]")
+    expect(page.locator(".bartext-inside", has_text="work").first).to_have_css("fill", "rgb(255, 255, 255)")
 
 
 def test_a_snapshot_is_a_png_of_a_figure_or_a_timeline(tmp_path):

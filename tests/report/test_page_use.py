@@ -19,6 +19,7 @@ from traceoverlap import samples
 from traceoverlap.api.figures import waterfall_figure
 from traceoverlap.api.pages import render_page
 from traceoverlap.api.scenes import diagnosis_scenes
+from traceoverlap.core.units import format_time
 from traceoverlap.report.drawing.style import LOOKS, Style
 from traceoverlap.report.notebook import timeline_bundle
 from traceoverlap.report.wording.times import each
@@ -97,6 +98,22 @@ def test_an_idea_is_unticked_at_first_and_gives_the_time_of_its_row(visit, tmp_p
         timeline.press("input:not(:checked)")
     assert page.inner_text("#ticked b") == each(part, part.ideas[-1].predicted_ns)
     assert part.ideas[0].question in page.inner_text("#plan")
+
+
+def test_the_profilers_cost_is_drawn_apart_and_is_no_part_of_what_the_ticks_gain(visit, tmp_path):
+    program = Program(tmp_path)
+    for number in range(600):
+        program.launch(f"elementwise_kernel_{number % 20}", 2), program.work(20)
+    analysis = traceoverlap.analyze(program.export.write(program.path))
+    part, (page, timeline) = analysis.steady or analysis, visit(render_page(analysis._diagnosis))
+    own, predicted = part.unprofiled.step_ns, part.whatif([change.fix for change in part.plan]).unprofiled
+    assert own < 0.8 * part.step_ns and "profiler" not in page.inner_text("#plan")
+    assert timeline.text(".title").endswith(f"({format_time(own)} without the profiler)")
+    speedup = predicted.replay_ns / predicted.predicted_ns
+    assert page.inner_text("#ticked").endswith(f"{each(part, predicted.predicted_ns)} a step, {speedup:.3g}x as fast")
+    blocks = timeline.element.evaluate("(viewer) => viewer.panels[1].gains")
+    assert [block["time_ns"] for block in blocks if block["title"] == "The profiler"] == [part.profiler_ns]
+    assert blocks[-1]["end"] == pytest.approx(part.wall_ns, rel=0.01)
 
 
 def test_a_kernels_whole_name_is_in_its_description(visit, tmp_path):

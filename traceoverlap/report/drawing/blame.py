@@ -108,9 +108,10 @@ def gains(result: Result, causes: Collection[str], length_ns: int) -> list[Gain]
     if len(causes) == len(ranked) == len(result.own_findings):
         parts = [(f"{rank + 1}", one.title, "lost", one.lost_ns, cause_colour(rank)) for rank, one in ranked]
     else:
-        colour = cause_colour(ranked[0][0]) if len(ranked) == 1 else MUTED
-        parts = [("+".join(str(rank + 1) for rank, _ in ranked), "These fixes", "saved", gain_ns, colour)]
-    parts.append(("P", "The profiler", "added", result.profiler_ns, MUTED))
+        is_one_finding = len(causes) == len(ranked) == 1
+        title, colour = (ranked[0][1].title, cause_colour(ranked[0][0])) if is_one_finding else ("These fixes", MUTED)
+        parts = [("+".join(str(rank + 1) for rank, _ in ranked), title, "saved", gain_ns, colour)]
+    parts.append(("", "The profiler", "added", result.profiler_ns, MUTED))
     parts.append(("?", "The replay misses this", "unexplained", result.unexplained_ns + min(gain_ns, 0), GREY))
     return [gain for part in parts if (gain := Gain(*part)).time_ns > 0]
 

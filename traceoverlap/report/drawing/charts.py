@@ -52,7 +52,7 @@ def waterfall(result: Result) -> Spec:
     for name, in_window_ns, colour in [*profiler, *losses, ("unexplained", result.unexplained_ns, GREY)]:
         lost_ns = result.per_step(in_window_ns)
         left_ns -= lost_ns
-        change = f"{'-' if lost_ns >= 0 else '+'}{format_time(abs(lost_ns))}"
+        change = f"{'-' if lost_ns > 0 else '+'}{format_time(abs(lost_ns))}"
         bars.append((name, min(left_ns, left_ns + lost_ns), abs(lost_ns), change, colour))
     bars.append(("possible", 0, possible_ns, format_time(possible_ns), LOOKS[Style.KERNEL].fill))
     names, bases, lengths, texts, colours = map(list, zip(*bars, strict=True))
