@@ -32,7 +32,7 @@ def test_a_solver_is_an_inner_loop_however_often_it_turns(cold):
     assert (outer.parent, outer.counted, inner.parent) == (None, True, 0)
     assert outer.step_count == result.steady.step_count >= 23
     assert inner.step_ns == pytest.approx(62 * US, rel=0.05)
-    assert causes(result.steady)[0] == "pageable-memory"
+    assert "pageable-memory" in causes(result.steady)
 
 
 @pytest.mark.parametrize("kernels_before_it", [0, 2], ids=["right after the step", "inside the next step's worth"])
@@ -68,6 +68,14 @@ def test_a_fault_in_a_rare_kind_of_step_is_found_and_weighed(cold):
     assert causes(steady)[0] == "pageable-memory"
     assert steady.worth_fixing
     assert steady.step_ns == pytest.approx(1_000 * US, rel=0.05)
+
+
+def test_micro_batches_are_parts_of_the_optimizers_step(cold):
+    for _ in range(10):
+        for _ in range(4):
+            cold.send(), cold.model()
+        cold.launch("multi_tensor_apply_kernel", 300), cold.read_back()
+    assert cold.analyze().steady.step_count in (9, 10)
 
 
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):

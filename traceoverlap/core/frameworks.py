@@ -47,6 +47,7 @@ _LIBRARY_RANGES = re.compile(
     | Backward\d+$ | ^record_param_comms$ | ^range_\d+\ \[library\]""",
     re.VERBOSE,
 )
+UPDATING_KERNEL = "multi_tensor_apply"  # in the name of each kernel of a PyTorch optimizer
 
 
 def framework_named(text: str) -> str:
@@ -110,4 +111,4 @@ def _kernels_named(trace: Trace, pattern: str, names: str = "name") -> Mask:
 
 def updating(trace: Trace) -> Mask:
     """The kernels that go over all of a PyTorch model's parameters at once, as its optimizers' do."""
-    return _kernels_named(trace, "multi_tensor_apply")
+    return _kernels_named(trace, UPDATING_KERNEL)

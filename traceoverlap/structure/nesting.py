@@ -184,6 +184,10 @@ def _are_its_layers(inner: Nest, outer: Nest) -> bool:
     is_marked_inside = any(one.name for one in inner.with_all_inside())
     if bool(outer.name) != is_marked_inside:
         return bool(outer.name)
+    updates = inner.steps.sequence.updates
+    accumulates_gradients = outer.steps.mostly_have(updates) and not inner.steps.mostly_have(updates)
+    if accumulates_gradients:
+        return True
     own_kinds = _kinds_of_kernel(outer, [inner, *filter(_takes_input, outer.inner)])
     if inner_takes_input:
         return 2 * own_kinds >= _kinds_of_kernel(inner, [])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen
+from traceoverlap.core.frameworks import UPDATING_KERNEL
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.outline import Outline
 from traceoverlap.core.schema import KERNEL_KINDS, TINY_BYTES, OpKind
@@ -17,7 +18,7 @@ _HELPER = 0.25  # of the busiest thread's kernel time; a thread with less, such 
 
 @dataclass(frozen=True, eq=False)
 class Sequence:
-    """Each array has an entry per operation, except `done`, which has one more."""
+    """Each array has an entry per operation, unless its comment says otherwise."""
 
     symbol: Array  # the same number for operations of one name, but copies of a few bytes have their own
     kind: Array
@@ -27,6 +28,7 @@ class Sequence:
     start: Times
     end: Times
     done: Times  # entry i is when all operations before the i-th had ended
+    updating_symbols: Rows  # those of an optimizer's kernels
 
     @property
     def size(self) -> int:
@@ -61,6 +63,10 @@ class Sequence:
         return np.flatnonzero(self.kind == OpKind.UPLOAD)
 
     @cached_property
+    def updates(self) -> Rows:
+        return np.flatnonzero(np.isin(self.symbol, self.updating_symbols, kind="table"))
+
+    @cached_property
     def copies(self) -> Rows:
         """The operations that cross the link."""
         return np.flatnonzero((self.kind >= OpKind.UPLOAD) & (self.kind <= OpKind.PEER))
@@ -71,7 +77,15 @@ class Sequence:
         done = frozen(np.append(0, np.cumsum(self.done[places + 1] - self.done[places])))
         issued, start, end = (values[places] for values in (self.issued, self.start, self.end))
         return Sequence(
-            frozen(self.symbol[places]), self.kind[places], self.bytes[places], line, issued, start, end, done
+            frozen(self.symbol[places]),
+            self.kind[places],
+            self.bytes[places],
+            line,
+            issued,
+            start,
+            end,
+            done,
+            self.updating_symbols,
         )
 
 
@@ -118,4 +132,5 @@ def issue_sequence(outline: Outline, chosen: Mask) -> Sequence:
         start=outline.start[rows],
         end=end,
         done=frozen(done),
+        updating_symbols=2 * np.flatnonzero([UPDATING_KERNEL in name for name in outline.names]),
     )
