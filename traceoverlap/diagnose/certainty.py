@@ -109,12 +109,18 @@ def _blind_spots(run: Run) -> Iterator[str]:
         yield "The trace does not show where its processes wait for each other."
 
 
+def _past_set_up(study: Study) -> int:
+    """How many operations show that the work had begun: kernels, and downloads of data."""
+    program = study.seen.program
+    return int((is_kernel(program) | (is_bulk(program) & (program.lane == DOWN))).sum())
+
+
 def _model_doubts(run: Run) -> list[Doubt]:
     doubts = [Doubt("low", text) for one in run.stretches for text in one.study.trace.doubts]
     doubts += [*_fit_doubts(run), *(Doubt("medium", text) for text in _blind_spots(run))]
     if run.step_count and run.tree.doubt:
         doubts.append(Doubt("medium", run.tree.doubt))
-    if not (run.total(lambda study: is_kernel(study.seen.program).sum()) or run.divided.selection.is_chosen):
+    if not (run.total(_past_set_up) or run.divided.selection.is_chosen):
         doubts.insert(0, Doubt("low", "The program may have ended, or the capture stopped, before its work began."))
     return doubts
 

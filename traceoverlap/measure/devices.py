@@ -21,10 +21,21 @@ class Busy(NamedTuple):
 
     activity: Activity
     anything: Intervals
-    communication: Intervals
+    communication: Intervals  # NCCL's kernels
+    compute: Intervals  # the other kernels
+
+    @property
+    def exposed_communication(self) -> Intervals:
+        return self.communication.without(self.compute)
 
 
 _measured: WeakKeyDictionary[Outline, dict[int, Busy]] = WeakKeyDictionary()
+
+
+def _busy(spans: Spans, device: int, talks: Mask) -> Busy:
+    here, active = spans.device == device, activity(spans, device)
+    compute = spans.busy(here & spans.of_kinds(KERNEL_KINDS) & ~talks) if talks.any() else active.kernels
+    return Busy(active, spans.busy(here), spans.busy(here & talks), compute)
 
 
 def busy_times(outline: Outline) -> dict[int, Busy]:
@@ -32,10 +43,7 @@ def busy_times(outline: Outline) -> dict[int, Busy]:
     if outline not in _measured:
         spans = Spans(outline.start, outline.end, outline.kind, outline.device)
         talks = np.array([is_nccl(name) for name in outline.names])[outline.name] & spans.of_kinds(KERNEL_KINDS)
-        _measured[outline] = {
-            one: Busy(activity(spans, one), spans.busy(spans.device == one), spans.busy(talks & (spans.device == one)))
-            for one in sorted(outline.gpu_names)
-        }
+        _measured[outline] = {one: _busy(spans, one, talks) for one in sorted(outline.gpu_names)}
     return _measured[outline]
 
 
@@ -85,7 +93,7 @@ def describe_device(
     here = (outline.device == device) & _touches(outline.start, outline.end, spans)
     if not here.any():
         return None
-    busy, anything, communication = busy_times(outline)[device]
+    busy, anything, communication, _ = busy_times(outline)[device]
     actual = Summary(*(_within(one, spans) for one in (busy.kernels, busy.copies, busy.overlap)))
     possible = possible or actual
     return Device(

@@ -162,6 +162,18 @@ class LineTotal:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """All the launches of one kernel on one GPU."""
+
+    name: str
+    count: int
+    busy_ns: int  # where kernels run together, each has an equal part of that time
+    share: float  # of the time of all that GPU's kernels but NCCL's
+    line: SourceLine | None  # that launches most of it
+    ncu: str | None  # the Nsight Compute command that profiles it; the last word stands for the program
+
+
+@dataclass(frozen=True)
 class Finding:
     cause: str
     family: str
@@ -391,6 +403,7 @@ class Figures(Stepwise):
     lines: tuple[LineTotal, ...] = ()  # the costliest first
     lines_from: str | None = None  # backtraces, samples, native-stacks, functions or operators; or null
     recorded_with: Recorder | None = None
+    top_kernels: tuple[Kernel, ...] = ()  # of the GPU with the most kernel time, the longest first
     examined_share: float = 1.0  # of the time; the rest of a long run is taken to be like the stretches replayed
     unprofiled: Unprofiled | None = None
 

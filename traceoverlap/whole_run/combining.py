@@ -10,7 +10,7 @@ from traceoverlap.diagnose.attribution import Suspicion, apportion, comes_first,
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.certainty import confidence, forecast
 from traceoverlap.diagnose.idle_time import IdleTime, added_up, books_of, closed_rows
-from traceoverlap.diagnose.notes import NOTES
+from traceoverlap.diagnose.notes import find_notes
 from traceoverlap.diagnose.notes.clues import Clues
 from traceoverlap.measure.devices import busy_times, describe_device
 from traceoverlap.measure.glance import Glance, Placing, strip
@@ -18,6 +18,7 @@ from traceoverlap.measure.idle_reasons import Reason
 from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.lines.by_line import line_totals
 from traceoverlap.measure.run import Run
+from traceoverlap.measure.top_kernels import top_kernels
 from traceoverlap.measure.unprofiled import unprofiled
 from traceoverlap.replay import hardware
 from traceoverlap.replay.fixes.by_name import Fix
@@ -112,10 +113,9 @@ def combine(run: Run) -> Combined:
     devices = tuple(_devices(run, possible))
     idle = {device.id: _idle_time(device, possible, findings, losses) for device in devices}
     main_gpu, trace = busiest(devices).id, run.divided.trace or run.main.trace
-    clues = Clues(run, idle[main_gpu], fixes, possible_ns)
     level, doubts = confidence(run)
     reach, trust = forecast(run, fixes, possible_ns)
-    notes = tuple(note for module in NOTES.values() if (note := module.find(clues)))
+    notes = find_notes(Clues(run, idle[main_gpu], fixes, possible_ns, possible.limit, main_gpu, worth_fixing))
     plan, ideas = write_plan(run, suspicion.fixes, findings, notes)
     figures = Figures(
         window=run.window,
@@ -143,6 +143,7 @@ def combine(run: Run) -> Combined:
         lines=line_totals(findings, idle[main_gpu].by_line()),
         lines_from=next(filter(None, (line_index(one.study).basis for one in run.stretches)), None),
         recorded_with=Recorder(trace.profiler.name, trace.profiler.version, trace.profiler.to_get_lines),
+        top_kernels=top_kernels(run, main_gpu),
         examined_share=run.examined_share,
         unprofiled=own,
         **step_fields(run),

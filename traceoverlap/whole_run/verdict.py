@@ -49,7 +49,7 @@ def _could(result: Figures, window_ns: float) -> str:
 
 
 def _cost_ns(result: Figures, note: Note) -> float:
-    return note.figures.get("idle_ns", 0)
+    return note.figures.get(role_of(note).cost, 0)
 
 
 def leads_with_an_idea(result: Figures) -> bool:
@@ -99,6 +99,8 @@ def _named_work(result: Figures) -> str:
 
 def _led_by(result: Figures, note: Note) -> str:
     role = role_of(note)
+    if role.headline:
+        return role.headline.format(**note.figures)
     idles = f"{_idles(result)} {note.figures['idle_ns'] / result.wall_ns:.0%} of the time"
     if role.remedy:
         then = _each(result, note.figures["predicted_ns"], "each")
@@ -156,6 +158,14 @@ def _fixable(result: Figures) -> str:
     return said
 
 
+def _main_kernel(result: Figures) -> str:
+    """A sentence on a kernel that outweighs all the others in a run that they limit; it begins with a space."""
+    if result.limit != "compute" or len(result.top_kernels) < 2 or result.top_kernels[0].share <= _MOSTLY:
+        return ""
+    first = result.top_kernels[0]
+    return f" Kernel '{printable(first.name, 40)}' takes {first.share:.0%} of the kernel time."
+
+
 def _sound(result: Figures) -> str:
     steps = f"{steps_of(result)}, " if result.step_count else ""
     gain = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}." if result.findings else ""
@@ -163,15 +173,15 @@ def _sound(result: Figures) -> str:
         if condition := role_of(note).needless_if:
             unless = _could(result, note.figures["predicted_ns"])
             return f"Nothing worth fixing if {condition}. If not, {unless}."
-    return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}"
+    return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}{_main_kernel(result)}"
 
 
 def is_sound(result: Figures) -> bool:
-    """Whether the run may be called healthy: nothing to fix, and a GPU that has work."""
+    """Whether the run may be called healthy: nothing to fix, a GPU that has work, and no time left unexplained."""
     result = without_profiler(result)
-    return not (
-        result.worth_fixing or leading_note(result) or busiest(result.devices).idle_ns > _MOSTLY * result.wall_ns
-    )
+    mostly_idle = busiest(result.devices).idle_ns > _MOSTLY * result.wall_ns
+    unsettled = any(role_of(note).unsettles for note in result.notes)
+    return not (result.worth_fixing or leading_note(result) or mostly_idle or unsettled)
 
 
 def _diagnosis(result: Figures) -> str:
@@ -182,13 +192,19 @@ def _diagnosis(result: Figures) -> str:
     return _sound(result) if is_sound(result) else _mostly_idle(result)
 
 
+def _without_kernels(result: Figures, said: str) -> str:
+    """Uploads can still overlap downloads."""
+    start = f"No kernel ran in these {format_time(result.wall_ns)}"
+    if any(sum(bool(one.busy_ns) for one in device.directions) > 1 for device in result.devices):
+        return f"{start}. {said}"
+    return f"{start}, so there is nothing to overlap." + (f" {said}" if result.worth_fixing else "")
+
+
 def verdict_on(result: Figures) -> str:
     result = without_profiler(result)
     said = _diagnosis(result)
     if not any(device.kernel_count for device in result.devices):
-        said = f"No kernel ran in these {format_time(result.wall_ns)}, so there is nothing to overlap." + (
-            f" {said}" if result.worth_fixing else ""
-        )
+        said = _without_kernels(result, said)
     elif result.confidence == "low":
         found = "no cause was found" if is_sound(result) else said[0].lower() + said[1:-1]
         said = f"Uncertain. {result.confidence_reasons[0]} In the rest: {found}."

@@ -12,9 +12,10 @@ from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.lines.over_time import main_line
 from traceoverlap.measure.run import Run
 from traceoverlap.replay.fixes.by_name import Fix
-from traceoverlap.result.types import Instance
+from traceoverlap.result.types import Instance, Note
 
 NOTICEABLE = 0.1  # of the window
+WORTH_A_MENTION = 0.05  # of the window, for a gain
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Clues:
     idle: IdleTime  # of the GPU with the most kernel time
     fixes: tuple[Fix, ...]  # those of the findings
     possible_ns: int
+    limit: str  # of the possible run
+    gpu: int  # the id of the GPU with the most kernel time
+    worth_fixing: bool  # the findings are
+    earlier: tuple[Note, ...] = ()  # the notes that were found before this one
+    noted_reasons: frozenset[str] = frozenset()  # for idle time, which those are about
 
     def amount(self, time_ns: int) -> str:
         """Such as ``12.0 ms a step (31%)``."""

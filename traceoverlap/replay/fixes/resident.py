@@ -3,23 +3,35 @@
 import numpy as np
 
 from traceoverlap.core.neighbours import following, pick, previous
-from traceoverlap.core.trace import Mask
+from traceoverlap.core.trace import Mask, Rows
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, ROUND_TRIP, SYNC, UP
 from traceoverlap.graph.results import like_arrays, mirrored_copies, used_by_the_host
 from traceoverlap.replay.fixes.edits import drop
 from traceoverlap.replay.scenario import Scenario
 
 
+def _leave_too_early(scenario: Scenario, up: Mask, last_download: Rows) -> bool:
+    """Whether most of some uploads start before the download whose data they would have to be has ended."""
+    rows = np.flatnonzero(up & (last_download >= 0))
+    if not len(rows):
+        return False
+    timing = scenario.replay().timing
+    return bool(2 * (timing.start[rows] < timing.end[last_download[rows]]).sum() > len(rows))
+
+
 def needless_copies(scenario: Scenario) -> Mask:
     """An array's first upload and last download are needed, and so is a download that the host goes on to read.
 
-    Where no round trip was recognised, whoever asks for this fix knows that the chains' like copies are such trips.
+    Where no round trip was recognised, whoever asks for this fix knows that the chains' like copies are such trips,
+    unless they overlap.
     """
     program = scenario.program
     trips = program.has(ROUND_TRIP)
     if not trips.any():
         trips = mirrored_copies(program, scenario.flow.thread_chain)
     array, up, down = like_arrays(program, trips), trips & (program.lane == UP), trips & (program.lane == DOWN)
+    if not program.has(ROUND_TRIP).any() and _leave_too_early(scenario, up, previous(array, down)):
+        return np.zeros(program.size, np.bool_)
     came_down_before, goes_up_again = previous(array, down) >= 0, following(array, up) >= 0
     return np.asarray((up & came_down_before) | (down & goes_up_again & ~used_by_the_host(program)))
 
