@@ -36,7 +36,9 @@ solid = np.arange(2.0)
 u = np.ones(2)
 """
 # The sample's trace loses its time at line 33 of a file of this name.
-SIMULATE = KERNEL + "\n" * 21 + "for step in range(6):\n    add[1, 2](solid, u)\nprint(u.sum())\n"
+SIMULATE = (
+    KERNEL + "\n" * 21 + "for step in range(6):\n    add[1, 2](solid, u)\n" + "    pass\n" * 7 + "print(u.sum())\n"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -53,16 +55,20 @@ def nsys(tmp_path):
 
 def test_tune_goes_from_a_program_to_a_patch_that_gives_its_output(nsys, monkeypatch, capfd):
     def given_time(side, ticks, *, with_probe):
+        if not side.watched:  # the step that the diagnosis is fitted to
+            return Times(10**9, 80 * 10**6)
         if not side.timed:
             side.timed += side.watched[-1:]
         return Times(10**9 if side.program.sources else 2 * 10**9, None)
 
     monkeypatch.setattr(Side, "time", given_time)
     Path("train_before.py").write_text(SIMULATE)
-    assert main(["tune", "--nsys", str(nsys), "-o", "fix.diff", "--", sys.executable, "train_before.py"]) == 0
+    options = ["--nsys", str(nsys), "--budget", "100000", "-o", "fix.diff"]
+    assert main(["tune", *options, "--", sys.executable, "train_before.py"]) == 0
     out, err = capfd.readouterr()
     said = " ".join(out.split())
     assert said.startswith("A patch of 1 edit, tried. Faster: the whole run is 2.00x as fast")
+    assert "80.0 ms without the profiler" in said
     assert "1. Keep `solid` and `u` on the GPU, at train_before.py:32" in said
     assert "`solid`, made at line 9, goes up and comes down unchanged 6 times, at train_before.py:33." in said
     assert out.endswith(Path("fix.diff").read_text()) and "+d_u.copy_to_host(u)\n" in out

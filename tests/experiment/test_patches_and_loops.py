@@ -8,7 +8,7 @@ import pytest
 
 from traceoverlap import TraceOverlapError
 from traceoverlap.cli.try_options import command_to_try
-from traceoverlap.experiment.loops import main_loop, named_loop, same_loop
+from traceoverlap.experiment.loops import diagnosed_line, main_loop, named_loop, same_loop
 from traceoverlap.experiment.patches import patched_sources
 from traceoverlap.experiment.program import Program
 from traceoverlap.result.types import Loop, SourceLine
@@ -122,14 +122,18 @@ def test_the_same_loop_is_found_in_another_script():
     assert str(same_loop(named_loop(before, "12"), before, Program("python new.py"))) == "new.py:13"
 
 
+@pytest.mark.parametrize(("file", "place"), [("loops.py", "loops.py:13"), ("elsewhere.py", None)])
+def test_the_loop_of_a_diagnosis_is_timed_if_the_program_has_its_file(file, place):
+    loops = [Loop(3, 1, None, 0, 9), Loop(9, 1, 0, 0, 9, counted=True, line=SourceLine("a line", file, 13))]
+    assert diagnosed_line(Program("python loops.py"), SimpleNamespace(loops=loops)) == place
+
+
 @pytest.mark.parametrize(
-    ("command", "file", "words"),
+    ("command", "words"),
     [
-        (["python", "loops.py", "a b"], "loops.py", "--patch fix.diff --line loops.py:13 -- python loops.py 'a b'"),
-        (["python", "loops.py"], "elsewhere.py", "--patch fix.diff -- python loops.py"),
-        (["./solver", "8"], None, "'./solver 8' 'CHANGED PROGRAM'"),
+        (["python", "loops.py", "a b"], "--patch fix.diff --trace t.sqlite -- python loops.py 'a b'"),
+        (["./solver", "8"], "'./solver 8' 'CHANGED PROGRAM'"),
     ],
 )
-def test_the_command_with_which_a_recording_ends(command, file, words):
-    loops = [Loop(3, 1, None, 0, 9), Loop(9, 1, 0, 0, 9, counted=True, line=SourceLine("a line", file, 13))]
-    assert command_to_try(command, SimpleNamespace(loops=loops)) == f"traceoverlap try {words}"
+def test_the_command_with_which_a_recording_ends(command, words):
+    assert command_to_try(command, Path("t.sqlite")) == f"traceoverlap try {words}"

@@ -15,7 +15,7 @@ from traitlets.config import Config
 from trials import script, times
 
 import traceoverlap
-from traceoverlap import TraceOverlapError, try_change
+from traceoverlap import TraceOverlapError, samples, try_change
 from traceoverlap.cli import main
 from traceoverlap.experiment.loops import named_loop
 from traceoverlap.experiment.patches import patched_sources
@@ -68,6 +68,19 @@ def test_the_report_gives_the_step_and_the_setup_apart(times, capsys):
     assert out.startswith("### Faster: a step is 2.00x as fast (2.00 to 2.00). The results are equal.")
     assert "| a steady step | 80.0 ms | 40.0 ms | 2.00x |" in out and "| set-up and end | 200 ms | 500 ms |" in out
     assert "10 steps at `old.py:2`, of which 7 were timed" in out and "repaid after 8 steps" in out
+
+
+@pytest.mark.parametrize(("step_ms", "is_fitted"), [(80, True), (1, False)])
+def test_a_trace_names_the_loop_and_is_fitted_to_its_measured_step(times, step_ms, is_fitted):
+    times["BEFORE"] = (1000, step_ms)
+    command = script(
+        "train_before.py", "#\n" * 30 + "for step in range(10):\n" + "    total = step\n" * 9 + "print(total)"
+    )
+    trial = try_change(command, command, trace=samples.path("train"))  # a step of its loop there takes 87 ms
+    assert (trial.steps.clock, bool(trial.diagnosis)) == ("train_before.py:31", is_fitted)
+    if is_fitted:
+        assert trial.to_dict()["diagnosis"]["steady"]["unprofiled"]["step_ns"] == pytest.approx(80e6, rel=0.02)
+    assert ("With BEFORE's measured step" if is_fitted else "was not diagnosed again") in " ".join(str(trial).split())
 
 
 def test_the_clock_times_the_steps_between_two_ticks_and_nothing_else():

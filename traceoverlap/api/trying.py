@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from traceoverlap.api.arguments import check_kinds, keywords_in_errors, read_path
+from traceoverlap.api.functions import analyze
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.experiment import outcome
+from traceoverlap.experiment.loops import diagnosed_line
 from traceoverlap.experiment.patches import patched_sources
 from traceoverlap.experiment.program import Options, Program
 from traceoverlap.experiment.trial import run_trial
@@ -51,6 +53,7 @@ def try_change(
     after: _Command | None = None,
     *,
     patch: _Path | None = None,
+    trace: _Path | None = None,
     line: str | None = None,
     after_line: str | None = None,
     steps: int | None = None,
@@ -66,6 +69,7 @@ def try_change(
     Give two commands, or one and a `patch`, which is applied as the files are loaded. The shell runs a command that is
     a string. **Each program runs six times or more, with all its side effects.**
 
+    `trace` is a recording of BEFORE: its loop is timed, and it is diagnosed again with that time as `step_time`.
     `line` is the main loop's, as ``"train.py:42"``, and `steps` ends each run after so many steps. `files` are results
     to compare, and `ignore` has regular expressions for printed text that is none. `tolerance` is a relative
     difference to allow. `budget` is the seconds for all timed runs, and `timeout` those for any one run.
@@ -75,6 +79,9 @@ def try_change(
     check_kinds({"steps": steps, "tolerance": tolerance, "budget": budget, "timeout": timeout})
     old = _program(before)
     new = replace(old, sources=patched_sources(Path(read_path(patch)))) if after is None else _program(after)
+    if trace is not None:
+        recorded = analyze(trace)
+        line = line or diagnosed_line(old, recorded)
     options = Options(
         line=None if line is None else str(line),
         after_line=None if after_line is None else str(after_line),
@@ -86,4 +93,17 @@ def try_change(
         timeout_s=timeout,
     )
     trial = Trial(**vars(run_trial(old, new, options, progress)))
-    return replace(trial, after=f"the same, with {patch}") if patch else trial
+    if patch:
+        trial = replace(trial, after=f"the same, with {patch}")
+    return trial if trace is None else _with_diagnosis(trial, trace)
+
+
+def _with_diagnosis(trial: Trial, trace: _Path) -> Trial:
+    """A trace that does not fit the step takes nothing from the trial."""
+    reason = "No step was timed."
+    if trial.steps:
+        try:
+            return replace(trial, diagnosis=analyze(trace, step_time=trial.steps.speed.before_ns))
+        except TraceOverlapError as error:
+            reason = str(error)
+    return replace(trial, warnings=(*trial.warnings, f"{trace} was not diagnosed again. {reason}"))

@@ -59,9 +59,9 @@ def untried_patch(analysis: Analysis) -> Tuning:
     return Tuning(**vars(propose_patch(analysis, _files_of(analysis))))
 
 
-def _diagnose(trace: Path) -> Diagnosed:
-    analysis = analyze(trace, cache=False)
-    return Diagnosed(analysis, _files_of(analysis))
+def _diagnose(trace: Path, step_ns: int | None) -> Diagnosed:
+    analysis = analyze(trace, cache=False, step_time=step_ns)
+    return Diagnosed(analysis, _files_of(analysis), step_ns)
 
 
 def _words(command: str | Sequence[_Path]) -> list[str]:

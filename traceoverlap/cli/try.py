@@ -25,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "commands", nargs="*", metavar="COMMAND", help="BEFORE and AFTER, each in quotes; or with --patch, one after --"
     )
     parser.add_argument("--patch", type=Path, metavar="FILE", help="a unified diff of Python files, which makes AFTER")
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE", help="a recording of BEFORE: time its loop, and fit its diagnosis to that"
+    )
     add_trial_options(parser)
     form = parser.add_argument_group("output").add_mutually_exclusive_group()
     add_json_flag(form)
@@ -56,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
         trial = try_change(
             *commands,
             patch=args.patch,
+            trace=args.trace,
             line=args.line,
             after_line=args.after_line,
             steps=args.steps,

@@ -1,22 +1,16 @@
 """What the command ``try`` shares with its cell magic and with other commands."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from traceoverlap.cli.options import seconds
 from traceoverlap.cli.typed import number_of
 from traceoverlap.core.text import printable
 from traceoverlap.experiment.program import Options, Program
-
-if TYPE_CHECKING:
-    from traceoverlap.result.types import Result
 
 _SIDE_EFFECTS = "Each program will run six times or more, with all its side effects, such as the files that it writes."
 
@@ -69,16 +63,14 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def command_to_try(command: Sequence[str], result: Result) -> str:
-    """The command that tries a change to a recorded program. Only Python can be patched as it is loaded."""
-    from traceoverlap.experiment.loops import diagnosed_line
-
+def command_to_try(command: Sequence[str], trace: Path) -> str:
+    """The command that tries a change to a recorded program. Only Python can be patched, and have its steps timed."""
     program = Program(command)
-    if not program.looks_like_python:
-        return printable(shlex.join(["traceoverlap", "try", program.text, "CHANGED PROGRAM"]))
-    line = diagnosed_line(program, result)
-    options = ["--patch", "fix.diff", *(["--line", line] if line else [])]
-    return printable(shlex.join(["traceoverlap", "try", *options, "--", *command]))
+    if program.looks_like_python:
+        words = ["--patch", "fix.diff", "--trace", str(trace), "--", *command]
+    else:
+        words = [program.text, "CHANGED PROGRAM"]
+    return printable(shlex.join(["traceoverlap", "try", *words]))
 
 
 @contextmanager

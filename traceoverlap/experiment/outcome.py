@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from traceoverlap.result.types import Document
+from traceoverlap.result.types import Document, Result
 
 Outcome = Literal["faster", "slower", "same"]
 Results = Literal["equal", "differ", "unknown"]
@@ -77,6 +77,7 @@ class Trial(Document):
     races: tuple[Race, ...]
     copies_watched: int | None  # asynchronous copies of pinned memory; None if no library's copies could be watched
     warnings: tuple[str, ...]
+    diagnosis: Result | None = None  # of a trace of BEFORE, fitted to the step time that was measured here
 
     @property
     def failed(self) -> bool:

@@ -1,13 +1,14 @@
 """The first runs of an experiment, which find out what a step is and how many there are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted
 from traceoverlap.experiment.loops import main_loop, named_loop, same_loop, shown
-from traceoverlap.experiment.program import Options
-from traceoverlap.experiment.running import NO_PROBE, Probe, Run
+from traceoverlap.experiment.program import Options, Program
+from traceoverlap.experiment.running import NO_PROBE, Probe, Run, open_runner
 from traceoverlap.experiment.sides import Side
 
 FEWEST_STEPS = 4  # one to warm up, two to time, and the last, whose end is not seen
@@ -45,10 +46,7 @@ def count_steps(before: Side, after: Side, options: Options) -> Counted:
     stopped_early = bool(second.records("stopped"))
     clock, ticks = str(loop or "optimizer"), second.ticks
     if ticks >= FEWEST_STEPS and last.ticks == ticks:
-        first_timed = 1 + max(1, ticks // _WARM_UP)
-        return Counted(
-            clock, ticks - stopped_early, (first_timed, ticks), stopped_early, tuple(dict.fromkeys(warnings))
-        )
+        return Counted(clock, ticks - stopped_early, _timed_ticks(ticks), stopped_early, tuple(dict.fromkeys(warnings)))
     if stopped_early or last.records("stopped"):
         raise TraceOverlapError("Only one side makes as many steps as --steps asks for. Lower it, or leave it out.")
     if ticks >= FEWEST_STEPS or named:
@@ -56,6 +54,19 @@ def count_steps(before: Side, after: Side, options: Options) -> Counted:
         warnings.append(f"{made}, so the runs were timed whole. Steps need the same count, of {FEWEST_STEPS} or more.")
     before.clock = after.clock = Probe()
     return Counted(warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _timed_ticks(ticks: int) -> tuple[int, int]:
+    return 1 + max(1, ticks // _WARM_UP), ticks
+
+
+def time_step(program: Program, line: str, options: Options, progress: Callable[[str], None]) -> int | None:
+    """The nanoseconds of a steady step at ``FILE:LINE``, from a run that counts the steps and one that times them."""
+    with open_runner(options) as runner:
+        side = Side("BEFORE", program, runner, progress, Probe(loop=named_loop(program, line)))
+        ticks = side.run("counting the steps", []).ticks
+        step_ns = side.time(_timed_ticks(ticks), with_probe=True).step_ns if ticks >= FEWEST_STEPS else None
+    return round(step_ns) if step_ns else None
 
 
 def _check_loaded(side: Side, run: Run, *, needs_probe: bool) -> list[str]:

@@ -4,14 +4,17 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.text import printable
+from traceoverlap.experiment.loops import diagnosed_line
 from traceoverlap.experiment.outcome import Trial
 from traceoverlap.experiment.program import Options, Program
 from traceoverlap.experiment.running import environment, watch
+from traceoverlap.experiment.steps import time_step
 from traceoverlap.experiment.trial import check, run_trial
 from traceoverlap.experiment.tuning.draft import Draft
 from traceoverlap.experiment.tuning.known import Facts, facts_of
@@ -33,12 +36,13 @@ _FACT_KINDS = ("array", "waits", "host-arguments")
 class Diagnosed:
     result: Result
     files: Iterable[str]  # that the trace's lines name
+    step_ns: int | None = None  # the measured step that it is fitted to
 
 
 @dataclass(frozen=True)
 class Session:
     command: list[str]
-    diagnose: Callable[[Path], Diagnosed]
+    diagnose: Callable[[Path, int | None], Diagnosed]  # of a trace, with a measured step if there is one
     options: Options  # of each trial
     budget_s: float
     trace: Path | None  # a recording of the unchanged program
@@ -48,7 +52,7 @@ class Session:
     def tune(self) -> Tuning:
         program, deadline = Program(self.command), time.monotonic() + self.budget_s
         check(program, program, self.options)
-        first = self.diagnose(self.trace) if self.trace else self._record(program)
+        first = self._diagnose(program, self.trace) if self.trace else self._record(program)
         warnings: list[str] = []
         draft, facts = self._learn(program, first.files, warnings)
         losses = losses_of(first.result, draft)
@@ -68,6 +72,7 @@ class Session:
             confirmed=confirmed,
             remaining=remaining(search.losses, search.draft, confirmed),
             warnings=(*warnings, *search.warnings),
+            step_ns=first.step_ns,
         )
 
     def _learn(self, program: Program, traced: Iterable[str], warnings: list[str]) -> tuple[Draft, Facts]:
@@ -116,5 +121,14 @@ class Session:
                     f"The program did not end within {limit_s:.0f} s, and one trial takes {_RUNS_IN_A_TRIAL} runs. "
                     "Give it fewer steps or a smaller input, or raise --budget."
                 )
-            self.progress("Diagnosing")
-            return self.diagnose(trace)
+            return self._diagnose(program, trace)
+
+    def _diagnose(self, program: Program, trace: Path) -> Diagnosed:
+        """A step's time without the profiler settles what that cost. One that the trace cannot fit is passed over."""
+        self.progress("Diagnosing")
+        estimated = self.diagnose(trace, None)
+        line = diagnosed_line(program, estimated.result)
+        if line and (step_ns := time_step(program, line, self.options, self.progress)):
+            with suppress(TraceOverlapError):
+                return self.diagnose(trace, step_ns)
+        return estimated

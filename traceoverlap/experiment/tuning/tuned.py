@@ -94,3 +94,4 @@ class Tuning(Document):
     confirmed: tuple[str, ...]  # its ideas that the run bears out, which have so moved into the plan
     remaining: tuple[Remaining, ...]
     warnings: tuple[str, ...]
+    step_ns: int | None = None  # of the unchanged program without a profiler, if the diagnosis was fitted to that

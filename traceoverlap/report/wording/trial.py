@@ -70,6 +70,12 @@ def _timing(trial: Trial) -> Iterator[Line]:
         )
 
 
+def _diagnosis(trial: Trial) -> Iterator[Line]:
+    if trial.diagnosis and trial.steps:
+        step = format_time(trial.steps.speed.before_ns).replace(" ", "")
+        yield Line("Trace", f"With BEFORE's measured step, as by --step-time {step}: {trial.diagnosis.verdict}")
+
+
 def agreement(trial: Trial) -> str:
     """What was compared and found equal."""
     parts = [counted(trial.compared[source], noun) for source, noun in _SOURCES.items() if trial.compared[source]]
@@ -117,6 +123,5 @@ def trial_report(trial: Trial) -> Report:
     tone: Tone = "unsure" if trial.failed else "good" if is_a_gain else "plain"
     commands = [Line("Before", trial.before), Line("After", trial.after)]
     warnings = [Line("Warning", warning, "poor") for warning in trial.warnings]
-    return Report(
-        headline, tone, commands, [_table(trial), *_timing(trial), *_results(trial), *_races(trial), *warnings]
-    )
+    findings = [*_timing(trial), *_results(trial), *_races(trial), *_diagnosis(trial)]
+    return Report(headline, tone, commands, [_table(trial), *findings, *warnings])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from traceoverlap.core.units import counted
+from traceoverlap.core.units import counted, format_time
 from traceoverlap.experiment.edits.edit import listed
 from traceoverlap.experiment.outcome import Trial
 from traceoverlap.experiment.tuning.tuned import ArrayFact, Proposal, Remaining, Tuning, WaitFact
@@ -127,6 +127,8 @@ def _summary(tuning: Tuning) -> Iterator[Line]:
         yield Line("Results", f"Equal: {agreement(tuning.trial)} No race was seen in this run.")
     elif tuning.patch:
         yield Line("Next", "Save it with -o fix.diff, then run: traceoverlap try --patch fix.diff -- COMMAND")
+    if tuning.step_ns:
+        yield Line("Step", f"{format_time(tuning.step_ns)} without the profiler; the predictions start from that.")
     if tuning.confirmed:
         moved = (
             f"The trace left {', '.join(tuning.confirmed)} an idea, but the run shows that the same bytes go up again."
