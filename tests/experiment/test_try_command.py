@@ -137,6 +137,12 @@ def test_a_patch_that_changes_a_written_file(capsys):
     assert "At line 2 of out.csv ('1,2'), 2 became 3." in capsys.readouterr().out
 
 
+def test_a_cache_that_the_environment_has_moved_is_no_result(monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", "kernels")
+    command = "mkdir -p kernels; test -e kernels/a || echo 7 > kernels/a; echo 42"
+    assert try_change(command, command).results == "equal"
+
+
 def test_a_named_file_that_is_left_over_from_before_does_not_count():
     trial = try_change("echo 1 > out.txt", "true", files="out.txt")
     assert (trial.results, trial.difference.after) == ("differ", "not written")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import time
 from collections import deque
@@ -13,11 +14,18 @@ from pathlib import Path
 _MOST_ENTRIES = 5000  # that are looked at below the current folder, nearest first
 _MOST_BYTES = 2**28  # kept of one run
 _CACHES = {"__pycache__", "site-packages", "node_modules"}
-_DATE_TICK_S = 0.01  # a file's date moves in steps of up to this
+_CACHE_VARIABLE = re.compile(r"(XDG|CUDA|CUPY|NUMBA|TRITON|TORCHINDUCTOR)_CACHE_(HOME|PATH|DIR)|PYTHONPYCACHEPREFIX")
+_DATE_TICK_S = 0.02  # a file's date moves in steps of up to half this
 
 
 def _is_cache(name: str) -> bool:
     return name.startswith((".", "torchinductor_")) or name in _CACHES
+
+
+def _moved_caches() -> list[Path]:
+    """The folders to which the environment sends caches, as on a cluster with small home folders."""
+    folders = (Path(value).resolve() for name, value in os.environ.items() if value and _CACHE_VARIABLE.fullmatch(name))
+    return [folder for folder in folders if not Path.cwd().is_relative_to(folder)]
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
@@ -63,8 +71,9 @@ class Stamps:
             changed = {file for file in changed if file in self._before or is_named(file, self._named)}
         outside_caches = (file for file in opened if not any(map(_is_cache, _own_parts(file))))
         files = {file.resolve() for file in (*changed, *outside_caches)}
-        results = (file for file in files if _is_result(file) and not file.is_relative_to(scratch))
-        return sorted(results, key=lambda file: (not is_named(file, self._named), file))
+        set_aside = [scratch, *_moved_caches()]
+        results = (file for file in files if is_named(file, self._named) or not is_named(file, set_aside))
+        return sorted(filter(_is_result, results), key=lambda file: (not is_named(file, self._named), file))
 
 
 def _own_parts(file: Path) -> tuple[str, ...]:

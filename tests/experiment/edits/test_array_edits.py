@@ -102,6 +102,7 @@ NEAR_MISSES = [
     (drop_synchronize, ON_GPU + "c = cuda.pinned_array(2)\n", loop("add[1, 2](cuda.In(c), d_b)", "cuda.synchronize()")),
     (hoist_registration, ON_GPU, loop("a[0] = i", "with cuda.pinned(a):", "    add[1, 2](cuda.In(a), d_b)")),
     (pin_download, IN_A_STREAM + "d = cuda.to_device(a, s)\n", loop("print(d.copy_to_host())")),
+    (pin_array, ON_GPU + "c = np.ones(2)\n", loop("if cuda.is_available():", "    d_b.copy_to_device(c)")),
     (pin_array, ROWS, loop("g = cp.asarray(x)", "x[0] = i")),
     (pin_download, ON_GPU + "kept = []\n", loop("kept.append(d_b.copy_to_host())")),
     (pin_download, ON_GPU + "kept = {}\n", loop("kept[i] = d_b.copy_to_host()")),

@@ -26,6 +26,8 @@ from traceoverlap.experiment.edits.syntax.script import Node, Script
 from traceoverlap.experiment.edits.syntax.uses import READING, uses_at
 from traceoverlap.experiment.edits.syntax.values import assigned_name
 
+# A forked worker does not inherit pinned memory, and a program that can do without a GPU must still start without one.
+_NEEDS_ORDINARY_MEMORY = "multiprocessing|ProcessPoolExecutor|fork|is_available"
 _HELPER = '''def NAME(array):
     """Copy an array into pinned memory, which the GPU reads and writes at the link's full rate."""
     pinned = {allocate}(array)
@@ -35,6 +37,8 @@ _HELPER = '''def NAME(array):
 
 
 def find(script: Script) -> Iterator[Edit]:
+    if script.says(_NEEDS_ORDINARY_MEMORY):
+        return
     for assignment in script.find(cst.Assign):
         value = assignment.value
         name = assigned_name(script, value)

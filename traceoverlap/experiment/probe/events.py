@@ -32,13 +32,11 @@ def stream_of(handle: int, *, joins_default: bool = True) -> Stream:
 
 @dataclass(frozen=True, eq=False)
 class Copy:
-    library: str  # numba, cupy or pytorch
     direction: str  # upload or download
     host: Any  # a numpy array or a tensor. In `before_copy` it is None if the library is about to allocate it.
     device: Any  # None if the library is about to allocate it, or keeps it to itself
     stream: Stream
     in_flight: bool  # the call returns while the GPU may still use the host's memory
-    implicit: bool = False  # the library made it for a host array that was passed to a kernel
 
     def span(self) -> tuple[int, int] | None:
         """The address and the size of the host's memory, if it is one block."""

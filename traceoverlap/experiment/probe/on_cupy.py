@@ -76,7 +76,7 @@ def _is_pinned(host: Any) -> bool:
 
 
 def _download(device: Any, stream: Any = None, order: str = "C", out: Any = None, blocking: bool = True) -> Afterwards:
-    copy = Copy("cupy", "download", out, device, _stream(stream), not blocking and _is_pinned(out))
+    copy = Copy("download", out, device, _stream(stream), not blocking and _is_pinned(out))
     events.announce(copy, blocks=not copy.in_flight)
     return lambda result: tell("copied", replace(copy, host=result))
 
@@ -84,7 +84,7 @@ def _download(device: Any, stream: Any = None, order: str = "C", out: Any = None
 def _set(device: Any, arr: Any, stream: Any = None) -> Afterwards | None:
     if not _is_host_array(arr):
         return None
-    copy = Copy("cupy", "upload", arr, device, _stream(stream), _is_pinned(arr))
+    copy = Copy("upload", arr, device, _stream(stream), _is_pinned(arr))
     events.announce(copy, blocks=False)
     return lambda result: tell("copied", copy)
 
@@ -95,7 +95,7 @@ def _array(*args: Any, **kwargs: Any) -> Afterwards | None:
     if host is None or not _is_host_array(host):
         return None
     blocks = bool(kwargs.get("blocking"))
-    copy = Copy("cupy", "upload", host, None, _stream(None), not blocks and _is_pinned(host))
+    copy = Copy("upload", host, None, _stream(None), not blocks and _is_pinned(host))
     events.announce(copy, blocks=blocks)
 
     def afterwards(device: Any) -> None:

@@ -75,7 +75,7 @@ def _copy(direction: str, host: Any, device: Any, stream: Any, *, implicit: bool
     known = _stream(stream)
     is_numbas = type(stream).__module__.startswith("numba") or (implicit and known in _own_streams)
     is_awaited = not stream or (implicit and direction == "download" and known == DEFAULT_STREAM)
-    return Copy("numba", direction, host, device, known, is_numbas and not is_awaited and _is_pinned(host), implicit)
+    return Copy(direction, host, device, known, is_numbas and not is_awaited and _is_pinned(host))
 
 
 def _upload(device: Any, ary: Any, stream: Any = 0) -> Afterwards | None:

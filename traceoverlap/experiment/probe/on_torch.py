@@ -120,7 +120,7 @@ def _copy_into(target: Any, other: Any = None, non_blocking: bool = False, src: 
 
 
 def _begin(direction: str, host: Any, device: Any, in_flight: bool, *, blocks: bool) -> Copy:
-    copy = Copy("pytorch", direction, host, device, _stream(None), in_flight)
+    copy = Copy(direction, host, device, _stream(None), in_flight)
     if in_flight:
         _ask_for_warnings()
     events.announce(copy, blocks=blocks)
