@@ -80,10 +80,10 @@ def agreement(trial: Trial) -> str:
     """What was compared and found equal."""
     parts = [counted(trial.compared[source], noun) for source, noun in _SOURCES.items() if trial.compared[source]]
     timings = f"; {counted(trial.timings_ignored, 'timing')} left out" if trial.timings_ignored else ""
-    noise = (
-        f" BEFORE's own runs vary by up to {trial.noise:.0e} of a value, which is allowed for." if trial.noise else ""
-    )
-    return f"{', '.join(parts)}{timings}.{noise}"
+    text = f"{', '.join(parts)}{timings}."
+    if trial.noise and trial.results == "equal":
+        text += f" BEFORE's own runs vary by up to {trial.noise:.0e} of a value, which is allowed for."
+    return text
 
 
 def _results(trial: Trial) -> Iterator[Line]:
