@@ -93,4 +93,4 @@ def _analyze(args: argparse.Namespace, trace: Path, command: list[str]) -> None:
             raise TraceOverlapError(f"There is nothing to analyse in {trace}. {reason}") from error
         raise
     print_analysis(args, analysis)
-    print(f"\nOnce you have a change, see whether it is faster and still right:\n  {command_to_try(command, analysis)}")
+    print(f"\nOnce you have a change, see whether it is faster and still right:\n  {command_to_try(command, trace)}")

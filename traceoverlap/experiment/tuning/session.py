@@ -24,6 +24,7 @@ from traceoverlap.experiment.tuning.remaining import remaining
 from traceoverlap.experiment.tuning.search import Bench, Search
 from traceoverlap.experiment.tuning.tuned import Tuning
 from traceoverlap.record.capture import Capture
+from traceoverlap.record.gpu import require_gpu
 from traceoverlap.record.job import INTERRUPTED, record_capture
 from traceoverlap.result.types import Result
 
@@ -121,7 +122,11 @@ class Session:
                     f"The program did not end within {limit_s:.0f} s, and one trial takes {_RUNS_IN_A_TRIAL} runs. "
                     "Give it fewer steps or a smaller input, or raise --budget."
                 )
-            return self._diagnose(program, trace)
+            try:
+                return self._diagnose(program, trace)
+            except TraceOverlapError:
+                _explain_a_missing_gpu()
+                raise
 
     def _diagnose(self, program: Program, trace: Path) -> Diagnosed:
         """A step's time without the profiler settles what that cost. One that the trace cannot fit is passed over."""
@@ -132,3 +137,10 @@ class Session:
             with suppress(TraceOverlapError):
                 return self.diagnose(trace, step_ns)
         return estimated
+
+
+def _explain_a_missing_gpu() -> None:
+    try:
+        require_gpu()
+    except TraceOverlapError as error:
+        raise TraceOverlapError(f"{error} 'traceoverlap analyze TRACE --patch' proposes edits from a trace.") from None
