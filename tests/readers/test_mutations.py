@@ -53,7 +53,7 @@ def mutate(path, rng, choices):
 
 def report(path):
     """The JSON of an analysis, after checking that its books balance."""
-    analysis = traceoverlap.analyze(path)
+    analysis = traceoverlap.analyze(path, source=False)  # only an unchanged sample would get its lines quoted
     assert "\x1b" not in str(analysis)
     result = json.loads(json.dumps(analysis.to_dict(), allow_nan=False))
     for part in filter(None, (result, result["steady"])):
