@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from places import SHARED
 
 import traceoverlap
 from traceoverlap import samples
+from traceoverlap.api import tuning
 from traceoverlap.cli import main
 from traceoverlap.experiment.program import Program
 from traceoverlap.experiment.running import watch
@@ -19,8 +21,11 @@ from traceoverlap.experiment.sides import Side
 from traceoverlap.experiment.timing import Times
 from traceoverlap.experiment.tuning.known import Facts, facts_of
 from traceoverlap.experiment.tuning.own_files import read_draft
+from traceoverlap.experiment.tuning.search import Search
+from traceoverlap.experiment.tuning.session import Diagnosed
 from traceoverlap.experiment.tuning.tuned import ArrayFact
 from traceoverlap.report.wording.tuning import fact_sentence
+from traceoverlap.result.types import Idea
 
 TRAIN = str(samples.path("train"))
 KERNEL = """\
@@ -108,6 +113,20 @@ def test_the_facts_tell_what_the_host_and_the_kernels_change():
     assert not facts.bear_out("resident")
     quiet = facts_of([record for record in records if record["line"] == 13], read_draft([path], []))
     assert quiet.bear_out("resident") and not quiet.bear_out("chunk")
+
+
+@pytest.mark.parametrize(("host_work", "is_confirmed"), [("u.sum()", True), ("u[0] = step", False)])
+def test_the_facts_move_an_idea_into_the_plan_or_leave_its_question(monkeypatch, host_work, is_confirmed):
+    Path("program.py").write_text(f"{KERNEL}for step in range(4):\n    add[1, 2](solid, u)\n    {host_work}\n")
+    recorded = traceoverlap.analyze(TRAIN).steady
+    finding = replace(recorded.own_findings[0], cause="needless-copies", fix="resident")
+    idea = Idea(finding.cause, finding.fix, 0, (0, 0), (), question="Is `u` left alone?")
+    diagnosis = Diagnosed(replace(recorded, findings=(finding,), plan=(), ideas=(idea,), loops=()), [])
+    monkeypatch.setattr(tuning, "_diagnose", lambda trace, step_ns: diagnosis)
+    monkeypatch.setattr(Search, "run", lambda search: None)
+    tuned = traceoverlap.tune([sys.executable, "program.py"], trace=TRAIN)
+    assert tuned.plan == tuned.confirmed == (("resident",) if is_confirmed else ())
+    assert ("Is `u` left alone?" in str(tuned)) != is_confirmed
 
 
 def test_a_round_trip_over_two_lines_is_needless_only_if_the_same_bytes_return():

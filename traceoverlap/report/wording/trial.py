@@ -73,7 +73,8 @@ def _timing(trial: Trial) -> Iterator[Line]:
 def _diagnosis(trial: Trial) -> Iterator[Line]:
     if trial.diagnosis and trial.steps:
         step = format_time(trial.steps.speed.before_ns).replace(" ", "")
-        yield Line("Trace", f"With BEFORE's measured step, as by --step-time {step}: {trial.diagnosis.verdict}")
+        verdict = (trial.diagnosis.steady or trial.diagnosis).verdict
+        yield Line("Trace", f"With BEFORE's measured step, as by --step-time {step}: {verdict}")
 
 
 def agreement(trial: Trial) -> str:
