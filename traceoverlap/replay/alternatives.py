@@ -15,6 +15,7 @@ from traceoverlap.graph.infer.timing import gaps, spread
 from traceoverlap.graph.infer.unnamed_waits import possible_joins, unnamed_stream_waits
 from traceoverlap.graph.program import NO_INPUT, NO_WAIT, OP, STAGED, UP, Program, Timing
 from traceoverlap.graph.recording import Recording
+from traceoverlap.replay.fixes.graphs import pauses_inside_steps
 from traceoverlap.replay.scenario import Scenario
 
 MAYBE_DECISIONS = (
@@ -95,7 +96,22 @@ def _joins(base: Scenario, recording: Recording) -> Iterator[Reading]:
         )
 
 
+def _whole_steps(base: Scenario) -> Iterator[Reading]:
+    if not (base.makeup and base.makeup.trains):
+        return
+    if not (pauses_inside_steps(base) & (base.program.gap > base.call_costs.dispatch_ns)).any():
+        return
+    doubt = (
+        "The long pauses inside a step are taken to be PyTorch's, which a capture ends. If they are your own work, "
+        "they stay."
+        if base.captures_whole_steps
+        else "The long pauses inside a step are left in, since a loader runs beside it and may not keep up with less. "
+        "If it does, a capture gains more."
+    )
+    yield Reading(doubt, replace(base, captures_whole_steps=not base.captures_whole_steps))
+
+
 def other_readings(base: Scenario, recording: Recording) -> list[Reading]:
     timing = recording.timing
     of_pauses = [*_input(base, timing), *_polls(base, timing), *_feeders(base, timing), *_copy_gaps(base)]
-    return [*of_pauses, *_decisions(base), *_joins(base, recording)]
+    return [*of_pauses, *_decisions(base), *_joins(base, recording), *_whole_steps(base)]

@@ -10,6 +10,7 @@ from traceoverlap.core.intervals import fair_shares, union
 from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.schema import Memory, OpKind
 from traceoverlap.core.trace import Rows, Times, column
+from traceoverlap.graph.capturing import makeup_of
 from traceoverlap.graph.infer.blocking_calls import module_loads
 from traceoverlap.graph.observed import Observed, observe
 from traceoverlap.graph.program import (
@@ -188,5 +189,12 @@ def calibrate(recording: Recording, overrides: Overrides) -> tuple[Scenario, Obs
     names = frozen(recording.names())
     contention = find_contention(program, timing, recording.process, names)
     scenario = Scenario(program, streams, hardware, call_costs, names, stalled, contention)
-    scenario = replace(scenario, keeps_compiling=_keeps_compiling(recording))
+    makeup = makeup_of(recording.with_program(program), scenario.flow)
+    scenario = replace(
+        scenario,
+        keeps_compiling=_keeps_compiling(recording),
+        known_flow=scenario.flow,
+        makeup=makeup,
+        captures_whole_steps=makeup.trains and not makeup.has_loader,
+    )
     return scenario, replace(seen, program=program)

@@ -11,6 +11,7 @@ import numpy as np
 from traceoverlap.core.compiled import frozen, loop
 from traceoverlap.core.memory import release_freed
 from traceoverlap.core.trace import Array
+from traceoverlap.graph.capturing import Makeup
 from traceoverlap.graph.dataflow import DataFlow
 from traceoverlap.graph.program import FINISH, OP, Program, Streams, Timing
 from traceoverlap.graph.rules import Graph, build_graph
@@ -72,6 +73,13 @@ class Scenario:
     urgent_first: bool = False
     keeps_compiling: bool = False  # the run loads new kernels to its end, so its shapes change
     known_flow: DataFlow | None = None  # that of the scenario which this one was made from
+    makeup: Makeup | None = None
+    captures_whole_steps: bool = False  # a graph also ends the long pauses inside a training step
+
+    @property
+    def part(self) -> Array:
+        """Per action, the `Part` of a step that it belongs to."""
+        return self.makeup.part[self.program.origin] if self.makeup else np.zeros(self.program.size, np.int8)
 
     @cached_property
     def flow(self) -> DataFlow:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.neighbours import pick, previous
-from traceoverlap.core.trace import Array, Mask, Rows, Times
+from traceoverlap.core.schema import CallKind
+from traceoverlap.core.trace import Array, Mask, Rows, Times, column
 from traceoverlap.graph.dataflow import DataFlow, is_bulk
 from traceoverlap.graph.infer import thresholds as limit
 from traceoverlap.graph.infer.timing import Inferred, edited, spread
@@ -60,10 +61,21 @@ def supplies(program: Program, timing: Timing) -> Iterator[Supply]:
         yield _supply(actions, pause[actions], timing.enter[actions], pick(result_bytes, last_op[actions], 0))
 
 
+def _has_a_pinning_thread(recording: Recording) -> bool:
+    """A DataLoader with workers pins their batches in a thread that issues nothing, and only looks for free buffers."""
+    calls = recording.trace.calls
+    looks = np.isin(column(calls, "kind"), (CallKind.EVENT_QUERY, CallKind.ALLOC))
+    issuing = recording.program.thread[recording.program.enqueues == OP]
+    idle_threads = ~np.isin(column(calls, "thread"), issuing)
+    return recording.framework == "pytorch" and bool((looks & idle_threads).sum() >= limit.REPEATS)
+
+
 def paced_input(recording: Recording) -> Inferred:
     """Input that comes in bursts, or at a fixed period, is a producer's: a batch that was waited for is there when it
     was in the recording, however early the host asks for it."""
-    found = [one.actions[one.waited] for one in supplies(recording.program, recording.timing) if one.paced]
+    starved = [one for one in supplies(recording.program, recording.timing) if one.starved]
+    from_workers = bool(starved) and _has_a_pinning_thread(recording)
+    found = [one.actions[one.waited] for one in starved if one.paced or from_workers]
     actions = np.concatenate([np.empty(0, np.int64), *found])
     actions = actions[recording.program.follows[actions] < 0]
     return edited(recording, actions, due=recording.timing.enter[actions])
