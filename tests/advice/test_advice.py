@@ -13,7 +13,7 @@ from runs import chunked, run
 
 import traceoverlap
 from traceoverlap.advice import advise
-from traceoverlap.advice.snippets import PROGRAMS, snippets, source
+from traceoverlap.advice.snippets import PROGRAMS, snippets, source, unmeasured_snippets
 from traceoverlap.core.frameworks import FRAMEWORKS, recognise
 from traceoverlap.core.schema import LINES
 from traceoverlap.core.trace import make_table
@@ -107,7 +107,8 @@ def test_every_fix_has_advice_and_only_its_own_frameworks_code(pipeline, framewo
                 pipeline, cause.id, Fix(name, 5 if name in ("chunk", "buffers") else None), framework
             )
             assert text.endswith(".") and "None" not in text
-            for known in snippets(framework).values():
+            unmeasured = unmeasured_snippets().values() if framework == "pytorch" else ()
+            for known in (*snippets(framework).values(), *unmeasured):
                 code = code.replace(known, "")
             assert re.fullmatch(r"((const int )?(chunks|depth) = \d;?)?", code.strip()), (cause.id, code)
 

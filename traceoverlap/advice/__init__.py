@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from traceoverlap.advice import on_copies, on_scheduling, on_the_host, on_the_machine
+from traceoverlap.advice import on_copies, on_launches, on_scheduling, on_the_host, on_the_machine
 from traceoverlap.advice.situation import Advice, Situation
 from traceoverlap.diagnose.cause import Cause, Suspects
 from traceoverlap.diagnose.chunking import splits
@@ -18,7 +18,7 @@ _BY_CAUSE: dict[str, Callable[[Situation], Advice]] = {
     "host-sync": on_the_host.wait_less,
     "issue-order": on_scheduling.depth_first,
     "launch-blocking": on_the_machine.unblock_launches,
-    "launch-overhead": on_the_host.launch_less,
+    "launch-overhead": on_launches.launch_less,
     "lazy-loading": on_the_machine.warm_up,
     "needless-copies": on_copies.keep_on_the_gpu,
     "no-chunking": on_scheduling.cut_into_chunks,

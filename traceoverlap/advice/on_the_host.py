@@ -1,6 +1,4 @@
-"""Advice on what holds the host up: its waits, its allocations and its launches."""
-
-import re
+"""Advice on what holds the host up: its waits and its allocations."""
 
 import numpy as np
 
@@ -8,13 +6,10 @@ from traceoverlap.advice.on_copies import async_snippet, cost_of_async
 from traceoverlap.advice.situation import Advice, Situation, advice
 from traceoverlap.core.neighbours import pick, previous
 from traceoverlap.core.schema import TINY_BYTES
-from traceoverlap.core.trace import labels
-from traceoverlap.graph.dataflow import is_kernel
 from traceoverlap.graph.program import DOWN, OP, UP
 from traceoverlap.replay.fixes.by_name import KEEP_NEEDED
 
 _LOOP = 3  # a kind of wait that comes this often is in the loop
-_TRAINING_KERNELS = re.compile(r"backward|dgrad|wgrad|_bwd|multi_tensor_apply", re.IGNORECASE)
 
 
 def _waits_are_for(case: Situation) -> set[str]:
@@ -125,39 +120,4 @@ def allocate_once(case: Situation) -> Advice:
         ),
         "Cost: the process keeps its peak of GPU memory.",
         snippet=case.snippet("allocate-once"),
-    )
-
-
-def _trains(case: Situation) -> bool:
-    """PyTorch launches a backward pass from a thread of its own."""
-    threads = np.unique(case.program.thread[is_kernel(case.program)])
-    return len(threads) > 1 or any(_TRAINING_KERNELS.search(name) for name in labels(case.study.trace.ops))
-
-
-def launch_less(case: Situation) -> Advice:
-    if case.fix.name == "chunk":
-        return advice(
-            f"Do the same work in fewer, larger chunks or batches: {case.fix.value}.",
-            "Cost: larger buffers, and the first result comes later.",
-            snippet=case.snippet("chunks", chunks=case.fix.value) if case.data_direction == "both" else "",
-        )
-    if case.framework == "jax":
-        return advice(
-            "Put the whole step under one jax.jit, and a loop of short steps under jax.lax.scan.",
-            "Cost: a compilation for each new shape.",
-            snippet=case.snippet("graph"),
-        )
-    if not case.driver_has(11, 4):
-        return advice("Fuse the short kernels into fewer. With a driver for CUDA 11.4 or later, capture a graph.")
-    if case.framework == "pytorch" and _trains(case):
-        return advice(
-            "Compile the model, which fuses its kernels and replays them as CUDA graphs.",
-            "Cost: from seconds to minutes at the start (90 s in one program), and again for new shapes.",
-            snippet=case.snippet("graph-training"),
-        )
-    return advice(
-        "Capture the repeated sequence as a CUDA graph, or fuse its kernels.",
-        case.in_framework(tensorrt="Call enqueueV3 once before the capture.", cupy="CuPy cannot capture cuBLAS calls."),
-        "Cost: shapes and buffers are fixed, and the sequence cannot read a value back.",
-        snippet=case.snippet("graph"),
     )

@@ -40,6 +40,7 @@ RESULT_CAN_WAIT = (
     "for convergence does."
 )
 VALUE_CAN_WAIT = "Can the next kernels start before the host has seen the value that it reads back?"
+FIXED = "Can every step have the same shapes? A part of the run keeps compiling kernels for new ones."
 FREE_PACE = "Could the input come sooner? It comes at a fixed pace, as from a camera or a timer."
 
 _OVERLAPS_STEPS = ("streams", "copy-stream", "buffers", "reorder")
@@ -136,6 +137,8 @@ def question_on(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
     """The question to which the answer must be yes, if there is one. `fixes` are all that were found for the run."""
     if fix.name == "chunk":
         return SPLIT if splits(run.main.replayer.base, fix) else MERGE
+    if fix.name == "graph":
+        return FIXED if any(study.replayer.base.keeps_compiling for study in run.large) else None
     if fix.name == "input":
         return FREE_PACE if pace_ns(run.main) and not has_loader(run.main.trace) else None
     if fix.name == "resident":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from traceoverlap.core.frameworks import updating
 from traceoverlap.core.host_work import has_loader
 from traceoverlap.core.neighbours import pick, previous, runs
 from traceoverlap.core.schema import OpKind
@@ -40,8 +41,8 @@ class Makeup(NamedTuple):
 
     part: Array  # a Part
     obstacle: Array  # an Obstacle
+    fusable: Mask  # the optimizer's kernels, unless it is fused already
     is_pytorch: bool
-    is_fused: bool  # the optimizer
     is_compiled: bool  # the model, by torch.compile
     has_loader: bool
 
@@ -97,6 +98,14 @@ def _changing_pieces(recording: Recording, flow: DataFlow) -> Mask:
     return np.isin(piece, pieces[changes[alike]])
 
 
+def _fusable(recording: Recording, part: Array) -> Mask:
+    if _named(recording, _FUSED_OPTIMIZER, "full_name").any():
+        return np.zeros(len(part), np.bool_)
+    updates = pick(updating(recording.trace), recording.op, False)
+    kernels = updates if updates.any() else recording.program.kind == OpKind.KERNEL
+    return np.asarray(kernels & (part == Part.OPTIMIZER))
+
+
 def makeup_of(recording: Recording, flow: DataFlow) -> Makeup:
     program, is_pytorch = recording.program, recording.framework == "pytorch"
     part = parts_of_steps(recording, flow)
@@ -109,8 +118,8 @@ def makeup_of(recording: Recording, flow: DataFlow) -> Makeup:
     return Makeup(
         part,
         obstacle,
+        _fusable(recording, part),
         is_pytorch,
-        is_fused=bool(_named(recording, _FUSED_OPTIMIZER, "full_name").any()),
         is_compiled=bool(_named(recording, _COMPILED).any()),
         has_loader=is_pytorch and (has_loader(recording.trace) or bool(trains and pinned_batches.sum() >= _ROUNDS)),
     )

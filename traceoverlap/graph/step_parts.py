@@ -11,6 +11,8 @@ from traceoverlap.graph.dataflow import DataFlow, is_kernel
 from traceoverlap.graph.program import DOWN, OP, SYNC, UP
 from traceoverlap.graph.recording import Recording
 
+_MOST_OF_A_STEP = 0.9
+
 
 class Part(IntEnum):
     """What an action, and the pause before it, belong to."""
@@ -52,11 +54,15 @@ def parts_of_steps(recording: Recording, flow: DataFlow) -> Array:
     trains = np.isin(strand, strand[backward])
     works = trains & ~data & ~backward & (lane != DOWN)
     update = pick(updating(recording.trace), recording.op, False) & ~backward
-    after_backward = pick(backward, previous(strand, backward | data), False)
-    before_data = after_backward & _comes_before(strand, data, backward)
-    # An optimizer that takes one tensor at a time has no kernels of its own. It is what comes before the next batch.
-    optimizer = _comes_before(strand, update, backward) if update.any() else before_data
-    part[works & ~before_data] = Part.FORWARD
-    part[works & optimizer] = Part.OPTIMIZER
+    part[works] = Part.FORWARD
+    if update.any():
+        part[works & _comes_before(strand, update, backward)] = Part.OPTIMIZER
+    else:
+        # An optimizer that takes one tensor at a time has no kernels of its own. It is what comes between the backward
+        # pass and the next batch, unless that batch is fetched ahead, after the forward pass.
+        after_backward = pick(backward, previous(strand, backward | data), False)
+        before_data = works & after_backward & _comes_before(strand, data, backward)
+        if before_data.sum() < _MOST_OF_A_STEP * works.sum():
+            part[before_data] = Part.OPTIMIZER
     part[backward] = Part.BACKWARD
     return part

@@ -9,6 +9,7 @@ from traceoverlap.core.trace import Array
 from traceoverlap.graph.program import LOADING, MARK, NOTHING, PAGEABLE, SYNC
 from traceoverlap.measure.idle_pieces import AFTER_CALL, BEFORE_CALL, IN_CALL, Pieces
 from traceoverlap.measure.study import Study
+from traceoverlap.replay.fixes.graphs import pauses_inside_steps
 from traceoverlap.replay.fixes.host import input_gaps, own_work
 
 _LATENCY_NS = 100_000  # an issued operation that waits longer on an idle GPU is held by something
@@ -38,7 +39,7 @@ def _of_actions(study: Study) -> Array:
     in_call[((program.enqueues == NOTHING) & ~program.has(SYNC)) | program.has(PAGEABLE)] = Reason.HOST_WORK
     deciding = study.flow.decisions
     table[:-1][deciding | pick(deciding, previous(program.thread), False)] = Reason.READ_BACK
-    before_call[own_work(scenario) | (program.copy_gap > 0)] = Reason.HOST_WORK
+    before_call[(own_work(scenario) & ~pauses_inside_steps(scenario)) | (program.copy_gap > 0)] = Reason.HOST_WORK
     before_call[input_gaps(scenario)] = Reason.INPUT
     if not study.trace.selection.steady:
         in_call[program.has(LOADING)] = Reason.SET_UP

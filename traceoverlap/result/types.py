@@ -349,6 +349,46 @@ class Recorder:
 
 
 @dataclass(frozen=True)
+class HostPart:
+    """A part of the host's time, without its waits for the GPU and without the profiler."""
+
+    name: str  # data, forward, backward, optimizer or other
+    time_ns: int
+    count: int  # of the operations that it issues
+    line: SourceLine | None  # where most of that time goes
+
+
+@dataclass(frozen=True)
+class CaptureObstacle:
+    """Something in a step that no CUDA graph can hold."""
+
+    kind: str  # read-back, shapes, library, or graph if the step is one already
+    text: str
+    line: SourceLine | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One way to launch less. The prediction is the window with it alone."""
+
+    fix: str
+    predicted_ns: int
+    predicted_range_ns: tuple[int, int]
+    advice: str
+    snippet: str
+
+
+@dataclass(frozen=True)
+class Launches:
+    """What there is to know of a run that launches bound."""
+
+    host_time: tuple[HostPart, ...]  # the largest first
+    obstacles: tuple[CaptureObstacle, ...]
+    recipes: tuple[Recipe, ...]  # the cheapest to make first
+    has_loader: bool  # a faster step may wait for it
+
+
+@dataclass(frozen=True)
 class Unprofiled:
     """The program without the profiler. Where no steps are counted, the window is the step."""
 
@@ -406,6 +446,7 @@ class Figures(Stepwise):
     top_kernels: tuple[Kernel, ...] = ()  # of the GPU with the most kernel time, the longest first
     examined_share: float = 1.0  # of the time; the rest of a long run is taken to be like the stretches replayed
     unprofiled: Unprofiled | None = None
+    launches: Launches | None = None  # null unless fewer launches would gain something
 
     @property
     def own_findings(self) -> tuple[Finding, ...]:
@@ -425,7 +466,7 @@ class Figures(Stepwise):
     @property
     def planned_ns(self) -> int:
         """The window with the whole plan, and no idea."""
-        return self.plan[-1].predicted_ns if self.plan else self.possible_ns + sum(one.lost_ns for one in self.findings)
+        return self.plan[-1].predicted_ns if self.plan else self.replay_ns - self.profiler_ns
 
 
 @dataclass(frozen=True, repr=False)

@@ -26,6 +26,7 @@ from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import PROFILER, Device, Figures, Finding, Idle, Quality, Recorder
 from traceoverlap.whole_run.budget import list_repeats, step_fields
 from traceoverlap.whole_run.findings import write_finding
+from traceoverlap.whole_run.launches import launches_of
 from traceoverlap.whole_run.plan import write_plan
 from traceoverlap.whole_run.possible import Possible, possible_run
 from traceoverlap.whole_run.profiler import profiler_finding, profiler_losses
@@ -146,6 +147,7 @@ def combine(run: Run) -> Combined:
         top_kernels=top_kernels(run, main_gpu),
         examined_share=run.examined_share,
         unprofiled=own,
+        launches=launches_of(run, findings),
         **step_fields(run),
     )
     return Combined(figures, suspicion.fixes, _glance(run, possible, figures), idle[main_gpu])

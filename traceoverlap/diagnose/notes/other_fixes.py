@@ -16,6 +16,7 @@ from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.result.types import Note
 
+_RECIPES = ("compile", "fused-optimizer")  # the section on launches lists them
 _CHUNK_COUNTS = (4, 16)
 _MOST_NEW_ACTIONS = 100_000
 _CONDITIONS = {
@@ -39,7 +40,7 @@ class _Gain(NamedTuple):
 
 def _candidates(clues: Clues) -> list[Fix]:
     """Every change to the program that nothing names yet. Other hardware and faster code always gain."""
-    fixes = [Fix(name) for name, entry in CATALOGUE.items() if entry.optional]
+    fixes = [Fix(name) for name, entry in CATALOGUE.items() if entry.optional and name not in _RECIPES]
     fixes.append(Fix("buffers", DEFAULT_STREAMS))
     shapes = [shape for one in clues.run.stretches if (shape := shape_of(one.study.replayer.base))]
     if any(shape.simple for shape in shapes):  # batches, requests and the steps of a solver are no chunks

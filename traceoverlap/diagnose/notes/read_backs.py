@@ -9,6 +9,7 @@ GPU. If the host does not need it at once, `whatif --fix no-sync` predicts the r
 import numpy as np
 
 from traceoverlap.core.units import counted
+from traceoverlap.diagnose.captures import at, inner_waits, main_lines
 from traceoverlap.diagnose.notes.clues import NOTICEABLE, Clues
 from traceoverlap.diagnose.notes.role import Role
 from traceoverlap.diagnose.questions import VALUE_CAN_WAIT
@@ -38,12 +39,17 @@ def find(clues: Clues) -> Note | None:
         return None
     # What the waits cost beyond the findings' own fixes.
     predicted_ns = run.length([*(fix for fix in clues.fixes if fix.name != "no-sync"), Fix("no-sync")])
-    if max(idle_ns, clues.possible_ns - predicted_ns) < NOTICEABLE * run.own_wall_ns:
+    costs_much = max(idle_ns, clues.possible_ns - predicted_ns) >= NOTICEABLE * run.own_wall_ns
+    forbids_a_capture = Fix("graph") in clues.fixes and len(inner_waits(run.main)) > 0
+    if not (costs_much or forbids_a_capture):
         return None
+    where = at(main_lines(run.main, np.flatnonzero(run.main.flow.decisions & run.main.seen.program.blocks)))
     text = (
-        f"Around {counted(count, 'small read-back')} the GPU stood idle for {clues.amount(idle_ns)}. They look like "
-        "decisions that the host needs, so no gain is counted. If it does not need them at once, "
+        f"Around {counted(count, 'small read-back')}{where} the GPU stood idle for {clues.amount(idle_ns)}. "
+        "They look like decisions that the host needs, so no gain is counted. If it does not need them at once, "
         f"{'the plan and ' * bool(clues.fixes)}no-sync would give {clues.length(predicted_ns)}."
     )
+    if forbids_a_capture:
+        text += " They also keep the step from being captured as one graph."
     figures = {"count": count, "idle_ns": idle_ns, "predicted_ns": predicted_ns}
     return Note("read-backs", text, figures, clues.longest(Reason.READ_BACK), _ADVICE, "no-sync")

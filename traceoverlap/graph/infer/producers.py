@@ -71,8 +71,8 @@ def _has_a_pinning_thread(recording: Recording) -> bool:
 
 
 def paced_input(recording: Recording) -> Inferred:
-    """Input that comes in bursts, or at a fixed period, is a producer's: a batch that was waited for is there when it
-    was in the recording, however early the host asks for it."""
+    """Input that comes in bursts, at a fixed period or from a loader's workers is a producer's: a batch that was
+    waited for is there when it was in the recording, however early the host asks for it."""
     starved = [one for one in supplies(recording.program, recording.timing) if one.starved]
     from_workers = bool(starved) and _has_a_pinning_thread(recording)
     found = [one.actions[one.waited] for one in starved if one.paced or from_workers]

@@ -13,6 +13,7 @@ from traceoverlap.replay.scenario import Scenario
 
 FIXED_SHAPES = "fixed-shapes"
 _REPEATS = 3
+_KERNELS_AROUND_A_GRAPH = 8
 _NODE_COST_NS = 200  # a launch's host time per node
 _LONGEST_FRAMEWORK_NS = 2_000_000  # a longer pause inside a training step is the program's own work
 # What a compiled pass is assumed to cost the host beyond its launch: guards, inputs and the bookkeeping of its graphs.
@@ -62,6 +63,14 @@ def _captured(scenario: Scenario, program: Program, sequence: Rows, more_ns: int
     # Events between the nodes become the graph's own edges, which cost the host nothing.
     captured = (program.enqueues == MARK) & pick(later, following(program.thread, program.enqueues == OP), False)
     return scenario.with_program(program.edit(captured, cost=0, gap=0))
+
+
+def is_a_graph_already(scenario: Scenario) -> bool:
+    """Whether graphs do most of the work, and so few kernels lie around each that they only feed it."""
+    program = scenario.program
+    graphs, kernels = program.kind == OpKind.GRAPH, program.kind == OpKind.KERNEL
+    are_few = kernels.sum() <= _KERNELS_AROUND_A_GRAPH * graphs.sum()
+    return bool(are_few and program.work[graphs].sum() > program.work[kernels].sum())
 
 
 def pauses_inside_steps(scenario: Scenario, nodes: Mask | None = None) -> Mask:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from traceoverlap.core.neighbours import count_earlier, pick, previous, runs
-from traceoverlap.core.schema import OpKind
 from traceoverlap.graph.dataflow import per_chain
 from traceoverlap.graph.program import BLOCKING_LAUNCH, DOWN, LOADING, NO_HOLD, NO_WAIT, OP
 from traceoverlap.graph.step_parts import Part
@@ -34,11 +33,11 @@ def warm_up(scenario: Scenario) -> Scenario:
 
 def fuse_optimizer(scenario: Scenario) -> Scenario:
     """The host issues one in five of the optimizer's kernels. Their time on the GPU is left, though it shrinks too."""
-    if not scenario.makeup or scenario.makeup.is_fused:
+    if not scenario.makeup:
         return scenario
     program, updates = scenario.program, scenario.part == Part.OPTIMIZER
     one_update = runs(np.where(updates, program.thread, -1), ~pick(updates, previous(scenario.flow.strand), False))
-    kernels = updates & (program.kind == OpKind.KERNEL) & ~program.blocks
+    kernels = scenario.makeup.fusable[program.origin] & ~program.blocks
     kernels &= per_chain(one_update, kernels) >= _FUSED_LAUNCHES
     gone = kernels & (count_earlier(np.maximum(one_update, 0), kernels) % _FUSED_LAUNCHES != 0)
     return scenario.with_program(program.edit(gone, cost=0, gap=0, copy_gap=0))

@@ -10,6 +10,7 @@ from traceoverlap.report.wording.actions import cost_of, ideas_table, plan_table
 from traceoverlap.report.wording.budget import budget_lines
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.kernels import kernel_blocks
+from traceoverlap.report.wording.launches import launch_blocks
 from traceoverlap.report.wording.profiler import profiler_lines
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
 from traceoverlap.report.wording.times import amount, each, replay_line
@@ -214,6 +215,7 @@ def diagnosis_report(whole: Result) -> Report:
     is_told = any(isinstance(block, Line) and first and block.key == first.id for block in actions)
     body: list[Block] = [*(_note(first, result) if first and not is_told else ())]
     body += [_finding(rank, finding, result) for rank, finding in enumerate(result.findings, 1)]
+    body += launch_blocks(result)
     body += [section for note in result.notes for section in stall_recipes(note)]
     body += kernel_blocks(result)
     body += [*_idle(result), *line_blocks(result), *(line for note in others for line in _note(note, result))]
