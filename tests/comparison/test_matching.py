@@ -54,6 +54,10 @@ def test_steps_of_other_kernels_are_matched_only_by_their_marks_or_their_copies(
     assert not match_steps(replace(before, moved={"upload": 3 * 10**7}), replace(after, moved={"upload": 10**8}))
 
 
+def test_two_steps_with_their_set_up_are_not_set_against_the_steps_of_a_loop(compared):
+    assert compared({"steps": 2, "set_up_us": 0}, {"steps": 12, "set_up_us": 0}).outcome == "unknown"
+
+
 def test_a_longer_run_of_the_same_steps_is_no_change_and_its_whole_window_gets_no_ratio(tmp_path):
     found = traceoverlap.compare(network(tmp_path / "a.sqlite"), network(tmp_path / "b.sqlite", steps=36))
     assert (found.steady.outcome, found.steady.same_work, found.outcome) == ("same", True, "unknown")
@@ -146,7 +150,7 @@ def test_a_run_that_is_slower_step_for_step_is_never_faster_and_never_passes(tmp
     both = {"layers": choose.choice([1, 3, 8]), "copies": choose.random() < 0.7}
 
     def recording():
-        return both | {"steps": choose.choice([3, 4, 6, 12, 24]), "marked": choose.random() < 0.4}
+        return both | {"steps": choose.choice([2, 3, 4, 6, 12, 24]), "marked": choose.random() < 0.4}
 
     before = traceoverlap.analyze(network(tmp_path / "a.sqlite", **recording()))
     after = traceoverlap.analyze(network(tmp_path / "b.sqlite", **recording() | SLOWDOWNS[seed % len(SLOWDOWNS)]))

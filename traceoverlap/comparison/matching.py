@@ -199,6 +199,12 @@ def match_steps(before: Footprint, after: Footprint) -> Match | None:
     ratio = _step_ratio(before, after, counted)
     if ratio is None:
         return None
+    if counted is None:
+        # A window without steps may have set-up in it, which weighs the same only in a run of the same length.
+        looping = before if before.steps else after
+        units = before.steps * ratio if before.steps else after.steps / ratio
+        if not agree(units, looping.steps_in_run or looping.steps, NEAR_AMOUNT):
+            return None
     an_edge = min(1 + 1 / max(min(before.steps, after.steps), 1), _ALIKE)  # a step more or less
     if counted and agree(ratio, counted, max(SAME_AMOUNT, an_edge)):
         return Match(before.steps, after.steps)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from traceoverlap.comparison.allowed import Allowed
 from traceoverlap.comparison.baseline import MAKE_ONE, Baseline, Stored
 from traceoverlap.comparison.checks import Check, judged, losses, name_of, percent
@@ -73,13 +75,14 @@ def _hold_window(pair: _Pair, tolerance: float) -> _Held | None:
 
 
 def _bounds_of_a_step(run: Run, footprint: Footprint) -> tuple[float, float]:
-    """The time of a step without anything that comes between the steps, and with all of it."""
+    """The time of an ordinary step, and the mean with everything that comes between the steps."""
     steps_ns = sum(part.spans.intersect(run.spans).length for part in run.tree.parts if part.loop == run.loop)
-    return steps_ns / footprint.steps, max(footprint.wall_ns / footprint.steps, footprint.step_with_pauses_ns)
+    least_ns = min(steps_ns / footprint.steps, float(np.median(np.diff(run.step_edges))))
+    return least_ns, max(footprint.wall_ns / footprint.steps, footprint.step_with_pauses_ns)
 
 
 def _hold_old_step(pair: _Pair, match: Match, run: Run, tolerance: float) -> _Held | None:
-    """The first release did not store whether its steps had output and pauses in them. None if that decides."""
+    """The first release did not store whether it counted slow steps, output and pauses. None if that decides."""
     was_ns, is_ns = pair.stored.footprint.wall_ns / match.before, pair.result.wall_ns / match.after
     least_ns, most_ns = _bounds_of_a_step(run, pair.footprint)
     if round(least_ns) <= round(was_ns * (1 + tolerance)) < round(most_ns):
@@ -148,7 +151,7 @@ def _refusal(pair: _Pair) -> TraceOverlapError:
 def _hold_times(whole: _Pair, steady: _Pair, run: Run, tolerance: float) -> list[_Held]:
     """Set-up can hide a slower step, so a whole window is held together with its steady part, which comes last."""
     old, new = steady.stored.footprint, steady.footprint
-    has_steps, asked_for_steps = bool(old.steps or new.steps), whole.result.window.steady
+    has_steps, asked_for_steps = bool(old.steps or new.steps), whole.stored.footprint.steady or whole.footprint.steady
     part = _hold_step(steady, run, tolerance)
     same_amount = agree(amount_of_work(old, new) or 0, 1, SAME_AMOUNT)
     if part is None and (same_amount or (asked_for_steps and not has_steps)):
@@ -173,7 +176,7 @@ def _warnings(held: _Held, steady: _Pair, tolerance: float) -> Iterator[str]:
             f"{different}. Unless the program changed so, record both with the same input."
         )
     if held.pair is not steady:
-        yield "The steady parts of the two hold different work, so only the whole runs were held."
+        yield "The steady parts of the two cannot be matched, so only the whole runs were held."
     if new.left_out_ns > old.left_out_ns + tolerance * new.wall_ns:
         yield f"Pauses of {format_time(new.left_out_ns)} in all come too seldom to belong to this run's steady part."
 
