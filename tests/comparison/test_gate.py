@@ -5,7 +5,7 @@ import json
 import pytest
 from exports import NONE
 from loops import Program
-from made_up import DOWN, PAGEABLE, US
+from made_up import DOWN, PAGEABLE, US, Run
 from networks import checkpoints, network
 from runs import MS, chunked, refusal, run, run_json
 from sampled import training
@@ -60,6 +60,26 @@ def test_a_cause_that_costs_little_passes_but_is_not_called_absent(tmp_path):
     assert "pageable-memory costs only" in gate.checks[0].reason
     assert "in 8 calls" in gate.checks[0].reason
     assert gate.checks[1].reason == "allocation is absent."
+
+
+def launching(tmp_path, kernel_us, pause_us=20):
+    """The host takes 10 us in each launch and a pause before it, of which tracing has caused a part."""
+    made, at, free = Run(tmp_path), 100, 100
+    for number in range(240):
+        start = max(at + 11, free)
+        made.kernel(at, start, free := start + kernel_us, 14, at + 10, name=f"elementwise_kernel_{number % 20}")
+        at += 10 + pause_us
+    return made.analyze()
+
+
+def test_what_the_profiler_added_fails_no_limit(tmp_path):
+    unhindered, traced = launching(tmp_path, 22, pause_us=12), launching(tmp_path, 22)
+    assert traced.profiler_ns > 0.2 * traced.wall_ns
+    assert traceoverlap.check(traced, max_lost="1%", max_idle="10%", forbid="other,launch-overhead")
+    against = traceoverlap.check(traced, baseline=unhindered)
+    assert [check.status for check in against.checks] == ["failed", "passed"]  # the recorded time, and the losses
+    assert "may be the profiler's" in against.warnings[0]
+    assert any("These are traced times" in one for one in traceoverlap.compare(traced, unhindered).warnings)
 
 
 def long_run(tmp_path, racy_step, named=True):

@@ -38,9 +38,8 @@ class Loss(NamedTuple):
 def losses(result: Result, allowed: Allowed) -> list[Loss]:
     """The largest first. What the profiler added is not the program's doing."""
     found = []
-    for finding in result.findings:
-        if finding.cause != "profiler":
-            lines = [share.line.name for share in finding.by_line if share.line not in allowed]
-            lost_ns = finding.lost_ns - allowed.lost_ns(finding.by_line)
-            found.append(Loss(finding, lost_ns, f" at {lines[0]}" if lines else ""))
+    for finding in result.own_findings:
+        lines = [share.line.name for share in finding.by_line if share.line not in allowed]
+        lost_ns = finding.lost_ns - allowed.lost_ns(finding.by_line)
+        found.append(Loss(finding, lost_ns, f" at {lines[0]}" if lines else ""))
     return sorted(found, key=lambda loss: -loss.lost_ns)

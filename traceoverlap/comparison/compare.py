@@ -14,6 +14,7 @@ from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.certainty import RUN_TO_RUN
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest, overlap_share
 from traceoverlap.result.types import Document, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
@@ -23,6 +24,7 @@ from traceoverlap.whole_run.verdict import LIMITS, is_sound, leading_note, leads
 
 _REMNANT = 0.25  # a cause went if no more than this share of its calls is left
 _SLIGHT = 0.05  # of the window; a larger loss has stayed, however few its calls
+_PROFILER_MATTERS = 1.1  # a factor on the speed-up
 _TO_MATCH = "Record both runs with the same input, or put an NVTX range of one name around each step of both."
 _TO_COMPARE_STEPS = "Add --steady to compare the steps inside the range, or record both runs with the same input."
 
@@ -128,7 +130,7 @@ def _verdict(was_ns: int, is_ns: int, sides: Sides, different: Differences) -> s
 
 
 def _next_step(run: Side) -> str:
-    after = run.result
+    after = without_profiler(run.result)
     if (note := leading_note(after)) and note.advice:
         return f"{after.verdict} {note.advice}"
     if not after.worth_fixing:
@@ -142,7 +144,8 @@ def _next_step(run: Side) -> str:
     advice, first = " ".join(step.advice for step in together), " and ".join(step.fix for step in together)
     alone = f"{advice} With {first}: {format_time(run.time(together[0].predicted_ns))}"
     rest = ", ".join(step.fix for step in after.plan[len(together) :])
-    return f"{alone}; with {rest} too: {format_time(run.time(after.planned_ns))}." if rest else f"{alone}."
+    said = f"{alone}; with {rest} too: {format_time(run.time(after.planned_ns))}" if rest else alone
+    return f"{said}, without a profiler." if run.result.profiler_ns else f"{said}."
 
 
 def _doubts(result: Result, when: str) -> Iterator[str]:
@@ -157,6 +160,17 @@ def _other_profiler(before: str, after: str) -> Iterator[str]:
         yield (
             f"The first run was recorded with {before} and the second with {after}. Each slows the host by another "
             "amount, so part of the change may be theirs. Record both with the same profiler."
+        )
+
+
+def _owed_to_the_profiler(before: Side, after: Side) -> Iterator[str]:
+    """A fix that saves launches also saves what tracing them costs, which no user will gain."""
+    traced = [max(side.time(side.result.wall_ns), 1) for side in (before, after)]
+    own = [side.time(side.result.wall_ns - side.result.profiler_ns) for side in (before, after)]
+    if min(own) > 0 and not agree(traced[0] / traced[1], own[0] / own[1], _PROFILER_MATTERS):
+        yield (
+            f"These are traced times. Without the profiler's cost, about {format_time(own[0])} became "
+            f"{format_time(own[1])}; 'traceoverlap try' measures that."
         )
 
 
@@ -201,6 +215,7 @@ def _warnings(sides: Sides, different: Differences) -> Iterator[str]:
         )
     studies = before.diagnosis.run.main, after.diagnosis.run.main
     yield from _other_profiler(*(study.trace.profiler.name for study in studies))
+    yield from _owed_to_the_profiler(before, after)
     yield from speed_warnings(*studies)
     yield from _doubts(before.result, "Before")
     yield from _doubts(after.result, "After")
@@ -249,7 +264,7 @@ def _one_time(whole: Sides, steady: Sides, gain_ns: int) -> str | None:
     if max(was_ns, is_ns) >= least_ns:
         said.append(f"set-up took {format_time(was_ns)} before and {format_time(is_ns)} after")
         if steady.per_step and is_ns > 1.5 * was_ns and gain_ns > 0:
-            said[0] += f", which {counted(math.ceil((is_ns - was_ns) / gain_ns), 'step')} repay"
+            said[0] += f", which {counted(math.ceil((is_ns - was_ns) / gain_ns), 'step repays', 'steps repay')}"
     was_ns, is_ns = steady.before.footprint.left_out_ns, steady.after.footprint.left_out_ns
     if max(was_ns, is_ns) >= least_ns:
         said.append(f"pauses that do not recur took {format_time(was_ns)} before and {format_time(is_ns)} after")

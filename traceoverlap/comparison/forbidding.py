@@ -21,6 +21,8 @@ from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.run import Stretch
 from traceoverlap.measure.searching import every_stretch
 from traceoverlap.replay.fixes.by_name import Fix
+from traceoverlap.result.own import without_profiler
+from traceoverlap.result.types import PROFILER
 from traceoverlap.whole_run.diagnosis import Diagnosis
 
 RACE = "unordered-download"
@@ -28,9 +30,9 @@ _MUCH = 0.1  # of one stretch; the rest of a run does not excuse such a loss, ho
 
 
 def check_names(names: Iterable[str]) -> None:
-    known = {*CAUSES, *(cause.family for cause in CAUSES.values()), *NOTES} - {"profiler"}
+    known = {*CAUSES, *(cause.family for cause in CAUSES.values()), *NOTES} - {PROFILER}
     for name in names:
-        if name.startswith("profiler"):
+        if name.startswith(PROFILER):
             raise TraceOverlapError(
                 f"What the profiler adds is not the program's doing, so {name} cannot be forbidden."
             )
@@ -118,7 +120,7 @@ def _not_found(diagnosis: Diagnosis, name: str, where: str) -> str:
 def _failures(diagnosis: Diagnosis, causes: Sequence[Cause], allowed: Allowed) -> Iterator[str]:
     """The findings of the steady part or else of the window, if enough for a finding is at other lines."""
     left = {cause.id: cause for cause in causes}
-    for result in (diagnosis.leading.result, diagnosis.result):
+    for result in map(without_profiler, (diagnosis.leading.result, diagnosis.result)):
         for finding, lost_ns, place in losses(result, allowed):
             cause = left.get(finding.cause)
             if cause and (lost_ns == finding.lost_ns or lost_ns >= cause.least_share * result.wall_ns):
@@ -128,9 +130,9 @@ def _failures(diagnosis: Diagnosis, causes: Sequence[Cause], allowed: Allowed) -
 
 
 def _forbid_causes(diagnosis: Diagnosis, name: str, allowed: Allowed) -> list[Check]:
-    causes = [cause for cause in CAUSES.values() if name in (cause.id, cause.family) and cause.id != "profiler"]
+    causes = [cause for cause in CAUSES.values() if name in (cause.id, cause.family) and cause.id != PROFILER]
     failures, harmless = list(_failures(diagnosis, causes, allowed)), []
-    result, reported = diagnosis.result, {*diagnosis.fixes, *diagnosis.leading.fixes}
+    result, reported = without_profiler(diagnosis.result), {*diagnosis.fixes, *diagnosis.leading.fixes}
     for one in _remnants(diagnosis, causes, allowed) if not failures else ():
         place = "".join(f", mostly at {line}" for line, _ in one.by_line.most_common(1))
         share = one.gain_ns / result.wall_ns

@@ -11,6 +11,7 @@ from traceoverlap.comparison.regression import hold_against
 from traceoverlap.core.text import printable
 from traceoverlap.core.units import format_time
 from traceoverlap.measure.lines import line_index
+from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import overlappable_ns
 from traceoverlap.result.types import Document, Idle, Result, Window
 from traceoverlap.whole_run.diagnosis import Diagnosis
@@ -67,7 +68,7 @@ def _max_lost(result: Result, most: float, allowed: Allowed) -> list[Check]:
 
 
 def _counting_ns(result: Result, row: Idle, allowed: Allowed) -> int:
-    """The part of some idle time that is neither the profiler's doing nor at an accepted line."""
+    """The part of some idle time that is not at an accepted line."""
     if row.cause is None:
         return 0 if row.line in allowed else row.idle_ns
     own = (loss for loss in losses(result, allowed) if loss.finding.cause == row.cause)
@@ -116,10 +117,10 @@ _Limit = Callable[[Result, float, Allowed], list[Check]]
 
 def _in_window_and_steady_part(result: Result, limit: _Limit, share: float, allowed: Allowed) -> list[Check]:
     """Set-up can dilute a loss until it passes, so a limit has to hold in the steady part too."""
-    whole = limit(result, share, allowed)
+    whole = limit(without_profiler(result), share, allowed)
     if result.steady is None:
         return whole
-    steady = limit(result.steady, share, allowed)
+    steady = limit(without_profiler(result.steady), share, allowed)
     if _have_failed(steady) or not _have_failed(whole):
         return steady
     hint = " The steady part would pass, so the cause lies in set-up or pauses. Add --steady to check only that part."
@@ -154,7 +155,7 @@ def _unused_places(diagnosis: Diagnosis, allowed: Allowed) -> Iterator[str]:
 
 
 def _warnings(diagnosis: Diagnosis, limits: Limits, passed: bool) -> Iterator[str]:
-    result, leading = diagnosis.result, diagnosis.leading.result
+    result, leading = diagnosis.result, without_profiler(diagnosis.leading.result)
     if doubted := next((one for one in (leading, result) if one.confidence == "low"), None):
         doubt = doubted.confidence_reasons[0]
         yield f"{doubt} A cause may have gone unseen. Wall time and overlap are measured, and hold."

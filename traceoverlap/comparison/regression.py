@@ -17,7 +17,7 @@ from traceoverlap.comparison.work import differences
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.measure.run import Run
-from traceoverlap.result.types import Result
+from traceoverlap.result.types import PROFILER, Result
 from traceoverlap.whole_run.diagnosis import Diagnosis
 
 _FIRST_RELEASE = "The baseline is from a release that chose its steps in another way"
@@ -114,7 +114,7 @@ def _hold_losses(pair: _Pair, was_ns: float, is_ns: float, tolerance: float, all
     stored = {
         cause: (loss.lost_ns - allowed.lost_ns(loss.by_line)) / old.wall_ns * was_ns
         for cause, loss in pair.stored.losses.items()
-        if cause != "profiler"
+        if cause != PROFILER
     }
     found = {loss.finding.cause: (loss, loss.lost_ns / new.wall_ns * is_ns) for loss in losses(pair.result, allowed)}
     lost_ns, stored_ns = sum(time_ns for _, time_ns in found.values()), sum(stored.values())
@@ -174,6 +174,14 @@ def _warnings(held: _Held, steady: _Pair, tolerance: float) -> Iterator[str]:
         yield (
             f"The baseline and this run did different work{' in a step' if held.match else ''}: "
             f"{different}. Unless the program changed so, record both with the same input."
+        )
+    stored = held.pair.stored.losses.get(PROFILER)
+    was_ns = held.was_ns * (1 - (stored.lost_ns if stored else 0) / old.wall_ns)
+    is_ns = held.is_ns * (1 - held.pair.result.profiler_ns / new.wall_ns)
+    if held.check.status == "failed" and old.kernels is not None and is_ns <= was_ns * (1 + tolerance):
+        yield (
+            f"The difference may be the profiler's: without its cost, the times would be about {format_time(is_ns)} "
+            f"and {format_time(was_ns)}. Record both with the same options, or let 'traceoverlap try' time them."
         )
     if held.pair is not steady:
         yield "The steady parts of the two cannot be matched, so only the whole runs were held."

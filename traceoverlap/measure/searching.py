@@ -30,7 +30,7 @@ def _pieces(run: Run, start_ns: int, end_ns: int, may_have_it: MayHaveIt) -> Ite
         if own.length and (outline.kind[rows] != OpKind.MIGRATION).any() and may_have_it(outline, rows):
             part = replace(run.divided.selection, start_ns=instant(rows.start), end_ns=instant(rows.stop))
             study = study_trace(run.more_rows.cut(part), run.framework, run.overrides, run.main.work)
-            yield Stretch(study, own, run.window.steady)
+            yield Stretch(study.without_profiler(run.removal), own, run.window.steady)
 
 
 def every_stretch(run: Run, spans: Intervals, may_have_it: MayHaveIt = lambda outline, rows: True) -> Iterator[Stretch]:

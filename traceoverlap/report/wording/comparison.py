@@ -20,7 +20,10 @@ def _figures(result: Result, share: float | None, units: float) -> list[str]:
     return [
         time(result.wall_ns),
         "none possible" if share is None else f"{time(overlap_ns)} ({share:.0%})",
-        *(f"{time(time_ns)} ({time_ns / result.wall_ns:.0%})" for time_ns in (idle_ns, lost_ns(result))),
+        *(
+            f"{time(time_ns)} ({time_ns / result.wall_ns:.0%})"
+            for time_ns in (idle_ns, lost_ns(result), result.profiler_ns)
+        ),
         time(result.possible_ns),
     ]
 
@@ -28,10 +31,11 @@ def _figures(result: Result, share: float | None, units: float) -> list[str]:
 def _tables(comparison: Comparison) -> Iterator[Table]:
     before = _figures(comparison.before, comparison.before_overlap_share, comparison.before_units)
     after = _figures(comparison.after, comparison.after_overlap_share, comparison.after_units)
-    names = "wall time", "overlap", "idle", "lost", "possible"
-    yield Table(
-        ["a step" if comparison.per_step else "", ">before", ">after"], list(zip(names, before, after, strict=True))
-    )
+    names = "wall time", "overlap", "idle", "lost", "profiler", "possible"
+    figures = list(zip(names, before, after, strict=True))
+    if not (comparison.before.profiler_ns or comparison.after.profiler_ns):
+        del figures[names.index("profiler")]
+    yield Table(["a step" if comparison.per_step else "", ">before", ">after"], figures)
     rows = [
         [
             change.status,
