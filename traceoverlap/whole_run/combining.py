@@ -117,7 +117,7 @@ def combine(run: Run) -> Combined:
     level, doubts = confidence(run)
     reach, trust = forecast(run, fixes, possible_ns)
     notes = find_notes(Clues(run, idle[main_gpu], fixes, possible_ns, possible.limit, main_gpu, worth_fixing))
-    plan, ideas = write_plan(run, suspicion.fixes, findings, notes)
+    plan, ideas = write_plan(run, suspicion.fixes, findings, notes, idle[main_gpu].rows)
     figures = Figures(
         window=run.window,
         wall_ns=run.wall_ns,

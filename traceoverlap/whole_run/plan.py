@@ -11,7 +11,7 @@ from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.questions import question_on
 from traceoverlap.measure.run import Run
 from traceoverlap.replay.fixes.by_name import Fix, parse_fixes
-from traceoverlap.result.types import Finding, Idea, Note, PlanStep, SourceLine
+from traceoverlap.result.types import Finding, Idea, Idle, Note, PlanStep, SourceLine
 from traceoverlap.whole_run.findings import public_fix
 
 _CLEAR_GAIN = 3 * NOISE  # of the window
@@ -42,7 +42,7 @@ def fix_of_note(note: Note) -> Fix:
 
 
 def _changes(
-    run: Run, fixes: Mapping[str, Fix], findings: Sequence[Finding], notes: Sequence[Note]
+    run: Run, fixes: Mapping[str, Fix], findings: Sequence[Finding], notes: Sequence[Note], idle: Sequence[Idle]
 ) -> Iterator[_Change]:
     found, every = {finding.cause: finding for finding in findings}, list(fixes.values())
     for cause, fix in fixes.items():
@@ -51,7 +51,8 @@ def _changes(
         yield _Change(cause, fix, finding.lost_ns, finding.advice, line, question_on(run, fix, every))
     for note in notes:
         if role_of(note).is_a_step and (fix := fix_of_note(note)) not in every:
-            line = note.instance.line if note.instance else None
+            rows = [row for row in idle if row.reason == role_of(note).idle_reason]
+            line = max(rows, key=lambda row: row.idle_ns).line if rows else None
             question = role_of(note).question or question_on(run, fix, every)
             yield _Change(note.id, fix, round(note.figures["idle_ns"]), note.advice or "", line, question)
 
@@ -104,9 +105,11 @@ def _written(run: Run, done: Sequence[_Change], step: Sequence[_Change], number:
         yield PlanStep(change.cause, fix, predicted_ns, reach, needs, trust.level, number, change.advice, change.line)
 
 
-def write_plan(run: Run, fixes: Mapping[str, Fix], findings: Sequence[Finding], notes: Sequence[Note]) -> Planned:
+def write_plan(
+    run: Run, fixes: Mapping[str, Fix], findings: Sequence[Finding], notes: Sequence[Note], idle: Sequence[Idle]
+) -> Planned:
     """`fixes` are by cause. A safe fix that gains only after an idea joins the ideas, with that one's question."""
-    changes = list(_changes(run, fixes, findings, notes))
+    changes = list(_changes(run, fixes, findings, notes, idle))
     plan, ideas, done = list[PlanStep](), list[Idea](), list[_Change]()
     safe_steps = _in_steps(run, [], [change for change in changes if not change.question])
     for number, step in enumerate(safe_steps, 1):

@@ -54,9 +54,10 @@ def _cost_ns(result: Figures, note: Note) -> float:
 
 def leads_with_an_idea(result: Figures) -> bool:
     """Whether the plan gains little, and the findings that are only ideas gain more."""
-    planned_ns = result.possible_ns + lost_ns(result) - result.planned_ns
-    slight = planned_ns < _MATTERS * result.wall_ns
-    return bool(result.ideas) and slight and result.planned_ns - result.possible_ns > planned_ns
+    result = without_profiler(result)
+    gain_ns = result.replay_ns - result.planned_ns
+    slight = gain_ns < _MATTERS * result.wall_ns
+    return bool(result.ideas) and slight and result.planned_ns - result.possible_ns > gain_ns
 
 
 def shown_at_first(result: Figures) -> list[str]:
@@ -130,24 +131,29 @@ def _only_an_idea(result: Figures) -> str:
     return f"Of {subject}, {share:.0%} could go, but only if {condition}, which the trace cannot tell."
 
 
+def _plan_gets_there(result: Figures) -> bool:
+    """Whether the planned run is the possible one, whose limit the result has."""
+    return abs(result.planned_ns - result.possible_ns) < _NEAR * result.possible_ns
+
+
 def _planned(result: Figures) -> str:
-    """What the plan gives. The limit is that of the possible run, so it is named only if the plan gets there."""
     largest_first = (step for finding in result.findings for step in result.plan if step.cause == finding.cause)
     condition = next(map(_condition, largest_first), None)
     said = _could(result, result.planned_ns) + (f" if {condition}" if condition else "")
     further_ns = result.planned_ns - result.possible_ns
-    if abs(further_ns) < _NEAR * result.possible_ns:
+    if _plan_gets_there(result):
         said += f", then limited by {LIMITS[result.limit]}"
     more = " The ideas gain more, if your data allows them." if further_ns > _MATTERS * result.planned_ns else ""
     return f"{said}.{more}{_named_work(result)}"
 
 
 def _fixable(result: Figures) -> str:
-    top, limit = result.findings[0], LIMITS[result.limit]
+    top = result.findings[0]
     if CAUSES[top.cause].paid_once:
+        limit = f", limited by {LIMITS[result.limit]}" if _plan_gets_there(result) else ""
         return (
             f"{format_time(top.lost_ns)} of these {format_time(result.wall_ns)} are one-time start-up. Warmed up and "
-            f"fixed, they could be {format_time(result.possible_ns)}, limited by {limit}."
+            f"fixed, they could be {format_time(result.planned_ns)}{limit}."
         )
     if leads_with_an_idea(result):
         return _only_an_idea(result)
