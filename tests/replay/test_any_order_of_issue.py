@@ -4,6 +4,7 @@ import pytest
 from programs import MB, Writer
 
 from traceoverlap.replay.fixes.by_name import parse_fixes
+from traceoverlap.replay.fixes.streams import shared_by_threads
 from traceoverlap.replay.replayer import Replayer
 
 
@@ -58,3 +59,31 @@ def test_one_upload_and_one_download_overlap_in_chunks():
 @pytest.mark.parametrize("order", ["u", "d"])
 def test_one_direction_alone_has_nothing_to_overlap(order):
     assert [length(loop(order), fix) for fix in ("streams", "copy-stream", "chunk=4")] == [80] * 3
+
+
+def test_an_upload_that_goes_before_the_last_result_comes_down_is_no_round_trip():
+    assert length(loop("kud"), "resident") == 8 * 22
+    assert length(loop("ukd"), "resident") == 10 + 8 * 2 + 10
+
+
+def requests(downloads_in=lambda thread: thread):
+    """Two threads take turns at each stage in one stream, and each waits for the device after a request."""
+    w = Writer()
+    for _ in range(2):
+        for thread in (0, 1):
+            w.up(1, 10 * MB, thread=thread)
+        for thread in (0, 1):
+            w.kernel(1, 30 * MB, thread=thread)
+        for thread in (0, 1):
+            w.down(1, 10 * MB, thread=downloads_in(thread))
+        for thread in (0, 1):
+            w.device_sync(thread=thread)
+    return w
+
+
+def test_threads_that_share_a_stream_get_one_each():
+    assert length(requests(), "streams") == 10 + 4 * 30 + 10
+
+
+def test_threads_are_not_parted_if_one_fetches_the_others_results():
+    assert not shared_by_threads(requests(downloads_in=lambda thread: 0).scenario()).any()

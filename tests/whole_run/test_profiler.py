@@ -103,6 +103,13 @@ def test_a_step_time_somewhat_above_the_traced_one_says_nothing_of_the_cost(tmp_
     assert "longer than in the trace" in result.warnings[0]
 
 
+def test_the_time_of_only_the_short_steps_settles_nothing(tmp_path):
+    program = Program(tmp_path).train(24, before=lambda step: 3_000 if step % 2 else 0)
+    told = program.analyze(step_time="2.2ms")
+    assert not told.unprofiled.measured
+    assert "fits only some of the steps" in told.warnings[0]
+
+
 def test_the_step_time_may_be_that_of_another_loop(tmp_path):
     program = Program(tmp_path)
     for _ in range(10):

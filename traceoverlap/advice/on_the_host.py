@@ -64,7 +64,10 @@ def wait_less(case: Situation) -> Advice:
         snippets.append(async_snippet(case, direction))
     if "value" in kinds:
         reads = case.in_framework(pytorch=" (.item(), print, if)", cupy=" (float(), .get(), if)")
-        sentences.append(f"Each value that is read back{reads} waits for the GPU: collect them, and read them later.")
+        sentences.append(
+            f"Each value that is read back{reads} waits for the GPU: collect them and read them later, or compute "
+            "with them on the GPU."
+        )
         snippets.append(case.snippet("read-later"))
     if "parameters" in kinds and "upload" not in kinds:
         example = case.in_framework(pytorch=", as in torch.tensor(x, device='cuda'),")

@@ -22,6 +22,7 @@ _SAME_TIME = 0.03  # two runs of one program differ by about this much
 _CLOSE = 0.005  # of the measured time
 _FASTER_RUN = 0.1  # runs that the GPU bounds differ by less than this
 _SLOWER_RUN = 0.3  # and those that the host bounds by less than this
+_SHORT_STEPS = 0.25  # of the steps; a user who timed a part of the run has timed at least so many
 _HALVINGS = 10
 # Ten programs lost 5 to 18 us a launch, and 9 in the median.
 _ESTIMATED = (Removal(0.5), Removal(1.6, 1 - _SAME_TIME))
@@ -101,24 +102,41 @@ def _fitted(run: Run, target_ns: float, shortest_ns: int) -> Removal:
     return removal
 
 
+def _fits_some_steps(run: Run, step_ns: int) -> bool:
+    """Whether the steps differ so much that a part of them can have taken this long in the mean."""
+    lengths = run.spans.within(run.step_edges[:-1], run.step_edges[1:])
+    return bool(np.quantile(lengths, _SHORT_STEPS) <= step_ns <= lengths.mean())
+
+
+def _estimated_instead(run: Run, problem: str) -> Run:
+    warning = f"The step time that you gave, {format_time(run.overrides.step_ns or 0)}, {problem}"
+    divided = replace(run.divided, warnings=(*run.divided.warnings, warning))
+    return _estimated(replace(run, divided=divided, overrides=replace(run.overrides, step_ns=None)))
+
+
 def _measured(run: Run, step_ns: int) -> Run:
     part = run.steady or run
     shortest_ns = part.without_profiler(_STRONGEST).own_wall_ns
     least_ns, most_ns = shortest_ns * (1 - _FASTER_RUN), part.wall_ns * (1 + _SLOWER_RUN)
     targets = [step_ns * count for count in _step_counts(part)]
     target_ns = next((one for one in targets if least_ns <= one <= most_ns), None)
+    if target_ns is None and _fits_some_steps(part, step_ns):
+        return _estimated_instead(
+            run,
+            f"fits only some of the steps, which vary around a mean of {format_time(part.per_step(part.wall_ns))}. "
+            "The profiler's cost is estimated from the trace instead. To settle it, time all the steps.",
+        )
     if target_ns is None:
         raise _refusal(part, step_ns, shortest_ns)
     if target_ns < part.wall_ns:
         return run.without_profiler(_fitted(part, target_ns, shortest_ns))
     if target_ns <= part.wall_ns * (1 + _SAME_TIME):
         return run
-    warning = (
-        f"The step time that you gave, {format_time(step_ns)}, is {target_ns / part.wall_ns - 1:.0%} longer than in "
-        "the trace. The two runs differ in more than the profiler, so its cost is estimated from the trace instead."
+    return _estimated_instead(
+        run,
+        f"is {target_ns / part.wall_ns - 1:.0%} longer than in the trace. The two runs differ in more than the "
+        "profiler, so its cost is estimated from the trace instead.",
     )
-    divided = replace(run.divided, warnings=(*run.divided.warnings, warning))
-    return _estimated(replace(run, divided=divided, overrides=replace(run.overrides, step_ns=None)))
 
 
 def take_profiler_out(run: Run) -> Run:

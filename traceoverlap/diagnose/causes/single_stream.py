@@ -5,7 +5,7 @@ never overlaps a download, even when neither needs the other.
 
 **Fix (`streams` or `copy-stream`):** where chunks are independent, deal them round-robin over a few streams. Where the
 kernels must keep their order, as in training, leave them in their stream and move the copies to side streams, joined
-by events.
+by events. Threads that each do their own uploads, kernels and downloads get a stream each.
 
 **Take care:** work that runs at the same time needs buffers of its own. Streams gain nothing until the memory is
 pinned and the host stops waiting after each chunk.
@@ -20,7 +20,13 @@ from traceoverlap.graph.program import DOWN, RIGID, UP
 from traceoverlap.measure.describe import stream_id
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
-from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS, inline_copies, pipeline_chains, short_of_streams
+from traceoverlap.replay.fixes.streams import (
+    DEFAULT_STREAMS,
+    inline_copies,
+    pipeline_chains,
+    shared_by_threads,
+    short_of_streams,
+)
 from traceoverlap.replay.scenario import Scenario
 
 _MOST_CHAINS = 0.8
@@ -29,6 +35,8 @@ FEW_KERNELS = 8  # a chain with more is a model or a solver, whose kernels shoul
 
 def _propose(scenario: Scenario) -> list[Fix]:
     """Only chains that bring their own input and deliver their own output are taken to be independent."""
+    if shared_by_threads(scenario).any():
+        return [Fix("streams")]
     program = scenario.program
     chain = pipeline_chains(scenario)
     firsts = np.flatnonzero(opens_chain(chain))

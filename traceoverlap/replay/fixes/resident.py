@@ -3,20 +3,24 @@
 import numpy as np
 
 from traceoverlap.core.neighbours import following, pick, previous
-from traceoverlap.core.trace import Mask, Rows
+from traceoverlap.core.trace import Mask
 from traceoverlap.graph.program import ALLOC, DOWN, FREE, OP, ROUND_TRIP, SYNC, UP
 from traceoverlap.graph.results import like_arrays, mirrored_copies, used_by_the_host
 from traceoverlap.replay.fixes.edits import drop
 from traceoverlap.replay.scenario import Scenario
 
 
-def _leave_too_early(scenario: Scenario, up: Mask, last_download: Rows) -> bool:
+def _leave_too_early(scenario: Scenario, up: Mask, down: Mask) -> bool:
     """Whether most of some uploads start before the download whose data they would have to be has ended."""
-    rows = np.flatnonzero(up & (last_download >= 0))
-    if not len(rows):
+    chain = scenario.flow.thread_chain
+    own_upload = previous(chain, up)
+    first_of_its_chain, downloads = up & (own_upload < 0), np.flatnonzero(down & (own_upload >= 0))
+    next_upload = following(scenario.program.thread, first_of_its_chain)[own_upload[downloads]]
+    downloads, next_upload = downloads[next_upload >= 0], next_upload[next_upload >= 0]
+    if not len(downloads):
         return False
     timing = scenario.replay().timing
-    return bool(2 * (timing.start[rows] < timing.end[last_download[rows]]).sum() > len(rows))
+    return bool(2 * (timing.start[next_upload] < timing.end[downloads]).sum() > len(downloads))
 
 
 def needless_copies(scenario: Scenario) -> Mask:
@@ -30,7 +34,7 @@ def needless_copies(scenario: Scenario) -> Mask:
     if not trips.any():
         trips = mirrored_copies(program, scenario.flow.thread_chain)
     array, up, down = like_arrays(program, trips), trips & (program.lane == UP), trips & (program.lane == DOWN)
-    if not program.has(ROUND_TRIP).any() and _leave_too_early(scenario, up, previous(array, down)):
+    if not program.has(ROUND_TRIP).any() and _leave_too_early(scenario, up, down):
         return np.zeros(program.size, np.bool_)
     came_down_before, goes_up_again = previous(array, down) >= 0, following(array, up) >= 0
     return np.asarray((up & came_down_before) | (down & goes_up_again & ~used_by_the_host(program)))

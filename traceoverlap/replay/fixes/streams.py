@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from traceoverlap.core.arrays import number_groups
 from traceoverlap.core.neighbours import count_earlier, following, pick, previous
 from traceoverlap.core.schema import StreamKind
 from traceoverlap.core.trace import Mask, Rows
-from traceoverlap.graph.dataflow import is_bulk, opens_chain, per_chain, uses_several_engines
+from traceoverlap.graph.dataflow import is_bulk, is_kernel, opens_chain, per_chain, uses_several_engines
 from traceoverlap.graph.program import (
     DOWN,
     NOTHING,
@@ -49,8 +50,44 @@ def short_of_streams(scenario: Scenario, firsts: Rows, wanted: int) -> Mask:
     return short
 
 
+def shared_by_threads(scenario: Scenario) -> Mask:
+    """The operations in a stream to which several strands each bring their own uploads, kernels and downloads.
+
+    A thread that only feeds or drains another's kernels does not count, and keeps such a stream as it is.
+    """
+    program, strand, ops = scenario.program, scenario.flow.strand, scenario.program.enqueues == OP
+    if not strand.any():
+        return np.zeros(program.size, np.bool_)
+    user = np.full(program.size, -1, np.int32)  # a number for each pair of a stream and a strand
+    user[ops], firsts = number_groups(program.stream[ops], strand[ops])
+    stages = is_bulk(program) & (program.lane == UP), is_kernel(program), program.lane == DOWN
+    stands_alone = np.all([per_chain(user, stage) > 0 for stage in stages], axis=0)
+    users = np.bincount(program.stream[ops][firsts], minlength=scenario.streams.size)
+    is_tied = per_chain(program.stream, ops & (~stands_alone | program.has(RIGID))) > 0
+    return np.asarray(ops & (pick(users, program.stream) > 1) & ~is_tied)
+
+
+def _stream_per_thread(scenario: Scenario, moved: Mask) -> Scenario:
+    """Each strand gets a stream of its own, and its waits for the device become waits for that stream."""
+    program, strand = scenario.program, scenario.flow.strand
+    user, firsts = number_groups(program.stream[moved], strand[moved])
+    more, new = add_streams(scenario.streams, program.stream[moved][firsts], 1)
+    stream = program.stream.copy()
+    stream[moved] = new[user]
+    last_op = previous(strand, program.enqueues == OP)
+    follows = (program.enqueues != OP) & pick(moved, last_op, False)
+    goes_along = follows & (program.stream == program.stream[last_op])
+    narrowed = follows & program.has(SYNC) & (program.wait == WAIT_DEVICE) & ~scenario.flow.trailing
+    stream[goes_along | narrowed] = stream[last_op[goes_along | narrowed]]
+    program = program.replace(stream=stream).edit(narrowed, wait=WAIT_STREAM)
+    return replace(scenario, program=program, streams=more)
+
+
 def spread(scenario: Scenario, count: int | None = None) -> Scenario:
-    """Without a count, a context that already deals its chains over enough streams stays as it is."""
+    """Without a count, threads that share a stream get one each, and a context that already deals its chains over
+    enough streams stays as it is."""
+    if count is None and (shared := shared_by_threads(scenario)).any():
+        return _stream_per_thread(scenario, shared)
     program, streams = scenario.program, scenario.streams
     chain = pipeline_chains(scenario)
     chain[per_chain(chain, program.has(RIGID)) > 0] = -1

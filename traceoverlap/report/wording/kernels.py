@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from traceoverlap.core.text import printable
 from traceoverlap.report.document import Block, Code, Line, Table
 from traceoverlap.report.wording.times import each
+from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import Result
 
 _SHOWN = 3  # where room is short
+_SLIGHT = 0.01
 _LONGEST_NAME = 60
 
 
@@ -16,10 +18,13 @@ def kernel_blocks(result: Result) -> Iterator[Block]:
     kernels = result.top_kernels
     if not kernels:
         return
-    is_the_limit = result.limit == "compute"
+    mostly_computes = 2 * busiest(result.devices).possible_kernel_busy_ns > result.possible_ns
+    is_the_limit = result.limit == "compute" and mostly_computes
     is_next = is_the_limit and not result.worth_fixing
     named = []
     for kernel in kernels[:_SHOWN]:
+        if named and kernel.share < _SLIGHT:
+            break
         place = f" at {kernel.line.name}" if kernel.line and (kernel is kernels[0] or is_next) else ""
         named.append(f"{printable(kernel.name, _LONGEST_NAME)} {kernel.share:.0%}{place}")
     look_inside = " To see what limits the first:" if kernels[0].ncu else ""
