@@ -21,7 +21,7 @@ def kernel_blocks(result: Result) -> Iterator[Block]:
     mostly_computes = 2 * busiest(result.devices).possible_kernel_busy_ns > result.possible_ns
     is_the_limit = result.limit == "compute" and mostly_computes
     is_next = is_the_limit and not result.worth_fixing
-    named = []
+    named: list[str] = []
     for kernel in kernels[:_SHOWN]:
         if named and kernel.share < _SLIGHT:
             break
