@@ -78,6 +78,24 @@ def test_micro_batches_are_parts_of_the_optimizers_step(cold):
     assert cold.analyze().steady.step_count in (9, 10)
 
 
+def test_a_capture_that_begins_and_ends_inside_a_step_has_its_steps(tmp_path):
+    program, step = Program(tmp_path), [f"stage_{number}" for number in range(20)]
+    for name in [*step[8:], *step * 5, *step[:6]]:
+        program.launch(name)
+    result = program.analyze()
+    assert (result.steady or result).step_ns == pytest.approx(20 * 101 * US, rel=0.05)
+
+
+def test_marked_steps_of_two_loops_that_take_turns_each_get_a_line(cold):
+    for _ in range(3):
+        cold.train(8, label="train")
+        for _ in range(8):
+            began = cold.host
+            cold.send(), cold.launch("score", 1_500), cold.read_back()
+            cold.export.range("validate", began * US, cold.host * US)
+    assert {phase.name for phase in phases_of(cold.analyze(), "steps")} == {"train", "validate"}
+
+
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
     for name, took in (("first", 300), ("second", 900), ("third", 300)):
         for _ in range(40):

@@ -4,7 +4,7 @@ import pytest
 from exports import CUPTI, edit
 from loops import Program
 from made_up import PAGEABLE, US, causes
-from runs import run
+from runs import chunked, run
 
 import traceoverlap
 from traceoverlap.readers import limits
@@ -73,6 +73,26 @@ def test_the_report_covers_both_loops_and_says_how_much_was_replayed(trace):
     assert causes(whole.steady)[0] == "pageable-memory"
     assert whole.steady.possible_ns == pytest.approx(2_000_000 * US, rel=0.02)  # the kernels alone
     assert f"{whole.steady.examined_share:.0%}" in str(whole)
+
+
+def test_steps_that_overlap_on_the_gpu_are_found_in_the_order_of_issue(tmp_path):
+    path = chunked(chunks=600, streams=4, kernel_ns=700 * US, copy_ns=1_000 * US).write(tmp_path / "ring.sqlite")
+    long, whole = (traceoverlap.analyze(path, in_full=in_full) for in_full in (False, True))
+    assert long.examined_share < whole.examined_share
+    assert [loop.step_count for loop in long.loops] == [loop.step_count for loop in whole.loops]
+
+
+def test_ranges_keep_their_operations_although_the_host_runs_far_ahead(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(100):
+        began = program.host
+        program.send(), program.model()
+        program.export.range("frame", began * US, program.host * US)
+    program.sync()
+    long = program.analyze()
+    assert long.examined_share < 1
+    assert (long.step_name, long.step_count) == ("frame", 100)
+    assert long.repeats[0].wall_ns == pytest.approx(long.step_ns, rel=0.01)
 
 
 def test_a_short_window_of_a_long_export_is_analysed_whole(trace):

@@ -84,11 +84,10 @@ def _outlined(plain: Plain, name: str, selection: Selection, read: Cut, progress
     from traceoverlap.readers.nsys.long_export import opened_if_long
 
     with opened_if_long(plain.path, name, selection, limits.OUTLINED_ROWS, progress) as export:
-        found = export.outlined() if export else None
+        found = export.outlined(repeated_marks) if export else None
     if export is None or found is None:
         return None
-    outline = replace(found.outline, marks=repeated_marks(found.ranges))
-    divided = divide_outline(outline, selection, lambda part: read(replace(part, nvtx=None)))
+    divided = divide_outline(found.outline, selection, lambda part: read(replace(part, nvtx=None)))
     damage = f"{counted(found.unusable_ops, 'damaged GPU operation')} had to be dropped, so the figures can be off."
     return replace(divided, rows=export.rows, warnings=(damage,) if found.unusable_ops else ())
 

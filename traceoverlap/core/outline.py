@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from traceoverlap.core.trace import Array, Times
+from traceoverlap.core.trace import Array, Mask, Times
 
 
 class Marks(NamedTuple):
@@ -17,6 +17,9 @@ class Marks(NamedTuple):
     start: Times
     end: Times
     thread: int = -1  # that opened them
+
+    def only(self, kept: Mask) -> "Marks":
+        return self._replace(start=self.start[kept], end=self.end[kept])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +40,8 @@ class Outline:
     owners: Array  # per stream, a number for its process and GPU
     gpu_names: Mapping[int, str]  # by device id
     marks: Sequence[Marks]
+    issued: Times  # when its call was entered or, without the calls, the latest that this can have been
     # The rest is known only if the calls were read.
-    issued: Times | None = None  # when the operation's call was entered
     thread: Array | None = None
     line: Array | None = None  # a code for the source line of the call, or -1
 

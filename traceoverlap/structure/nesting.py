@@ -98,9 +98,10 @@ def _is_a_loop(steps: Steps, smaller: list[Steps]) -> bool:
     if not inner:
         return steps.likeness >= ALIKE
     largest = max(inner, key=lambda one: one.op_count)
-    if _own_likeness(steps, [largest]) >= ALIKE or _own_likeness(steps, inner) >= ALIKE:
+    most_alike = max((one for one in inner if _same_level(one, largest)), key=lambda one: one.likeness)
+    if any(_own_likeness(steps, loops) >= ALIKE for loops in ([largest], [most_alike], inner)):
         return True
-    return steps.likeness >= max(ALIKE, largest.likeness + _NOTICEABLY)
+    return steps.likeness >= max(ALIKE, most_alike.likeness + _NOTICEABLY)
 
 
 def _size(steps: Steps) -> float:

@@ -114,8 +114,8 @@ def roles(outline: Outline) -> Roles:
 
 
 def issue_sequence(outline: Outline, chosen: Mask) -> Sequence:
-    """Some operations in the order of issue. Without the calls, the order of the starts has to do."""
-    issued = outline.start if outline.issued is None else outline.issued
+    """Some operations in the order of issue."""
+    issued = outline.issued
     rows: Rows | slice = slice(None)  # which copies nothing
     if not chosen.all() or (issued[1:] < issued[:-1]).any():
         rows = np.flatnonzero(chosen)

@@ -6,7 +6,7 @@ from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Times
 from traceoverlap.structure.landmarks import FEWEST_STEPS
 from traceoverlap.structure.sequence import Sequence
-from traceoverlap.structure.steps import Steps, outside
+from traceoverlap.structure.steps import ALIKE, Steps, outside
 
 _SET_UP_PAUSE = 0.1  # of the work after it; a shorter pause does not set anything apart
 _SLIGHT = 0.05  # of all kernel time
@@ -60,6 +60,13 @@ def _is_inside_one_chain(steps: Steps, others: list[Steps]) -> bool:
     return bool(is_fed and is_drained and (sequence.end[nearby] - sequence.start[nearby]).sum() > wall_ns / 4)
 
 
+def _is_cut_off(steps: Steps) -> bool:
+    """Whether all that follows the loop is the beginning of another step, as where a capture ends in mid-run."""
+    symbol = steps.sequence.symbol
+    after, last_step = symbol[steps.stop[-1] :], symbol[steps.first[-1] : steps.stop[-1]]
+    return 0 < len(after) <= len(last_step) and bool((after == last_step[: len(after)]).mean() >= ALIKE)
+
+
 def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) -> bool:
     """Whether the loop turns once amid kernels that belong to no loop, as a model's layers do in a single pass."""
     kernel_ns = steps.sequence.kernel_ns_before
@@ -68,7 +75,7 @@ def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) ->
         before_ns -= other.kernel_ns[other.stop <= steps.first[0]].sum()
         after_ns -= other.kernel_ns[other.first >= steps.stop[-1]].sum()
     more_than_a_step = min(before_ns, after_ns) > _SLIGHT * kernel_ns[-1]
-    return bool(more_than_a_step and steps.count < 10 * _CONVINCING)
+    return bool(more_than_a_step and steps.count < 10 * _CONVINCING and not _is_cut_off(steps))
 
 
 def is_the_program(main: Steps, others: list[Steps], set_up_ops: int, helpers_ends: Times) -> bool:

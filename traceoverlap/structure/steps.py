@@ -1,7 +1,7 @@
 """Cutting the sequence into steps, and the one score by which such readings compete."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -93,7 +93,7 @@ class Steps:
         return bool((self.how_many(places) > 0).mean() > 0.5)
 
     def only(self, kept: Mask) -> "Steps":
-        return replace(self, first=self.first[kept], stop=self.stop[kept])
+        return Steps(self.sequence, self.first[kept], self.stop[kept], self.marks.only(kept) if self.marks else None)
 
 
 def outside(places: Rows, loops: Iterable[Steps]) -> Rows:
@@ -190,4 +190,4 @@ def marked_steps(sequence: Sequence, marks: Marks) -> Steps | None:
     works = stop > first
     if not works.any():
         return None
-    return Steps(sequence, first[works], stop[works], marks._replace(start=marks.start[works], end=marks.end[works]))
+    return Steps(sequence, first, stop, marks).only(works)

@@ -1,6 +1,6 @@
 """An export with many rows: the outline of its operations, read without its calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from traceoverlap.core import schema
-from traceoverlap.core.outline import Outline
+from traceoverlap.core.outline import Marks, Outline
 from traceoverlap.core.schema import OpKind
 from traceoverlap.core.trace import Selection, Times, make_table
 from traceoverlap.readers.call_kinds import UNNAMED
@@ -28,24 +28,27 @@ from traceoverlap.readers.nsys.conditions import Condition
 from traceoverlap.readers.nsys.database import Database, as_integer, opened_database
 from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.diagnostics import check_export
+from traceoverlap.readers.nsys.issue_order import Issued, latest_issue, marks_as_issued
 from traceoverlap.readers.nsys.named_range import range_span
 from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, OP_TABLES, copy_details, op_columns, scan_ops
 from traceoverlap.readers.nsys.reading import ID_BITS, IdRanges, Reading
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
 from traceoverlap.readers.rows import Columns, Index, concat, keep, renumber, size
 from traceoverlap.readers.source import Progress
-from traceoverlap.readers.values import LARGEST_COPY, OP_WORDS, is_time, within
+from traceoverlap.readers.values import LARGEST_COPY, OP_WORDS, correlations, is_time, within
 from traceoverlap.readers.window import Span, asked_span, overlapping
 
 _SAMPLES = 4_096  # rows, by which the export's rows in a window are estimated
 _MOST_RANGES = 300_000  # more are a library's own, around every call, and mark no steps
 _TABLES = (CALLS, WAITS, RECORDS, NVTX, *OP_TABLES)
-_COLUMNS = ("start_ns", "end_ns", "process", "device", "stream", "name", "copy", "memory", "bytes")
+_COLUMNS = ("start_ns", "end_ns", "process", "device", "stream", "name", "copy", "memory", "bytes", "correlation")
+
+
+FindMarks = Callable[[pa.Table], Sequence[Marks]]  # in a table of ranges
 
 
 class Outlined(NamedTuple):
-    outline: Outline  # without marks
-    ranges: pa.Table
+    outline: Outline
     unusable_ops: int
 
 
@@ -71,7 +74,7 @@ class LongExport:
         self.rows = round(inside.mean() * sum(map(db.count, _TABLES))) if len(starts) else 0
         self._middle_ns = int(starts[len(starts) // 2]) if len(starts) else 0
 
-    def outlined(self) -> Outlined | None:
+    def outlined(self, find_marks: FindMarks) -> Outlined | None:
         """Make the one pass over the operations. None if none lies in the window."""
         reading, span, asked_end = self._reading, self._span, asked_span(self._selection).end
         if self._marked.end == span.end < asked_end:
@@ -88,6 +91,8 @@ class LongExport:
         strings = reading.db.strings(ids, LONGEST_SIGNATURE)
         texts = [OP_WORDS[kind] for kind in OpKind] + [short_kernel_name(strings.get(one) or UNNAMED) for one in ids]
         names, places = renumber(texts, ops["name"]), renumber(reading.places.values, ops["stream"])
+        process_ids, process = np.unique([place[0] for place in places], return_inverse=True)
+        issued = latest_issue(ops["start"], process.astype(np.int32)[ops["stream"]], ops.pop("correlation"))
         ops["stream"][ops["kind"] == OpKind.MIGRATION] = -1
         owners, gpus = [place[:2] for place in places], Gpus(reading.db)
         outline = Outline(
@@ -97,9 +102,10 @@ class LongExport:
             names=names,
             owners=np.array([owners.index(owner) for owner in owners], np.int32),
             gpu_names={device: gpus.find(process, device).name for process, device in owners},
-            marks=(),
+            marks=self._marks(window, find_marks, issued, process_ids.tolist()),
+            issued=issued.latest_ns,
         )
-        return Outlined(outline, self._ranges(window), reading.tally["unusable_ops"])
+        return Outlined(outline, reading.tally["unusable_ops"])
 
     def _read_ops(self, span: Span) -> Columns:
         reading, db, parts = self._reading, self._reading.db, []
@@ -132,14 +138,22 @@ class LongExport:
             "device": raw["device"].astype(np.int32),
             "stream": reading.encode_places(raw | {"context": np.zeros(count, np.int64)}),
             "name": name.astype(np.int32),
+            "correlation": correlations(raw["correlation"]),
             "bytes": within(raw["bytes"], 0, LARGEST_COPY, 0) if "bytes" in raw else np.zeros(count, np.int64),
         }
 
-    def _ranges(self, window: Span) -> pa.Table:
-        if self._reading.db.count(NVTX) > _MOST_RANGES:
-            return make_table(schema.RANGES)
-        ranges, names = read_ranges(Reading(self._reading.db), window)
-        return make_table(schema.RANGES, {**ranges, "name": (ranges["name"], names)})
+    def _marks(self, window: Span, find_marks: FindMarks, issued: Issued, process_ids: list[int]) -> list[Marks]:
+        """The marks of the process that has the largest, if it uses the GPU."""
+        reading = Reading(self._reading.db)
+        if reading.db.count(NVTX) > _MOST_RANGES:
+            return []
+        ranges, names = read_ranges(reading, window)
+        marks = find_marks(make_table(schema.RANGES, {**ranges, "name": (ranges["name"], names)}))
+        owners = [reading.threads.values[one.thread][0] >> ID_BITS for one in marks]
+        if not marks or owners[0] not in process_ids:
+            return list(marks)
+        own = [one for one, owner in zip(marks, owners, strict=True) if owner == owners[0]]
+        return marks_as_issued(reading.db, own, issued, process_ids.index(owners[0]), owners[0])
 
     def _call_ids(self, span: Span) -> IdRanges:
         """The least and the greatest correlation id of each process's calls in a span."""
