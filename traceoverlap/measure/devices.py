@@ -20,7 +20,7 @@ class Busy(NamedTuple):
     """When one GPU was busy, in the whole window."""
 
     activity: Activity
-    anything: Intervals
+    without_kernels: Intervals  # something runs, but no kernel
     communication: Intervals  # NCCL's kernels
     compute: Intervals  # the other kernels
 
@@ -35,7 +35,8 @@ _measured: WeakKeyDictionary[Outline, dict[int, Busy]] = WeakKeyDictionary()
 def _busy(spans: Spans, device: int, talks: Mask) -> Busy:
     here, active = spans.device == device, activity(spans, device)
     compute = spans.busy(here & spans.of_kinds(KERNEL_KINDS) & ~talks) if talks.any() else active.kernels
-    return Busy(active, spans.busy(here), spans.busy(here & talks), compute)
+    others = spans.busy(here & ~spans.of_kinds(KERNEL_KINDS))
+    return Busy(active, others.without(others.intersect(active.kernels)), spans.busy(here & talks), compute)
 
 
 def busy_times(outline: Outline) -> dict[int, Busy]:
@@ -93,7 +94,7 @@ def describe_device(
     here = (outline.device == device) & _touches(outline.start, outline.end, spans)
     if not here.any():
         return None
-    busy, anything, communication, _ = busy_times(outline)[device]
+    busy, without_kernels, communication, _ = busy_times(outline)[device]
     actual = Summary(*(_within(one, spans) for one in (busy.kernels, busy.copies, busy.overlap)))
     possible = possible or actual
     return Device(
@@ -115,5 +116,5 @@ def describe_device(
         ),
         bandwidth=_bandwidth(outline, here, spans),
         constants=_constants(fitted) if fitted else (),
-        idle_ns=spans.length - _within(anything, spans),
+        idle_ns=spans.length - actual.kernel_ns - _within(without_kernels, spans),
     )

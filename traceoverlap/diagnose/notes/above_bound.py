@@ -38,7 +38,7 @@ def _engines(gpu: Busy, spans: Intervals) -> dict[str, Intervals]:
         "uploads": gpu.activity.directions["upload"],
         "downloads": gpu.activity.directions["download"],
         "peer copies": gpu.activity.directions["peer"],
-        "memsets, migrations and local copies": gpu.anything.without(gpu.activity.kernels).without(gpu.activity.copies),
+        "memsets, migrations and local copies": gpu.without_kernels.without(gpu.activity.copies),
     }
     return {name: busy.intersect(spans) for name, busy in engines.items()}
 

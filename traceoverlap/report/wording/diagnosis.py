@@ -158,6 +158,11 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
             advice = f" {other.own_findings[0].advice}" if other.worth_fixing else ""
             window = f"--from {format_instant(other.window.start_ns)} --to {format_instant(other.window.end_ns)}"
             yield Line("Phase", f"{other.verdict}{advice} For its report, add {window}.")
+    is_starved = any(note.id == "input-wait" for note in steady.notes)
+    for note in whole.notes:
+        if note.id == "input-wait" and not is_starved:
+            waits = f"The GPU waits for input for {format_time(note.figures['idle_ns'])} of the whole run"
+            yield Line("Outside", f"{waits}, mostly outside the steady part. {note.advice}")
     known = {finding.cause for finding in steady.findings}
     for finding in whole.own_findings:
         large = finding.lost_ns >= _NOTICEABLE * whole.wall_ns
