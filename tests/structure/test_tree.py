@@ -96,10 +96,15 @@ def test_marked_steps_of_two_loops_that_take_turns_each_get_a_line(cold):
     assert {phase.name for phase in phases_of(cold.analyze(), "steps")} == {"train", "validate"}
 
 
-def test_a_loader_that_restarts_only_twice_is_named_although_it_is_not_steady(cold):
-    result = cold.train(90, lambda step: 100_000 * (step in (30, 60))).analyze()
+def test_loaders_that_restart_outside_the_steady_part_are_named(cold):
+    for _ in range(2):
+        cold.train(60, lambda step: 50_000 * (step == 0))
+        for step in range(25):
+            cold.work(50_000 * (step == 0))
+            cold.send(), cold.launch("score", 400), cold.read_back()
+    result = cold.analyze()
     assert result.steady.step_ns < 2_100 * US
-    assert "waits for input for 200 ms of the whole run" in " ".join(str(result).split())
+    assert "waits for input for 150 ms of the whole run" in " ".join(str(result).split())
 
 
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):

@@ -268,7 +268,8 @@ class Phase:
     step_ns: int | None = None
     result: Result | None = None  # for a large loop other than the one whose steps are counted
     steady: bool = False  # it belongs to the steady part
-    longest_ns: int = 0  # of its stretches
+    shortest_ns: int = 0  # of its stretches
+    longest_ns: int = 0
     line: SourceLine | None = None  # where the host was while the GPU idled in it
     loop: int | None = None  # for steps and their warm-up, the place of the loop in `loops`
 

@@ -106,6 +106,7 @@ def list_phases(run: Run, idle: IdleTime, results: Mapping[int, Result]) -> list
             step_ns=spans.length // step_count if step_count else None,
             result=results.get(loop) if kind == "steps" and loop is not None else None,
             steady=steady,
+            shortest_ns=int((spans.end - spans.start).min()),
             longest_ns=int((spans.end - spans.start).max()),
             line=line,
             loop=loop,

@@ -37,7 +37,7 @@ def latest_issue(start: Times, process: Array, correlation: Array) -> Issued:
     if not correlation.all() or (correlation[1:] >= correlation[:-1]).all():
         return Issued(start, process, correlation)
     latest = np.empty_like(start)
-    for one in np.flatnonzero(np.bincount(process)):
+    for one in np.flatnonzero(np.bincount(process)).tolist():
         last_first = _by_id(process, correlation, one)[::-1]
         calls_after = np.arange(len(last_first))
         latest[last_first] = np.minimum.accumulate(start[last_first] + calls_after) - calls_after

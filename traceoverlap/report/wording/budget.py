@@ -18,6 +18,12 @@ def where(phase: Phase) -> str:
     return f" in '{printable(phase.name, _LONGEST_TEXT)}'" if phase.name else ""
 
 
+def _rounded_down(time_ns: int) -> int:
+    """To two digits."""
+    unit: int = 10 ** max(len(str(time_ns)) - 2, 0)
+    return time_ns // unit * unit
+
+
 def _steps(phase: Phase, whole: Result) -> tuple[str, str]:
     name = f" ('{printable(phase.name, _LONGEST_TEXT)}')" if phase.name else ""
     steps = f"{counted(phase.step_count or 0, 'step')}{name} of {format_time(phase.step_ns or 0)}"
@@ -26,6 +32,9 @@ def _steps(phase: Phase, whole: Result) -> tuple[str, str]:
     if largest and 2 * largest.step_count * largest.step_ns > phase.wall_ns:
         steps += f", mostly an inner loop of {format_time(largest.step_ns)} a turn"
     is_counted = phase.loop is not None and whole.loops[phase.loop].counted
+    with_the_rest_ns = (whole.steady or whole).step_ns or 0
+    if is_counted and with_the_rest_ns > (1 + _SLIGHT) * (phase.step_ns or 0):
+        steps += f"; {format_time(with_the_rest_ns)} with all else that recurs"
     return "Steps" if is_counted else "Loop", steps
 
 
@@ -38,6 +47,8 @@ def describe_phase(phase: Phase, whole: Result) -> tuple[str, str]:
     if phase.stretch_count == 1:
         return _LABELS[phase.kind].removesuffix("s"), f"once{where(phase)}"
     times = f"{phase.stretch_count:,} times{where(phase)}"
+    if 2 * phase.shortest_ns > phase.longest_ns:
+        times += f", each {format_time(_rounded_down(phase.shortest_ns))} or more"
     return _LABELS[phase.kind], f"{times}, the longest {format_time(phase.longest_ns)}"
 
 
