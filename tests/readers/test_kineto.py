@@ -74,16 +74,18 @@ def test_without_stacks_they_name_the_operator_and_say_how_to_get_more(path):
     assert "with_stack=True" in str(result)
 
 
-@pytest.mark.parametrize("operators", [True, False])
-def test_launch_overhead_is_doubted_where_the_profiler_recorded_operators(operators, path):
-    trace = Kineto()
-    for at in range(0, 40_000, 20):
-        if operators:
-            trace.event("cpu_op", "aten::add", at, at + 12)
-        trace.kernel(at + 2, at + 9, at + 12, "elementwise_kernel")
-    result = traceoverlap.analyze(trace.write(path))
-    assert causes(result) == ["launch-overhead"]
-    assert ("may be the profiler's own overhead" in result.verdict) == operators
+def test_recorded_operators_add_to_the_profilers_share_of_the_launch_overhead(path):
+    def profilers_cost_ns(operators):
+        trace = Kineto()
+        for at in range(0, 40_000, 20):
+            if operators:
+                trace.event("cpu_op", "aten::add", at, at + 12)
+            trace.kernel(at + 2, at + 9, at + 12, "elementwise_kernel")
+        result = traceoverlap.analyze(trace.write(path))
+        assert causes(result) == ["launch-overhead"]
+        return next(finding.lost_ns for finding in result.findings if finding.cause == "profiler")
+
+    assert profilers_cost_ns(operators=True) > profilers_cost_ns(operators=False) > 0
 
 
 def test_a_real_recording_gets_the_diagnosis_that_nsys_gets_for_its_program():
