@@ -6,6 +6,7 @@ import re
 from functools import cache
 from numbers import Real
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 from IPython.display import Markdown, display
@@ -17,6 +18,8 @@ from traceoverlap.workloads.catalogue import find_workload
 
 TRACES = Path(__file__).with_name("traces")
 ANSWERS = Path(__file__).with_name("answers")
+# A step's time by the program's own timer, in three runs without a profiler on the machine that made the recording.
+UNPROFILED_MS = {"gpt_bench": (23.55, 24.83, 24.95), "gpt_bench_quiet": (20.96, 21.04, 21.2)}
 
 
 @cache
@@ -113,14 +116,20 @@ def host_split(run: Analysis) -> pd.DataFrame:
 
 
 def two_steps(run: Analysis) -> Figure:
-    """Draw two steps' time from the middle of a run."""
-    middle = (run.window.start_ns + run.window.end_ns) // 2
+    """Draw two steps' time from two thirds of the way through a run, past the waits with which its timing began."""
+    middle = (run.window.start_ns + 2 * run.window.end_ns) // 3
     return run.timeline(labelled=False, start=middle - run.step_ns, end=middle + run.step_ns)
 
 
 def _ms(run: Analysis, fix: str | None = None) -> float:
     """A step's time, or the whole run's if it has no steps: as recorded, or as predicted with a fix."""
     return run.per_step(run.whatif(fix).predicted_ns if fix else run.wall_ns) / 1e6
+
+
+def unprofiled_ms(run: Analysis, fix: str) -> float:
+    """The time predicted with a fix as a diagnosis gives it: without the profiler, and for one step if it has steps."""
+    prediction = run.whatif(fix)
+    return run.per_step((prediction.unprofiled or prediction).predicted_ns) / 1e6
 
 
 def against(before: Analysis, fix: str, after: Analysis) -> dict[str, object]:
@@ -141,6 +150,32 @@ def score(before: Analysis, fix: str | None, after: Analysis, guess_ms: float | 
     errors = ["" if what.startswith("recorded") else f"{ms / measured - 1:+z.1%}" for what, ms in times.items()]
     unit = "ms a step" if before.step_count else "ms"
     return pd.DataFrame({unit: [round(ms, 1) for ms in times.values()], "error": errors}, index=list(times))
+
+
+def timed_ms(name: str) -> float:
+    """The time of a step of a real program when nothing records it."""
+    return median(UNPROFILED_MS[name])
+
+
+def score_unprofiled(name: str, guess_ms: float | None = None) -> pd.DataFrame:
+    """Set the recorded step, the estimate from it and the reader's guess beside the time without a profiler."""
+    run, timed = load(name), timed_ms(name)
+    times = {"recorded": _ms(run), "your guess": guess_ms, "estimated from the recording": run.unprofiled.step_ns / 1e6}
+    rows = {what: (round(ms, 1), f"{ms / timed - 1:+z.1%}") for what, ms in times.items() if ms is not None}
+    rows["timed without a profiler, the median"] = round(timed, 1), ""
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["ms a step", "error"])
+
+
+def gains(fix: str, run: Analysis) -> pd.DataFrame:
+    """What a fix is predicted to do for a step under the profiler, and for a step without it."""
+    answer = run.whatif(fix)
+    rows = {
+        what: (run.per_step(one.replay_ns) / 1e6, run.per_step(one.predicted_ns) / 1e6)
+        for what, one in {"under the profiler": answer, "without it": answer.unprofiled}.items()
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["ms a step", f"with {fix}"])
+    saved = 1 - table[f"with {fix}"] / table["ms a step"]
+    return table.round(1).assign(saved=saved.map("{:z.0%}".format))
 
 
 def _run_as_a_cell(source: str, names: dict[str, object]) -> None:

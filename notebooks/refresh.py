@@ -25,6 +25,8 @@ FOLDER = Path(__file__).resolve().parent
 TEMPLATE = FOLDER / "template.ipynb"
 LESSONS = sorted(FOLDER.glob("[0-9]*.ipynb"))
 
+# With nbclient's own limits, a busy machine loses outputs after four seconds.
+_PATIENCE_S = {"timeout": 600, "startup_timeout": 600, "iopub_timeout": 600}
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -50,6 +52,17 @@ def _number_cells(notebook: Any) -> None:
                 numbered.execution_count = number
 
 
+def join_printed_text(pieces: list[Any]) -> list[Any]:
+    """A kernel cuts printed text wherever a timer fires. nbclient's own remedy also moves it past other outputs."""
+    joined: list[Any] = []
+    for piece in pieces:
+        if joined and piece.output_type == "stream" and joined[-1].get("name") == piece.name:
+            joined[-1].text += piece.text
+        else:
+            joined.append(piece)
+    return joined
+
+
 def execute(notebooks: Sequence[Any]) -> None:
     """Give notebooks fresh outputs, their answers included. A cell that fails raises an error.
 
@@ -59,13 +72,16 @@ def execute(notebooks: Sequence[Any]) -> None:
     for notebook in notebooks:
         ask_for_answers(notebook)
         together.cells += [new_code_cell("%reset -f"), *notebook.cells]
-    client = NotebookClient(
-        together, timeout=600, record_timing=False, coalesce_streams=True, resources={"metadata": {"path": FOLDER}}
-    )
+    client = NotebookClient(together, **_PATIENCE_S, record_timing=False, resources={"metadata": {"path": FOLDER}})
     # The plain renderer, whichever editor's terminal this runs in.
     client.execute(env={**os.environ, "PLOTLY_RENDERER": "plotly_mimetype"})
+    # IPython carries on after an error that arises while it displays a result.
+    if errors := [output for output in outputs(together) if output.output_type == "error"]:
+        raise RuntimeError("\n".join(["A result could not be shown:", *errors[0].traceback]))
     for notebook in notebooks:
         _number_cells(notebook)
+        for cell in code_cells(notebook):
+            cell.outputs = join_printed_text(cell.outputs)
 
 
 def make_still(lessons: Sequence[Any], draw: Callable[[list[Any]], list[str]] = photograph) -> None:

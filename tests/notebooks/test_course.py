@@ -71,6 +71,12 @@ def test_a_changed_figure_in_a_folded_table_or_in_a_pictures_title_is_noticed_an
     assert stored(time="7 ms") != stored() == stored(style="margin:1em") != stored(title="7 ms")
 
 
+def test_printed_text_is_joined_wherever_the_kernel_cut_it_and_keeps_its_place():
+    first, second, third = (new_output("stream", text=text) for text in ("1 ", "2\n", "3\n"))
+    joined = refresh.join_printed_text([first, second, new_output("display_data", {"text/plain": "a table"}), third])
+    assert [output.get("text") for output in joined] == ["1 2\n", None, "3\n"]
+
+
 @pytest.mark.parametrize("path", refresh.LESSONS, ids=lambda path: path.stem)
 def test_a_stored_lesson_is_small_and_holds_no_script_warning_or_path(path):
     notebook = refresh.read(path)
@@ -84,8 +90,8 @@ def test_a_stored_lesson_is_small_and_holds_no_script_warning_or_path(path):
             assert base64.b64decode(data.pop("image/png")).startswith(b"\x89PNG")
         assert data.keys() <= {"text/plain", "text/html", "text/markdown"}
         texts += data.values()
-    assert not any(word in text for text in texts for word in ("<script", ".sqlite", "site-packages", " at 0x"))
-    assert not any(re.search(r"/[\w./-]+\.py", text) for text in texts)
+    assert not any(word in text for text in texts for word in ("<script", "site-packages", " at 0x"))
+    assert not any(re.search(r"/[\w./-]+\.(py|sqlite)", text) for text in texts)
 
 
 @pytest.mark.parametrize("name", samples.names())

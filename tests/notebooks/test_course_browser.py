@@ -44,9 +44,9 @@ def test_a_fold_shows_only_its_title_until_it_is_opened(page, path):
         assert page.locator("img:visible").count() == 0
         page.get_by_text("Show the answer").click()
         text = page.inner_text("body")
-        assert "recorded after" in text and not re.search(r"</?t[dr]|&#10;|```", text)
+        assert "recorded" in text and not re.search(r"</?t[dr]|&#10;|```", text)
         widths = page.locator("img:visible").evaluate_all("all => all.map(one => one.naturalWidth)")
-        assert len(widths) == len(fold.attachments) > 0 and min(widths) > 0
+        assert len(widths) == len(fold.attachments) and all(widths)
 
 
 def test_long_kernel_names_leave_every_table_on_the_screen(page, long_names):

@@ -1,7 +1,20 @@
 """What the lessons say in words holds for the recordings and the model. If one fails, reword that answer."""
 
 import pytest
-from course import against, host_ms, host_split, load, suspects
+from course import (
+    TRACES,
+    against,
+    gains,
+    host_ms,
+    host_split,
+    load,
+    score_unprofiled,
+    suspects,
+    timed_ms,
+    unprofiled_ms,
+)
+
+import traceoverlap
 
 MS = 1_000_000
 
@@ -12,12 +25,7 @@ def error(before, fix, after):
 
 
 def predicted(name, fix):
-    run = load(name)
-    return run.per_step(run.whatif(fix).predicted_ns)
-
-
-def leading_cause(run):
-    return next(finding.cause for finding in run.findings if finding.cause != "profiler")
+    return unprofiled_ms(load(name), fix) * MS
 
 
 def a_step(run, busy):
@@ -40,7 +48,7 @@ def a_step(run, busy):
     ],
 )
 def test_the_diagnosis_leads_with_the_fault_that_the_answer_names(name, cause):
-    assert leading_cause(load(name)) == cause
+    assert load(name).own_findings[0].cause == cause
 
 
 def test_1_the_second_upload_waits_for_the_first_download_and_the_rule_for_guessing_holds():
@@ -58,7 +66,7 @@ def test_2_pinning_beats_a_factor_of_three_but_not_where_the_timer_measured_the_
 
 
 def test_3_each_suspect_sits_in_the_call_that_the_answer_names():
-    found = {letter: (host_ms(run).idxmax(), leading_cause(run)) for letter, run in suspects("faulty").items()}
+    found = {letter: (host_ms(run).idxmax(), run.own_findings[0].cause) for letter, run in suspects("faulty").items()}
     assert found == {
         "A": ("cuCtxSynchronize", "default-stream"),
         "B": ("cuLaunchKernelEx", "launch-blocking"),
@@ -93,6 +101,10 @@ def test_5_the_predictions_are_close_on_the_floor_and_128_chunks_are_on_the_wall
     assert load("chunk_sweep-chunks128").wall_ns > 1.5 * load("chunk_sweep-fixed").wall_ns
 
 
+def test_5_chunks_are_offered_as_an_idea():
+    assert load("chunk_sweep-faulty").ideas[0].fix.startswith("chunk=")
+
+
 def test_5_three_buffers_are_enough():
     two, three, five = (predicted("video_large-faulty", f"buffers={depth}") for depth in (2, 3, 5))
     assert two > 1.05 * three and five == pytest.approx(three, rel=0.01)
@@ -101,7 +113,8 @@ def test_5_three_buffers_are_enough():
 def test_5_the_ring_loses_on_small_frames_and_the_advised_count_is_near_the_recorded_one_in_time():
     small = load("video_small-faulty")
     assert small.wall_ns > load("video_small-serial").wall_ns
-    advised = f"chunk={small.sweep().best_count}"
+    advised = small.own_findings[0].fix
+    assert advised.startswith("chunk=")
     assert predicted("video_small-faulty", "chunk=8") < 1.25 * predicted("video_small-faulty", advised)
 
 
@@ -149,3 +162,25 @@ def test_8_only_the_loader_counts_until_it_keeps_up():
     assert starved.idle[0].reason == "input"
     assert min(predicted("starved", fix) for fix in ("kernels=2", "pin,no-sync")) > 0.95 * starved.step_ns
     assert predicted("starved", "input,pin,no-sync") < 0.8 * predicted("starved", "input") < 0.3 * starved.step_ns
+
+
+def saved(name, fix):
+    """The share of a step that a fix saves under the profiler and without it, given the real time of a step."""
+    told = traceoverlap.analyze(TRACES / f"{name}.sqlite.xz", steady=True, step_time=f"{timed_ms(name):.1f}ms")
+    return [int(share.removesuffix("%")) / 100 for share in gains(fix, told).saved]
+
+
+def test_9_the_gaps_are_the_profilers_and_a_graph_gains_only_in_a_recording():
+    quiet = load("gpt_bench_quiet")
+    assert timed_ms("gpt_bench_quiet") * MS <= a_step(quiet, "kernel_busy_ns") < 0.85 * quiet.step_ns
+    assert a_step(quiet, "copy_busy_ns") == 0 and quiet.profiler_ns > 0.05 * quiet.wall_ns
+    profiled, unprofiled = saved("gpt_bench_quiet", "graph")
+    assert profiled > 0.1 and unprofiled < 0.04
+    assert score_unprofiled("gpt_bench_quiet", 2 * timed_ms("gpt_bench_quiet")).error["your guess"] == "+100.0%"
+
+
+def test_9_the_read_costs_more_without_the_profiler():
+    recorded = load("gpt_bench").step_ns / load("gpt_bench_quiet").step_ns - 1
+    assert timed_ms("gpt_bench") / timed_ms("gpt_bench_quiet") - 1 > 2 * recorded > 0
+    profiled, unprofiled = saved("gpt_bench", "no-sync")
+    assert unprofiled > profiled

@@ -39,9 +39,10 @@ def test_no_diagnosis_stands_outside_a_fold(path):
     notebook = nbformat.read(path, as_version=4)
     in_the_open = str([cell for cell in notebook.cells if "<details>\n<summary>" not in cell.source])
     in_folds = str([fold.source for _, fold in folds.stops(notebook)])
-    for words in ("Replay:", "recorded after"):
+    for words in ("mathjax_ignore", "<th>error</th>"):  # of a report, and of a score
         assert words in in_folds and words not in in_the_open
-    assert "What to remember" not in in_the_open
+    for words in ("Possible:", "without the profiler)", "What to remember"):
+        assert words not in in_the_open
 
 
 def test_every_answer_belongs_to_one_question():

@@ -17,9 +17,9 @@ def frames(notebook):
     """Each pandas table as a list of rows, and each row as a dictionary by the columns' names."""
     tables = []
     for piece in shown(notebook):
-        if 'class="dataframe"' in piece:
+        if 'class="dataframe' in piece:
             names = re.findall("<th>(.+)</th>", piece)
-            rows = [re.findall("<td>(.*)</td>", row) for row in piece.split("<tr>")[1:]]
+            rows = [re.findall("<td[^>]*>(.*)</td>", row) for row in piece.split("<tr>")[1:]]
             tables.append([dict(zip(names, row, strict=True)) for row in rows])
     return tables
 

@@ -59,7 +59,8 @@ def recorded_title(diagnosis: Diagnosis, labelled: bool = True) -> Title:
     overlap = _overlap(result, "overlap_share") if labelled else ""
     extent = ", in one stretch of a run too long to draw" if diagnosis.is_an_excerpt else ""
     own_time = each(result, result.wall_ns - result.profiler_ns)
-    unprofiled = f" ({own_time} without the profiler)" if own_time != each(result, result.wall_ns) else ""
+    tells_own_time = labelled and own_time != each(result, result.wall_ns)
+    unprofiled = f" ({own_time} without the profiler)" if tells_own_time else ""
     return Title(f"Recorded: {a_step(result, result.wall_ns)}", unprofiled + overlap + extent)
 
 
