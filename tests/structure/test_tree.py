@@ -96,15 +96,17 @@ def test_marked_steps_of_two_loops_that_take_turns_each_get_a_line(cold):
     assert {phase.name for phase in phases_of(cold.analyze(), "steps")} == {"train", "validate"}
 
 
-def test_loaders_that_restart_outside_the_steady_part_are_named(cold):
+def test_loaders_that_restart_outside_the_steady_part_are_named(tmp_path):
+    program = Program(tmp_path)
     for _ in range(2):
-        cold.train(60, lambda step: 50_000 * (step == 0))
+        program.train(60, lambda step: 50_000 * (step == 0))
         for step in range(25):
-            cold.work(50_000 * (step == 0))
-            cold.send(), cold.launch("score", 400), cold.read_back()
-    result = cold.analyze()
+            program.work(50_000 * (step == 0))
+            program.send(), program.launch("score", 400), program.read_back()
+    result = program.analyze()
     assert result.steady.step_ns < 2_100 * US
-    assert "waits for input for 150 ms of the whole run" in " ".join(str(result).split())
+    assert sum(phase.stretch_count for phase in phases_of(result, "pause")) == 3
+    assert "The GPU waits for input for 1" in " ".join(str(result).split()).partition("Outside")[2]
 
 
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):

@@ -150,7 +150,8 @@ def divide(window: Intervals, loops: list[Counted]) -> list[Part]:
     parts.append(Part("warm-up", warm_ups[0].without(interruptions), False, main.number, int((~settled[0]).sum())))
     for loop, kept in zip(loops[1:], settled[1:], strict=True):
         parts += [part._replace(spans=unclaimed(part.spans)) for part in _loop_parts(loop, kept, steady, besides)]
-    parts += _grouped(sequence, unclaimed(interruptions), False, 0)
+    before_later_loops = between(extent.end[-1], max(sequence.done[one.steps.stop[-1]] for one in loops))
+    parts += _grouped(sequence, unclaimed(joined([interruptions, before_later_loops])), False, 0)
     parts += _grouped(sequence, unclaimed(besides.intersect(steady)), True, _LISTED * steps_ns)
     parts.append(Part("steps", unclaimed(steady), True, main.number, int(settled[0].sum())))
     parts.append(Part("set-up", unclaimed(between(window.start[0], extent.start[0])), False))
