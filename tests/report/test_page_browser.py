@@ -4,7 +4,7 @@ import re
 from html import escape
 
 import pytest
-from browsing import SNAPSHOT, Timeline, browser, needs_chromium, visit, wait_until
+from browsing import FIREFOX, SNAPSHOT, Timeline, browser, needs_chromium, visit, wait_until
 from drawn import MS, US, diagnosed, pipelined, ranks, serial
 from playwright.sync_api import expect
 
@@ -98,7 +98,7 @@ def test_it_opens_on_a_few_steps_and_goes_from_step_to_step(visit, long, long_pa
     assert timeline.range() == opening
     timeline.press("#whole")
     assert timeline.range()[0] == long.result.window.start_ns
-    timeline.plot().dblclick()
+    timeline.double_click()
     assert timeline.range() == opening
 
 
@@ -200,7 +200,7 @@ def test_idle_time_is_coloured_by_its_reason_and_adds_up(visit):
 
 
 def test_pointing_at_an_operation_tells_why_it_waited_and_joins_it_to_its_blocker(visit, tmp_path):
-    page, timeline = visit(render_page(diagnosed(pipelined(), tmp_path, start=0)))
+    page, timeline = visit(render_page(diagnosed(pipelined(), tmp_path, start=MS)))
     assert page.locator("input").count() == 0
     assert page.locator("section").count() == 1
     upload = timeline.bars("upload")[0]
@@ -264,7 +264,7 @@ def test_each_gpu_has_its_thread_its_nccl_and_its_idle_share(visit, tmp_path):
         expected += [f"GPU {gpu.id} {lane}" for lane in (f"thread {gpu.id + 1}", "kernels", "NCCL", idle)]
     assert timeline.lanes()[-16:] == expected
     bar = max(timeline.bars("communication (NCCL)"), key=lambda one: one["end"] - one["start"])
-    assert timeline.colour(bar["x"], bar["y"] - 5) == LOOKS[Style.COMMUNICATION].fill
+    assert timeline.colour(timeline.x_of(bar["start"]) + 2, bar["y"]) == LOOKS[Style.COMMUNICATION].fill
     assert re.fullmatch(r"GPU (\d), stream 13, op 10\1:\d+", timeline.hover(*middle(bar))[2])
 
 
@@ -282,7 +282,7 @@ def test_a_kind_of_bar_can_be_hidden_and_the_view_keeps_the_zoom(visit, tmp_path
 
 
 def test_the_keyboard_goes_through_operations_and_reads_why_they_waited(visit, tmp_path):
-    page, timeline = visit(render_page(diagnosed(pipelined(), tmp_path, start=0)))
+    page, timeline = visit(render_page(diagnosed(pipelined(), tmp_path, start=MS)))
 
     def press(*keys):
         for key in keys:
@@ -318,6 +318,7 @@ def test_nothing_is_cut_off_on_a_narrow_screen(visit, tmp_path, width):
     assert timeline.plot().bounding_box()["width"] > 250
 
 
+@pytest.mark.skipif(bool(FIREFOX), reason="Firefox's driver cannot change the theme")
 def test_a_dark_screen_gets_light_marks_on_a_dark_page(visit, tmp_path):
     page, timeline = visit(render_page(diagnosed(serial(), tmp_path)), "body[data-ready]")
     cause = middle(timeline.bars("pageable-memory")[1])

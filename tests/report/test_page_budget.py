@@ -12,11 +12,11 @@ import traceoverlap
 from traceoverlap import samples
 from traceoverlap.api.pages import render_page
 from traceoverlap.api.scenes import diagnosis_scenes
-from traceoverlap.core.units import parse_time
+from traceoverlap.core.units import format_time, parse_time
 from traceoverlap.readers import limits
 from traceoverlap.report.viewer import runs
 from traceoverlap.report.viewer.looks import looks
-from traceoverlap.report.wording.times import each
+from traceoverlap.result.own import prediction_without_profiler
 from traceoverlap.structure import sampling
 from traceoverlap.whole_run.verdict import leading_note
 
@@ -52,6 +52,12 @@ def simulation(tmp_path_factory):
 
 def row_of_strip(timeline, number):
     return timeline.element.evaluate(_ROW, number)
+
+
+def predicted_step_ns(part, rows):
+    """As the report of `whatif` gives it, for some rows of the plan and the ideas."""
+    predicted = prediction_without_profiler(part.whatif([part.changes[row].fix for row in rows]))
+    return predicted.per_step(predicted.predicted_ns)
 
 
 def test_the_strip_divides_the_run_as_its_budget_does(visit, simulation):
@@ -130,15 +136,15 @@ def test_a_pause_that_the_steady_part_leaves_out_is_not_counted_opened_on_or_cal
 
 def test_on_a_run_of_over_300000_operations_each_set_of_ticks_gives_the_time_of_whatif(visit, tmp_path):
     analysis = traceoverlap.analyze(repeated(serial(1), tmp_path / "long.sqlite", 5 * MS, runs.MOST_OPS // 3 + 1_000))
-    part, (page, timeline) = analysis.steady or analysis, visit(render_page(analysis._diagnosis))
-    assert part.examined_share < 0.1 and len(part.plan) == 3
+    part, (page, _) = analysis.steady or analysis, visit(render_page(analysis._diagnosis))
+    assert part.examined_share < 0.1 and len(part.changes) == 3
     assert page.locator("#overviews .names > *").last.inner_text() == f"{part.step_count:,} steps"
-    ticked, times = {0, 1, 2}, set()
-    for bit in (0, 1, 0, 2, 1, 0, 2):  # through every set but the empty one
-        timeline.press(f"input[data-bit='{bit}']")
-        ticked ^= {bit}
-        predicted = part.whatif([part.plan[one].fix for one in ticked])
-        times.add(time := f"{each(predicted, predicted.predicted_ns)} a step")
+    times = set()
+    for ticked in ({0}, {0, 1}, {0, 1, 2}, {0, 2}, {2}, {1, 2}, {1}):
+        for bit in range(3):
+            page.locator(f"input[data-bit='{bit}']").set_checked(bit in ticked)
+        page.wait_for_selector("[data-shows]")
+        times.add(time := f"{format_time(predicted_step_ns(part, ticked))} a step")
         assert page.inner_text("#ticked b") == time
         assert page.locator("section .title b").last.inner_text() == f"Possible: {time}"
     assert len(times) > 3
@@ -148,9 +154,9 @@ def test_chunks_that_are_merged_stretch_by_stretch_take_about_as_long_as_whatif_
     monkeypatch.setattr(sampling, "WHOLE_OPS", 5_000)
     analysis = traceoverlap.analyze(repeated(small_chunk(), tmp_path / "small.sqlite", 30 * US, 12_000))
     part = analysis.steady or analysis
-    assert part.examined_share < 0.5 and part.plan[0].fix.startswith("chunk=")
+    assert part.examined_share < 0.5 and part.changes[0].fix.startswith("chunk=")
     time = diagnosis_scenes(analysis._diagnosis)["replays"][1]["time"].removesuffix(" a step")
-    assert parse_time(time) == pytest.approx(part.per_step(part.whatif(part.plan[0].fix).predicted_ns), rel=0.03)
+    assert parse_time(time) == pytest.approx(predicted_step_ns(part, {0}), rel=0.03)
 
 
 def test_a_page_of_one_stretch_says_so_and_gives_the_verdict_of_the_run(tmp_path, monkeypatch):

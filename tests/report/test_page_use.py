@@ -36,7 +36,7 @@ def tap(page, timeline, bar):
 
 def test_with_merged_chunks_the_possible_run_opens_on_its_work(visit):
     analysis = traceoverlap.analyze(samples.path("video_small-faulty"), nvtx="run")
-    assert analysis.plan[0].fix.startswith("chunk=")
+    assert analysis.changes[0].fix.startswith("chunk=")
     _, timeline = visit(render_page(analysis._diagnosis))
     for step in ("#opening", "#next"):
         timeline.press(step)
@@ -146,7 +146,7 @@ def test_a_clicked_bar_of_four_gpus_and_its_description_are_both_on_the_screen(v
     description = page.locator("#kept").bounding_box()
     assert "nccl" in timeline.text("#chosen")
     assert 0 < timeline.plot().bounding_box()["y"] + bar["y"] < description["y"]
-    assert description["y"] + description["height"] <= height
+    assert round(description["y"] + description["height"]) <= height
     timeline.press("#close")
     assert not page.locator("#kept").is_visible()
 

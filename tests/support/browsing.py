@@ -1,4 +1,4 @@
-"""Opening a page in Chromium, and using its timeline. Every visit fails on a console error, a dialog or a request."""
+"""Opening a page in a browser, and using its timeline. Every visit fails on a console error, a dialog or a request."""
 
 import os
 import runpy
@@ -91,6 +91,12 @@ class Timeline:
         """The lines of the description under the pointer."""
         self.plot(place).hover(position={"x": x, "y": y})
         return self.element.locator("#tip:visible > *").all_inner_texts()
+
+    def double_click(self):
+        if FIREFOX:  # its driver sends two single clicks
+            self.plot().dispatch_event("dblclick")
+        else:
+            self.plot().dblclick()
 
     def drag(self, start_ns, end_ns):
         self.plot().scroll_into_view_if_needed()
