@@ -6,7 +6,9 @@ The traces are made up, and their times are in microseconds.
 import re
 
 import pytest
-from made_up import DOWN, UP, US, Run, causes, notes
+from loops import Program
+from made_up import DOWN, PAGEABLE, UP, US, Run, causes, notes
+from places import SHARED
 from runs import chunked
 
 import traceoverlap
@@ -118,6 +120,23 @@ def test_every_fix_that_gains_over_5_percent_is_named(tmp_path, streams):
     assert "but only if each part of the result needs only its own part" in notes(result)["other-fixes"].text
 
 
+def test_a_finding_of_over_5_percent_gets_its_advice_even_in_a_healthy_run(tmp_path):
+    result = traceoverlap.analyze(chunked(chunks=20, kernel_ns=22_000_000).write(tmp_path / "run.sqlite"))
+    assert result.verdict.startswith("Nothing worth fixing")
+    assert "round-robin over 4 streams" in " ".join(str(result).split())
+
+
+def test_a_small_loss_in_the_steps_does_not_hide_a_large_one_after_them(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(30):
+        program.send(1_000_000, host=PAGEABLE, rate=5_000)
+        program.model(layers=12), program.read_back()
+    program.send(400_000_000, DOWN, host=PAGEABLE, rate=4_000)
+    result = program.analyze(pinned_rate=50)
+    assert "pageable-memory" in causes(result.steady)
+    assert re.search(r"Outside Copies go through pageable memory: 9\d\.\d ms", " ".join(str(result).split()))
+
+
 def layers(run, gather_us, hidden_us):
     """Each layer's 4,000 of compute begin `hidden_us` before an all-gather in another stream ends."""
     at = 0
@@ -185,3 +204,18 @@ def test_versions_that_are_timed_in_a_row_are_set_side_by_side(tmp_path):
 @pytest.mark.parametrize("passes", [[whole_pass] * 3, [whole_pass, pipelined_pass] * 2])
 def test_repeats_and_kinds_of_step_that_alternate_are_no_versions(tmp_path, passes):
     assert "variants" not in notes(one_after_another(Run(tmp_path), *passes))
+
+
+@pytest.mark.skipif(not (SHARED / "apps").exists(), reason="needs the reference traces")
+@pytest.mark.parametrize(
+    ("before", "fix", "after"),
+    [
+        ("examples/frames", "streams", "examples/frames_streams"),
+        ("apps/service", "pin", "apps/service_pinned"),
+        ("apps/service", "pin,async,hoist-alloc,streams", "apps/service_streams"),
+    ],
+)
+def test_a_prediction_is_near_the_recording_of_the_fixed_program(before, fix, after):
+    predicted = traceoverlap.whatif(SHARED / f"{before}.sqlite.xz", fix)
+    fixed = traceoverlap.analyze(SHARED / f"{after}.sqlite.xz")
+    assert (predicted.steady or predicted).predicted_ns == pytest.approx((fixed.steady or fixed).wall_ns, rel=0.12)

@@ -62,4 +62,4 @@ def test_steps_whose_kernels_ran_elsewhere_are_not_the_steady_part():
 @pytest.mark.skipif(not CASES, reason="needs the reference traces")
 def test_allocations_and_launches_in_the_set_up_raise_no_alarm():
     report = " ".join(str(traceoverlap.analyze(SHARED / "field" / "embed_overlapped.sqlite.xz")).split())
-    assert "none of it in the steady part" not in report
+    assert "of the whole run's" not in report

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
+from traceoverlap.diagnose.notes.clues import WORTH_A_MENTION
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
 from traceoverlap.report.wording.actions import cost_of, ideas_table, plan_table, stall_lines, stall_recipes, what_to_do
 from traceoverlap.report.wording.budget import budget_lines
@@ -70,6 +71,11 @@ def locate(worst: Instance) -> str:
     return f"{worst.call}, {format_time(worst.duration_ns)} at {format_instant(worst.start_ns)} ({where}){waited}"
 
 
+def _is_in_the_actions(cause: str, result: Result) -> bool:
+    """Whether the first screen has the advice for a cause or a note."""
+    return any(cause in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor)
+
+
 def _finding(rank: int, finding: Finding, result: Result) -> Section:
     advised = result.worth_fixing
     in_full = advised and rank <= _IN_FULL and finding.lost_ns >= result.findings[0].lost_ns / 10
@@ -78,9 +84,9 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
         blocks.append(Line("Seen", evidence.text, minor=not in_full))
         if evidence.worst:
             blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full or bool(finding.by_line)))
-    is_listed = any(change.cause == finding.cause for change in result.changes)
+    is_slight = not advised and finding.lost_ns <= WORTH_A_MENTION * result.wall_ns
     alone = f"{what_to_do(finding.advice)} Alone: {each(result, finding.predicted_ns)}."
-    blocks.append(Line("Fix", alone, minor=is_listed or not advised))
+    blocks.append(Line("Fix", alone, minor=is_slight or _is_in_the_actions(finding.cause, result)))
     if cost := cost_of(finding.advice):
         blocks.append(Line("Cost", cost, minor=not advised))
     if finding.snippet:
@@ -103,10 +109,7 @@ def _note(note: Note, result: Result) -> Iterator[Line]:
         yield Line("Note", note.text, minor=True)
         return
     yield Line("Note", note.text, "unsure" if role_of(note).risk else "plain", key=note.id)
-    is_in_the_actions = any(
-        note.id in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor
-    )
-    if note.advice and not is_in_the_actions:
+    if note.advice and not _is_in_the_actions(note.id, result):
         yield Line("Fix", note.advice)
 
 
@@ -163,17 +166,18 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
         if note.id == "input-wait" and not is_starved:
             waits = f"The GPU waits for input for {format_time(note.figures['idle_ns'])} of the whole run"
             yield Line("Outside", f"{waits}, mostly outside the steady part. {note.advice}")
-    known = {finding.cause for finding in steady.findings}
+    within = {finding.cause: finding.lost_ns for finding in steady.findings}
     for finding in whole.own_findings:
-        large = finding.lost_ns >= _NOTICEABLE * whole.wall_ns
+        outside_ns = finding.lost_ns - within.get(finding.cause, 0)
+        large = outside_ns >= max(_NOTICEABLE * whole.wall_ns, finding.lost_ns / 2)
         worst = finding.evidence[0].worst
         in_set_up = worst is not None and worst.start_ns < steady.window.start_ns
         cause = CAUSES[finding.cause]
         expected = cause.paid_once or (in_set_up and cause.usual_in_set_up)
-        if large and finding.cause not in known and not expected:
-            lost = f"{format_time(finding.lost_ns)} of the whole run's {format_time(whole.wall_ns)}"
+        if large and not expected:
+            lost = f"{format_time(outside_ns)} of the whole run's {format_time(whole.wall_ns)}"
             where = f"--from {format_instant(whole.window.start_ns)}"
-            yield Line("Outside", f"{finding.title}: {lost}, none of it in the steady part. For details, add {where}.")
+            yield Line("Outside", f"{finding.title}: {lost}, outside the steady part. For details, add {where}.")
             break
 
 
