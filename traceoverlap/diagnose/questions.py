@@ -21,6 +21,7 @@ from traceoverlap.replay.alternatives import MAYBE_DECISIONS
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.host import input_gaps
 from traceoverlap.replay.scenario import Scenario
+from traceoverlap.result.types import Note
 
 SPLIT = (
     "Does each part of the result need only its own part of the input? A stencil, a sort, a matrix product or an FFT "
@@ -133,12 +134,18 @@ def _on_waits(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
     return None
 
 
-def question_on(run: Run, fix: Fix, fixes: Sequence[Fix]) -> str | None:
+def _shapes_change(run: Run, notes: Sequence[Note]) -> bool:
+    """Whether kernels are compiled to the end of the run, or in much of its steps."""
+    compiles_in_steps = any(stall.kind == "compile" for note in notes for stall in note.stalls) and bool(run.step_count)
+    return compiles_in_steps or any(study.replayer.base.keeps_compiling for study in run.large)
+
+
+def question_on(run: Run, fix: Fix, fixes: Sequence[Fix], notes: Sequence[Note]) -> str | None:
     """The question to which the answer must be yes, if there is one. `fixes` are all that were found for the run."""
     if fix.name == "chunk":
         return SPLIT if splits(run.main.replayer.base, fix) else MERGE
     if fix.name == "graph":
-        return FIXED if any(study.replayer.base.keeps_compiling for study in run.large) else None
+        return FIXED if _shapes_change(run, notes) else None
     if fix.name == "input":
         return FREE_PACE if pace_ns(run.main) and not has_loader(run.main.trace) else None
     if fix.name == "resident":

@@ -14,6 +14,7 @@ from traceoverlap.replay.fixes.by_name import Fix, parse_fixes
 from traceoverlap.result.types import Finding, Idea, Idle, Note, PlanStep, SourceLine
 from traceoverlap.whole_run.findings import public_fix
 
+_PLACES_A_STEP = 0.05  # of the window; less idle time at a line does not show that the change belongs there
 _CLEAR_GAIN = 3 * NOISE  # of the window
 
 
@@ -48,12 +49,13 @@ def _changes(
     for cause, fix in fixes.items():
         finding = found[cause]
         line = finding.by_line[0].line if finding.by_line else None
-        yield _Change(cause, fix, finding.lost_ns, finding.advice, line, question_on(run, fix, every))
+        yield _Change(cause, fix, finding.lost_ns, finding.advice, line, question_on(run, fix, every, notes))
     for note in notes:
         if role_of(note).is_a_step and (fix := fix_of_note(note)) not in every:
-            rows = [row for row in idle if row.reason == role_of(note).idle_reason]
+            least_ns = _PLACES_A_STEP * run.wall_ns
+            rows = [row for row in idle if row.reason == role_of(note).idle_reason and row.idle_ns > least_ns]
             line = max(rows, key=lambda row: row.idle_ns).line if rows else None
-            question = role_of(note).question or question_on(run, fix, every)
+            question = role_of(note).question or question_on(run, fix, every, notes)
             yield _Change(note.id, fix, round(note.figures["idle_ns"]), note.advice or "", line, question)
 
 

@@ -32,7 +32,7 @@ class Place(NamedTuple):
     name: str | None  # of known work
     took_ns: int  # for known work, all of its time, with the copies in it; otherwise the idle time
     pauses: int  # the long ones
-    pause_ns: int  # their mean length
+    shortest_ns: int  # of those
 
 
 def _work_of_pieces(books: Books, rows: Array) -> Array:
@@ -56,7 +56,7 @@ def places_of(clues: Clues, reason: Reason) -> list[Place]:
     largest = sorted(clues.idle.of(reason), key=lambda row: -row.idle_ns)[:_MOST_PLACES]
     rows = [largest[0], *(row for row in largest[1:] if row.idle_ns >= _SLIGHT * clues.run.wall_ns)]
     work_ns = defaultdict[str, Counter[int]](Counter)
-    counts, long_ns = defaultdict[str, float](float), defaultdict[str, float](float)
+    counts, lengths = defaultdict[str, float](float), defaultdict[str, list[int]](list)
     for books, weight in clues.idle.books:
         for place in {row.place for row in rows}:
             numbers = [number for number, row in enumerate(books.rows) if (row.reason, row.place) == (reason.id, place)]
@@ -68,16 +68,16 @@ def places_of(clues: Clues, reason: Reason) -> list[Place]:
                 pauses = np.bincount(books.pieces.action[mine] + 1, length)
                 long = pauses[pauses > _COUNTS * pauses.max()]
                 counts[place] += weight * len(long)
-                long_ns[place] += weight * long.sum()
+                lengths[place] += long.astype(np.int64).tolist()
 
     def described(row: Idle) -> Place:
         times, count = work_ns[row.place], round(counts[row.place])
-        pause_ns = round(long_ns[row.place] / max(counts[row.place], 1))
+        shortest_ns = min(lengths[row.place], default=0)
         code = next((code for code, time_ns in times.items() if 2 * time_ns > times.total()), UNKNOWN)
         if code in _UNNAMED:
             sleeps = row.line and "sleep(" in (row.line.text or "")  # a built-in function has no frame to sample
-            return Place(row, "sleep" if sleeps else _UNNAMED[code], None, row.idle_ns, count, pause_ns)
+            return Place(row, "sleep" if sleeps else _UNNAMED[code], None, row.idle_ns, count, shortest_ns)
         took_ns = max(clues.run.total(lambda study: _time_in(study, code)), row.idle_ns)
-        return Place(row, KNOWN_WORK[code].kind, KNOWN_WORK[code].name, took_ns, count, pause_ns)
+        return Place(row, KNOWN_WORK[code].kind, KNOWN_WORK[code].name, took_ns, count, shortest_ns)
 
     return [described(row) for row in rows]
