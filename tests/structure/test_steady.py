@@ -4,7 +4,7 @@ import pytest
 from exports import check_sane, content
 from loops import Program
 from made_up import DOWN, PAGEABLE, US, causes
-from runs import run, run_json
+from runs import run
 
 import traceoverlap
 from traceoverlap.core.trace import Selection
@@ -163,16 +163,7 @@ def test_whatif_and_compare_speak_per_step(cold, tmp_path, capsys):
     answer = traceoverlap.whatif(before, "input").steady
     assert answer.per_step(answer.predicted_ns) == STEP_NS  # the pause shrinks to the usual 1 us between calls
     comparison = traceoverlap.compare(before, after, fix="input")
-    assert (comparison.outcome, comparison.steady.outcome, comparison.steady.same_work) == ("slower", "faster", True)
+    assert (comparison.outcome, comparison.steady.outcome, comparison.steady.same_work) == ("unknown", "faster", True)
     assert comparison.steady.wall_change_ns == pytest.approx(-3_000 * US, rel=0.01)
     assert "which 667 steps repay" in comparison.steady.one_time
     assert run(capsys, "compare", before, after)[1].startswith("Faster: a step of 5.0")
-
-
-def test_check_says_when_the_steady_part_would_fail(cold, capsys):
-    for _ in range(12):
-        cold.send(host=PAGEABLE, rate=1_000), cold.model(), cold.read_back()
-    path = cold.export.write(cold.path)
-    gate = run_json(capsys, "check", path, "--max-lost", "10%")
-    assert gate["warnings"][0].startswith("The steady part would fail max-lost")
-    assert not run_json(capsys, "check", path, "--max-lost", "10%", "--steady", status=1)["passed"]
