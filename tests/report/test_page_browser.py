@@ -77,11 +77,12 @@ def test_the_figures_on_screen_add_up(visit, options):
     left, right = page.locator("section .remark").last.inner_text().split("(")[0].split("=")
     terms = re.findall(r"(-?) ([\d.]+ \w?s)\b", right)
     recorded = re.match(r"[\d.]+ \w?s", left)[0]
-    assert len(terms) == 3
+    assert len(terms) == 4  # possible, saved, added by the profiler, unexplained
     total = sum(parse_time(time) * (-1 if sign else 1) for sign, time in terms)
     assert total == pytest.approx(parse_time(recorded), rel=0.01)
-    for time in (recorded, terms[0][1]):
-        assert time in page.inner_text("h1") and time in page.locator(".figure svg").first.text_content()
+    waterfall = page.locator(".figure svg").first.text_content()
+    for time, place in ((recorded, "#summary"), (terms[0][1], "h1"), (terms[2][1], "#summary")):
+        assert time in page.inner_text(place) and time in waterfall
 
 
 def test_it_opens_on_a_few_steps_and_goes_from_step_to_step(visit, long, long_page):

@@ -41,7 +41,15 @@ SHOWN_BY = {  # a sample, or with a slash a reference trace
     "read-backs": "field/wave_pinned",
     "staged-peer-copies": "wild/lmp_moe_5",
 }
-WITHOUT_INSTANCE = {"chunks-too-small", "one-engine", "communication", "profiler-overhead"}
+WITHOUT_INSTANCE = {
+    "chunks-too-small",
+    "one-engine",
+    "communication",
+    "profiler",
+    "above-bound",
+    "variants",
+    "other-fixes",
+}
 REPORTED = [("shallow-buffering", "lab/roles_depth1"), ("small-copies", "lab/small_copies")]
 
 __all__ = ["browser", "visit"]  # fixtures
