@@ -13,12 +13,13 @@ from runs import chunked, run
 
 import traceoverlap
 from traceoverlap.advice import advise
-from traceoverlap.advice.snippets import PROGRAMS, snippets, source, unmeasured_snippets
+from traceoverlap.advice.snippets import PROGRAMS, snippets, source
 from traceoverlap.core.frameworks import FRAMEWORKS, recognise
 from traceoverlap.core.schema import LINES
 from traceoverlap.core.trace import make_table
 from traceoverlap.diagnose.cause import Suspects
 from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.recipes import RECIPES, recipe
 from traceoverlap.graph.program import OP
 from traceoverlap.measure.study import study_trace
 from traceoverlap.readers.read import read_trace
@@ -107,7 +108,7 @@ def test_every_fix_has_advice_and_only_its_own_frameworks_code(pipeline, framewo
                 pipeline, cause.id, Fix(name, 5 if name in ("chunk", "buffers") else None), framework
             )
             assert text.endswith(".") and "None" not in text
-            unmeasured = unmeasured_snippets().values() if framework == "pytorch" else ()
+            unmeasured = [recipe(one, framework) for one in RECIPES]
             for known in (*snippets(framework).values(), *unmeasured):
                 code = code.replace(known, "")
             assert re.fullmatch(r"((const int )?(chunks|depth) = \d;?)?", code.strip()), (cause.id, code)

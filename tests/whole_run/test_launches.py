@@ -8,7 +8,7 @@ from loops import Program
 from made_up import PAGEABLE, PINNED, US, causes, notes
 
 import traceoverlap
-from traceoverlap.advice.snippets import NOT_RUN, unmeasured_snippets
+from traceoverlap.diagnose.recipes import recipe
 
 UPDATE = "multi_tensor_apply_kernel"
 PAUSE_US = 24  # with the 6 us that a call takes here, a launch every 30 us
@@ -62,7 +62,7 @@ def test_each_recipe_has_a_prediction_of_its_own(tmp_path):
     assert a_step_us(result, "larger-batch=2") == pytest.approx((now + 100) / 2, rel=0.05)
     assert a_step_us(result, "graph") < 400  # 90 kernels of 2 us, and the pause before the upload
     assert result.plan[0].fix == "graph" and not result.launches.obstacles
-    assert result.own_findings[0].snippet == unmeasured_snippets()["capture-training"]
+    assert result.own_findings[0].snippet == recipe("capture-training", "pytorch")
 
 
 def test_compiling_passes_that_are_short_already_is_not_offered(tmp_path):
@@ -137,12 +137,6 @@ def test_what_is_a_graph_already_is_not_told_to_become_one(shared_trace):
     assert "graph" not in [change.fix for change in result.changes] and result.launches is None
 
 
-def test_snippets_that_have_not_run_say_so():
-    for code in unmeasured_snippets().values():
-        lines = code.splitlines()
-        assert lines[0] == NOT_RUN and len(lines) <= 18 and max(map(len, lines)) <= 100
-
-
 def test_the_capture_snippet_trains_on_each_batch_once():
     """On a stand-in whose graph, like a real one, does nothing while it is captured."""
     trained, logged, captured = [], [], []
@@ -188,5 +182,5 @@ def test_the_capture_snippet_trains_on_each_batch_once():
         "forward_backward_update": forward_backward_update,
         "log": logged.append,
     }
-    exec(unmeasured_snippets()["capture-training"], names)
+    exec(recipe("capture-training", "pytorch"), names)
     assert trained == list(range(7)) and logged == [[-number] for number in range(7)] and len(captured) == 1

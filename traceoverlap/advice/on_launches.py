@@ -1,8 +1,9 @@
 """Advice for a host that cannot launch fast enough: the recipes, in words and in code."""
 
 from traceoverlap.advice.situation import Advice, Situation, advice
-from traceoverlap.advice.snippets import snippets, unmeasured_snippets
+from traceoverlap.advice.snippets import snippets
 from traceoverlap.diagnose.captures import obstacles
+from traceoverlap.diagnose.recipes import recipe
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.replay.fixes.graphs import FIXED_SHAPES
@@ -21,7 +22,7 @@ def other_recipe(study: Study, fix: Fix) -> Advice:
         return advice(
             "Give the optimizer fused=True.",
             "Cost: the last digits of the parameters change.",
-            snippet=unmeasured_snippets()["fused-optimizer"],
+            snippet=recipe("fused-optimizer", study.framework),
         )
     if fix.name == "larger-batch":
         results = " That changes what is trained, so tune the learning rate again." if _trains(study) else ""
@@ -55,7 +56,7 @@ def _capture(case: Situation) -> Advice:
         return advice(
             "Capture the whole step, from the forward pass to the optimizer, as one CUDA graph.",
             "Cost: shapes are fixed, and the step's Python no longer runs, so it cannot branch or read a value back.",
-            snippet=unmeasured_snippets()["capture-training"],
+            snippet=recipe("capture-training", "pytorch"),
         )
     makeup = case.study.replayer.base.makeup
     return advice(
@@ -77,8 +78,7 @@ def launch_less(case: Situation) -> Advice:
             snippet=case.snippet("chunks", chunks=case.fix.value) if case.data_direction == "both" else "",
         )
     if case.fix.name == "fused-optimizer":
-        recipe = other_recipe(case.study, case.fix)
-        return recipe if case.framework == "pytorch" else recipe._replace(snippet="")
+        return other_recipe(case.study, case.fix)
     if case.framework == "jax":
         return advice(
             "Put the whole step under one jax.jit, and a loop of short steps under jax.lax.scan.",

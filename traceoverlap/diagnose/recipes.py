@@ -1,4 +1,7 @@
-"""Recipes: snippets that have not been run on a GPU, and say so. `benchmarks/recipes.py` checks those in Python."""
+"""Recipes: snippets that have not been run on a GPU, and say so.
+
+`benchmarks/recipes.py` and `benchmarks/launch_bound.py` check those in Python.
+"""
 
 _NOT_RUN = "This recipe has not been run on a GPU. Check your change with 'traceoverlap try'."
 
@@ -88,6 +91,28 @@ torch.cuda.synchronize()  # what the threads share, such as the weights, is read
 with torch.cuda.stream(torch.cuda.Stream()):  # in each thread, once
     for host in requests:
         use(compute(host.to("cuda")).cpu())  # waits for this stream alone""",
+    },
+    "fused-optimizer": {
+        "pytorch": "optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)  # or Adam, or SGD",
+    },
+    "capture-training": {
+        "pytorch": """\
+# Adam needs capturable=True, and a learning rate that changes must be a tensor on the GPU.
+graph, side, main = torch.cuda.CUDAGraph(), torch.cuda.Stream(), torch.cuda.current_stream()
+for i, (x, y) in enumerate(loader):  # all of one shape, so drop_last=True
+    if i == 0:
+        static_x, static_y = (torch.empty_like(one, device="cuda") for one in (x, y))
+    static_x.copy_(x), static_y.copy_(y)
+    if i <= 3:
+        optimizer.zero_grad(set_to_none=True)  # after the capture, replays refill them
+        side.wait_stream(main)
+        capture = torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local")
+        with torch.cuda.stream(side) if i < 3 else capture:  # three real steps warm up
+            loss = forward_backward_update(static_x, static_y).detach()
+        main.wait_stream(side)
+    if i >= 3:
+        graph.replay()
+    log(loss.clone())  # the next replay overwrites loss""",
     },
 }
 

@@ -32,6 +32,7 @@ _LONGEST_DISPATCH = 10  # launches; what a pause takes beyond that is the progra
 _PER_RANGE = 0.2  # launches; on an H200 host that is the 1.5 us which benchmarks/profiler_cost.py measured
 _WITH_STACKS = 0.12  # more of the framework's time, in a thread whose Python calls are all recorded
 _BETWEEN_KERNELS = 0.5  # of the pause between two that follow each other
+_MOST_BETWEEN_KERNELS_NS = 1_000  # the timestamps take no longer on a GPU whose pauses are longer
 _MOST = 0.85  # of any time; the rest is the program's, whatever the strength
 
 
@@ -116,7 +117,8 @@ def _call_costs(traced: CallCosts, calibration: Calibration | None, removal: Rem
 
 def _hardware(traced: Hardware, removal: Removal) -> Hardware:
     handover = traced.handover.copy()
-    handover[:, SM, SM] = _less(handover[:, SM, SM], _BETWEEN_KERNELS * handover[:, SM, SM], removal)
+    added_ns = np.minimum(_BETWEEN_KERNELS * handover[:, SM, SM], _MOST_BETWEEN_KERNELS_NS)
+    handover[:, SM, SM] = _less(handover[:, SM, SM], added_ns, removal)
     return replace(traced, handover=handover)
 
 
