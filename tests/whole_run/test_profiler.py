@@ -5,7 +5,7 @@ import json
 import pytest
 from kineto import Kineto
 from loops import Program
-from made_up import US, Run, causes
+from made_up import DOWN, PAGEABLE, US, Run, causes
 from runs import run
 
 import traceoverlap
@@ -71,6 +71,7 @@ def test_the_cost_is_fitted_to_a_step_time(tmp_path, kernel_us, step_us):
 def test_a_run_that_was_a_little_faster_than_its_kernels_is_fitted_too(tmp_path):
     result = eager(tmp_path, 22).analyze(step_time="420us")
     assert result.unprofiled.step_ns == pytest.approx(420 * US, rel=0.003) and not causes(result)
+    assert "shorter than the profiler explains" in result.warnings[0]
 
 
 @pytest.mark.parametrize("typed", ["0.45 ms", "450us/step", "0.00045s/it", "2222.2it/s", 450_000])
@@ -122,6 +123,17 @@ def test_the_step_time_may_be_that_of_another_loop(tmp_path):
     inner = next(loop for loop in result.loops if not loop.counted)
     told = program.analyze(step_time=round(0.8 * inner.step_ns))
     assert told.unprofiled.step_ns / told.step_ns == pytest.approx(0.8, abs=0.05)
+
+
+def test_the_step_time_may_leave_out_the_checkpoints(tmp_path):
+    program = Program(tmp_path)
+    for step in range(40):
+        for number in range(LAUNCHES):
+            program.work(24), program.launch(f"elementwise_kernel_{number}", 2)
+        if step % 10 == 4:
+            program.send(1_000_000, DOWN, PAGEABLE), program.work(20_000)
+    result = program.analyze(step_time="450us")  # of the 600 us
+    assert result.step_ns > 2_000 * US and result.per_step(result.profiler_ns) == pytest.approx(150 * US, rel=0.15)
 
 
 def test_a_calibration_replaces_the_estimate_of_the_calls_own_cost(tmp_path):

@@ -1,11 +1,14 @@
 """Taking the profiler out of a run: by the step time that the user measured, or else by what the trace suggests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.units import format_range, format_time
 from traceoverlap.graph.program import OP
 from traceoverlap.measure.run import Run
@@ -23,6 +26,7 @@ _CLOSE = 0.005  # of the measured time
 _FASTER_RUN = 0.1  # runs that the GPU bounds differ by less than this
 _SLOWER_RUN = 0.3  # and those that the host bounds by less than this
 _SHORT_STEPS = 0.25  # of the steps; a user who timed a part of the run has timed at least so many
+_MOST_CALLS = 0.5  # a loop with fewer of them is not the one that the user timed
 _HALVINGS = 10
 # Ten programs lost 5 to 18 us a launch, and 9 in the median.
 _ESTIMATED = (Removal(0.5), Removal(1.6, 1 - _SAME_TIME))
@@ -50,14 +54,36 @@ def _estimated(run: Run) -> Run:
     return own if matters_now or share_of_the_least > _MAY_SET_THE_PACE else run
 
 
-def _step_counts(run: Run) -> list[float]:
-    """How many steps a user may see in the run. Their log may time a loop around the counted one, or inside it."""
-    tree, counts = run.tree, [float(run.step_count or 1)]
-    for loop in tree.loops:
-        inside = run.spans.within(loop.begin, loop.end)
-        if inside.sum() >= run.wall_ns / 2:
-            counts.append(float((inside / np.maximum(loop.end - loop.begin, 1)).sum()))
-    return counts
+class _Target(NamedTuple):
+    """The run's length without the profiler, if the user's time is that of some steps."""
+
+    length_ns: float
+    timed_ns: float  # how much of the recorded run those steps are
+
+
+def _calls_in(spans: Intervals, study: Study) -> int:
+    return int(spans.holds(study.seen.timing.enter + study.trace.start_ns).sum())
+
+
+def _other_steps(run: Run) -> Iterator[tuple[Intervals, float]]:
+    """The counted steps without the pauses in them, then those of each loop: when they run, and how many they are."""
+    for part in run.tree.parts:
+        if part.kind == "steps" and part.loop == run.loop and run.step_count:
+            yield part.spans, run.step_count
+    for loop in run.tree.loops:
+        inside = run.spans.within(loop.begin, loop.end) / np.maximum(loop.end - loop.begin, 1)
+        yield union(loop.begin, loop.end), float(inside.sum())
+
+
+def _targets(run: Run, step_ns: int) -> Iterator[_Target]:
+    """First for the report's step, with all that recurs. But a log may leave out checkpoints and validation, or time a
+    loop around the counted one or inside it. The profiler then costs the rest as much for each call."""
+    yield _Target(step_ns * (run.step_count or 1), run.wall_ns)
+    calls = run.total(lambda study: study.seen.program.size)
+    for spans, count in _other_steps(run):
+        share, timed_ns = run.total(partial(_calls_in, spans)) / calls, spans.intersect(run.spans).length
+        if share >= _MOST_CALLS:
+            yield _Target(run.wall_ns - (timed_ns - step_ns * count) / share, timed_ns)
 
 
 def _refusal(run: Run, step_ns: int, shortest_ns: int) -> TraceOverlapError:
@@ -97,7 +123,7 @@ def _strength(run: Run, target_ns: float, shortest_ns: int) -> float:
 def _fitted(run: Run, target_ns: float, shortest_ns: int) -> Removal:
     """What the strength leaves is put down to the difference between two runs, and evened out over all times."""
     removal = Removal(_strength(run, target_ns, shortest_ns))
-    for _ in range(2):  # latencies keep their length, so one round falls a little short
+    for _ in range(4):  # latencies keep their length, so each round falls a little short
         removal = removal._replace(pace=removal.pace * target_ns / run.without_profiler(removal).own_wall_ns)
     return removal
 
@@ -108,35 +134,46 @@ def _fits_some_steps(run: Run, step_ns: int) -> bool:
     return bool(np.quantile(lengths, _SHORT_STEPS) <= step_ns <= lengths.mean())
 
 
-def _estimated_instead(run: Run, problem: str) -> Run:
-    warning = f"The step time that you gave, {format_time(run.overrides.step_ns or 0)}, {problem}"
-    divided = replace(run.divided, warnings=(*run.divided.warnings, warning))
-    return _estimated(replace(run, divided=divided, overrides=replace(run.overrides, step_ns=None)))
+def _with_warning(run: Run, warning: str) -> Run:
+    return replace(run, divided=replace(run.divided, warnings=(*run.divided.warnings, warning)))
+
+
+def _estimated_instead(run: Run, warning: str) -> Run:
+    return _estimated(_with_warning(replace(run, overrides=replace(run.overrides, step_ns=None)), warning))
 
 
 def _measured(run: Run, step_ns: int) -> Run:
-    part = run.steady or run
+    part, given = run.steady or run, f"The step time that you gave, {format_time(step_ns)},"
     shortest_ns = part.without_profiler(_STRONGEST).own_wall_ns
-    least_ns, most_ns = shortest_ns * (1 - _FASTER_RUN), part.wall_ns * (1 + _SLOWER_RUN)
-    targets = [step_ns * count for count in _step_counts(part)]
-    target_ns = next((one for one in targets if least_ns <= one <= most_ns), None)
-    if target_ns is None and _fits_some_steps(part, step_ns):
-        return _estimated_instead(
-            run,
-            f"fits only some of the steps, which vary around a mean of {format_time(part.per_step(part.wall_ns))}. "
-            "The profiler's cost is estimated from the trace instead. To settle it, time all the steps.",
+
+    def can_be_fitted(target: _Target) -> bool:
+        least_ns = shortest_ns - _FASTER_RUN * min(target.timed_ns, shortest_ns)
+        return least_ns <= target.length_ns <= part.wall_ns + _SLOWER_RUN * target.timed_ns
+
+    target = next(filter(can_be_fitted, _targets(part, step_ns)), None)
+    if target is None and _fits_some_steps(part, step_ns):
+        warning = (
+            f"{given} fits only some of the steps, which vary around a mean of "
+            f"{format_time(part.per_step(part.wall_ns))}. The profiler's cost is estimated from the trace instead. "
+            "To settle it, time all the steps."
         )
-    if target_ns is None:
+        return _estimated_instead(run, warning)
+    if target is None:
         raise _refusal(part, step_ns, shortest_ns)
-    if target_ns < part.wall_ns:
-        return run.without_profiler(_fitted(part, target_ns, shortest_ns))
-    if target_ns <= part.wall_ns * (1 + _SAME_TIME):
+    longer = (target.length_ns - part.wall_ns) / target.timed_ns
+    if longer > _SAME_TIME:
+        warning = (
+            f"{given} is {longer:.0%} longer than in the trace. The two runs differ in more than the profiler, so its "
+            "cost is estimated from the trace instead."
+        )
+        return _estimated_instead(run, warning)
+    if longer >= 0:
         return run
-    return _estimated_instead(
-        run,
-        f"is {target_ns / part.wall_ns - 1:.0%} longer than in the trace. The two runs differ in more than the "
-        "profiler, so its cost is estimated from the trace instead.",
-    )
+    removal = _fitted(part, target.length_ns, shortest_ns)
+    if removal.pace < 1 - _SAME_TIME:
+        warning = f"{given} is shorter than the profiler explains. So all times are {1 - removal.pace:.0%} shorter too."
+        run = _with_warning(run, warning)
+    return run.without_profiler(removal)
 
 
 def take_profiler_out(run: Run) -> Run:

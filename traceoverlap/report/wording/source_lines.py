@@ -35,12 +35,15 @@ def _calls(result: Result, count: int) -> str:
 
 
 def finding_lines(finding: Finding, result: Result) -> Iterator[Line]:
-    """A finding's lost time by line. The largest part is shown whenever the finding is worth fixing."""
+    """A finding's lost time by line. The largest part is shown whenever the finding loses more than a little."""
     a_step = " a step" * bool(result.step_count)
     for rank, share in enumerate(finding.by_line[:_MOST_SHARES]):
         small = rank >= _MAJOR_SHARES or (rank > 0 and share.lost_ns < _SMALL * finding.lost_ns)
+        leads_a_gain = rank == 0 and finding.lost_ns > _SMALL * result.wall_ns
         text = f"{quoted(share.line)}  {each(result, share.lost_ns)}{a_step}, {_calls(result, share.count)}"
-        yield Line("Near" if share.approximate else "At", text, minor=small or not result.worth_fixing)
+        yield Line(
+            "Near" if share.approximate else "At", text, minor=small or not (result.worth_fixing or leads_a_gain)
+        )
     unknown_ns = finding.lost_ns - sum(share.lost_ns for share in finding.by_line)
     if finding.by_line and unknown_ns >= _SMALL * finding.lost_ns:
         text = f"no known line  {each(result, unknown_ns)}{a_step}"
