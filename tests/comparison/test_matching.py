@@ -123,6 +123,17 @@ def test_a_fix_that_moved_copies_into_the_loop_is_not_slower(shared_trace):
     assert traceoverlap.check(after, baseline=before)
 
 
+def test_a_pause_that_a_run_without_steps_holds_counts_in_the_other_too():
+    found = traceoverlap.compare(*(traceoverlap.samples.path(f"head_of_line-{one}") for one in ("faulty", "fixed")))
+    assert 1 < (found.steady or found).speedup < 2  # the pipeline alone is 1.74 times as fast
+
+
+def test_what_a_pipeline_copies_ahead_of_its_steady_part_is_no_other_work():
+    found = traceoverlap.compare(*(traceoverlap.samples.path(f"small_copies-{one}") for one in ("faulty", "fixed")))
+    assert found.steady.same_work
+    assert found.steady.speedup > 10
+
+
 def test_a_range_that_holds_fewer_and_slower_chunks_is_not_faster(tmp_path):
     before = chunked().write(tmp_path / "a.sqlite")
     after = chunked(chunks=5, kernel_ns=2 * MS).write(tmp_path / "b.sqlite")

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 from traceoverlap.comparison.matching import NEAR_AMOUNT, SAME_AMOUNT, Match, agree, amount_of_work
-from traceoverlap.comparison.sides import Side, Sides, steady_sides, whole_windows
+from traceoverlap.comparison.sides import Side, Sides, name_the_set_up, steady_sides, whole_windows
 from traceoverlap.comparison.speeds import speed_warnings
 from traceoverlap.comparison.work import Differences, differences
 from traceoverlap.core.units import counted, format_time
@@ -227,6 +227,8 @@ def _compare(sides: Sides, fixes: Sequence[Fix], amount: float | None = None) ->
     amount = amount or amount_of_work(before.footprint, after.footprint)
     was_ns, is_ns = (max(side.time(side.result.wall_ns), 1) for side in (before, after))
     different = differences(before.footprint, after.footprint, Match(before.units, after.units))
+    if sides.same_work:
+        different = Differences((), ())
     outcome, verdict = _outcome(was_ns, is_ns), _verdict(was_ns, is_ns, sides, different)
     next_step = _next_step(after)
     if unlike := _why_unlike(amount, was_ns, is_ns):
@@ -281,7 +283,7 @@ def compare_diagnoses(first: Diagnosis, second: Diagnosis, fixes: Sequence[Fix] 
     whole = whole_windows(first, second)
     steady = steady_sides(whole)
     if steady is None:
-        return Compared(_compare(whole, fixes), None)
+        return Compared(_compare(whole._replace(basis=name_the_set_up(whole)), fixes), None)
     part = _compare(steady, fixes, amount=1)
     part = replace(part, one_time=_one_time(whole, steady, -part.wall_change_ns))
     if first.result.window.steady and second.result.window.steady:

@@ -31,6 +31,7 @@ class Footprint:
     migrations: bool = False
     steps_in_run: int | None = None
     elapsed_ns: tuple[int, ...] = ()
+    idle_ns: int = 0  # of the GPU that idles least
     copies_recur: bool = True  # most bytes are those of the steady part, and not weights that go up once
 
     @property
@@ -123,6 +124,7 @@ def read_footprint(stored: Any) -> Footprint:
         migrations=typed(work.get("migrations", False), bool),
         steps_in_run=_amount(work.get("steps_in_run") or 0) or None,
         elapsed_ns=tuple(map(_amount, work.get("elapsed_ns") or (0, wall_ns))),
+        idle_ns=min(_amount(one.get("idle_ns", 0)) for one in devices),
         copies_recur=2 * _moved(steady).total() > moved.total(),
     )
 

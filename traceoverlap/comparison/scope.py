@@ -36,10 +36,11 @@ class Scope(NamedTuple):
 
 
 def _holds_what_is_left_out(run: Footprint, other: Footprint) -> bool:
-    """Whether a steady part has pauses as long as those that the other leaves out."""
+    """Whether a steady part has pauses as long as those that the other leaves out. Without steps, idle time counts."""
     lengths = np.diff(run.elapsed_ns)
+    longest_ns = lengths.max() - np.median(lengths) if run.steps and len(lengths) else run.idle_ns
     matters = not agree(other.wall_ns + other.left_out_ns, other.wall_ns, SAME_AMOUNT)
-    return matters and bool(len(lengths)) and lengths.max() - np.median(lengths) > _LIKE_PAUSE * other.left_out_ns
+    return matters and bool(longest_ns > _LIKE_PAUSE * other.left_out_ns)
 
 
 def _has_a_tail(run: Footprint) -> bool:
@@ -55,8 +56,12 @@ def _as_far_as(run: Footprint, units: float, other_units: float) -> Scope:
 
 
 def like_scopes(before: Footprint, after: Footprint, match: Match) -> tuple[Scope, Scope]:
-    if not all(one.steps and one.step_with_pauses_ns for one in (before, after)):
-        return Scope(), Scope()
+    loops = [bool(one.steps and one.step_with_pauses_ns) for one in (before, after)]
+    if not all(loops):
+        return (
+            Scope(with_pauses=loops[0] and _holds_what_is_left_out(after, before)),
+            Scope(with_pauses=loops[1] and _holds_what_is_left_out(before, after)),
+        )
     one_has_a_tail = _has_a_tail(before) != _has_a_tail(after)
     one_is_longer = not agree(match.before, match.after, NEAR_AMOUNT)
     one_leaves_out = _holds_what_is_left_out(before, after) or _holds_what_is_left_out(after, before)

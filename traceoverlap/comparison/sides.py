@@ -12,6 +12,7 @@ from traceoverlap.result.types import Result
 from traceoverlap.whole_run.diagnosis import Diagnosis, diagnose
 
 _MOSTLY_STEADY = 0.75  # of a window; in such a one, what comes before the steps is the filling of a pipeline
+_AT_THE_EDGES = 0.25  # of a step's work; a pipeline does less than this before its steady part, or after it
 _WHICH = "first", "second"
 
 
@@ -34,6 +35,7 @@ class Sides(NamedTuple):
     after: Side
     per_step: bool = False
     basis: str | None = None  # what was compared, unless that goes without saying
+    same_work: bool = False  # the whole runs show that any difference comes from where the steady parts were cut
 
     @property
     def amount_in_runs(self) -> float | None:
@@ -53,19 +55,26 @@ def _have_the_same_amount(sides: Sides) -> bool:
     return agree(amount_of_work(sides.before.footprint, sides.after.footprint) or 0, 1, SAME_AMOUNT)
 
 
+def _shift(whole: tuple[Footprint, Footprint], steady: tuple[Footprint, Footprint], match: Match) -> float:
+    """The share of a step's bytes or kernel time that the other run does outside its steps, if the whole runs do the
+    same work. Otherwise 0."""
+    if not agree(amount_of_work(*whole) or 0, 1, SAME_AMOUNT) or any(differences(*whole)):
+        return 0
+
+    def made_up_for(amount: Callable[[Footprint], int]) -> float:
+        old, new = amount(steady[0]) / match.before, amount(steady[1]) / match.after
+        is_made_up = abs(amount(whole[1]) - amount(whole[0])) < abs(new - old) * min(match) / 2
+        return abs(new - old) / max(old, new) if is_made_up else 0
+
+    different = differences(*steady, match)
+    of_copies = made_up_for(lambda one: one.bytes) if different.of_copies else 0
+    return max(of_copies, made_up_for(lambda one: one.kernel_ns) if different.other else 0)
+
+
 def work_has_moved(whole: tuple[Footprint, Footprint], steady: tuple[Footprint, Footprint], match: Match) -> bool:
     """Whether a fix has moved copies or kernels into the loop or out of it, and the whole runs do the same as before.
     A step then says nothing about the run."""
-    if not agree(amount_of_work(*whole) or 0, 1, SAME_AMOUNT) or any(differences(*whole)):
-        return False
-
-    def is_made_up_for(amount: Callable[[Footprint], int]) -> bool:
-        in_steps = (amount(steady[1]) / match.after - amount(steady[0]) / match.before) * min(match)
-        return abs(amount(whole[1]) - amount(whole[0])) < abs(in_steps) / 2
-
-    different = differences(*steady, match)
-    copies_moved = bool(different.of_copies) and is_made_up_for(lambda one: one.bytes)
-    return copies_moved or (bool(different.other) and is_made_up_for(lambda one: one.kernel_ns))
+    return _shift(whole, steady, match) > _AT_THE_EDGES
 
 
 def name_the_unit(before: Footprint, after: Footprint, match: Match, names: tuple[str, str]) -> str | None:
@@ -91,7 +100,7 @@ def _scoped(side: Side, units: float, scope: Scope) -> Side:
 def _name_the_scopes(steady: Sides, scopes: tuple[Scope, Scope]) -> str | None:
     for which, side, scope in zip(_WHICH, (steady.before, steady.after), scopes, strict=True):
         if scope.with_pauses:
-            return "Both runs count from the first step to the last, with all pauses between them."
+            return "The times are from the first step to the last, with all pauses between them."
         if scope.first_steps:
             return (
                 f"Only the first {counted(scope.first_steps, 'step')} of the {which} run count, since the other has "
@@ -127,6 +136,16 @@ def steady_sides(whole: Sides) -> Sides | None:
     whole_says_it_all = steady is whole or one_is_undivided or (mostly_steady and not same_steps)
     if whole_says_it_all and _have_the_same_amount(whole):
         return None
-    if work_has_moved((whole.before.footprint, whole.after.footprint), (before, after), match):
+    footprints = (whole.before.footprint, whole.after.footprint), (before, after)
+    if work_has_moved(*footprints, match):
         return None
-    return _by_the_step(steady, match)
+    return _by_the_step(steady, match)._replace(same_work=_shift(*footprints, match) > 0)
+
+
+def name_the_set_up(whole: Sides) -> str | None:
+    """For whole windows in which the change may be lost among other things."""
+    runs = whole.before.diagnosis, whole.after.diagnosis
+    if all(one.leading.result.wall_ns > _MOSTLY_STEADY * one.result.wall_ns for one in runs):
+        return None
+    was, now = (format_time(one.result.wall_ns - one.leading.result.wall_ns) for one in runs)
+    return f"These are the whole runs, with {was} and {now} of set-up and pauses. --nvtx NAME compares a marked part."
