@@ -73,6 +73,12 @@ def test_a_wait_for_a_result_that_the_host_tests_stays(tmp_path):
     assert {idea.fix: idea.question for idea in result.ideas}["no-sync"] == questions.RESULT_CAN_WAIT
 
 
+def test_a_wait_that_hides_a_race_is_not_planned_away():
+    result = traceoverlap.analyze(samples.path("missing_join-hidden"), nvtx="run")
+    assert not result.plan and "as fast" not in result.verdict
+    assert [(idea.fix, idea.question) for idea in result.ideas] == [("no-launch-blocking", questions.JOINED)]
+
+
 def test_a_split_is_an_idea_in_every_layout(tmp_path, capsys):
     path, page = samples.path("chunk_sweep"), tmp_path / "page.html"
     result = traceoverlap.analyze(path, nvtx="run")

@@ -42,10 +42,12 @@ RESULT_CAN_WAIT = (
 )
 VALUE_CAN_WAIT = "Can the next kernels start before the host has seen the value that it reads back?"
 FIXED = "Can every step have the same shapes? A part of the run keeps compiling kernels for new ones."
+JOINED = "Is every download ordered after its kernel? One seems not to be, and the waits that go may be hiding that."
 FREE_PACE = "Could the input come sooner? It comes at a fixed pace, as from a camera or a timer."
 
 _OVERLAPS_STEPS = ("streams", "copy-stream", "buffers", "reorder")
 _ENDS_WAITS = ("no-sync", "async")
+_FREES_THE_HOST = (*_ENDS_WAITS, "no-launch-blocking", "no-default-stream", "hoist-alloc", "pin")
 _MANY = 0.25  # of the waits that a fix ends; the advice can make an exception of fewer
 
 
@@ -142,6 +144,8 @@ def _shapes_change(run: Run, notes: Sequence[Note]) -> bool:
 
 def question_on(run: Run, fix: Fix, fixes: Sequence[Fix], notes: Sequence[Note]) -> str | None:
     """The question to which the answer must be yes, if there is one. `fixes` are all that were found for the run."""
+    if fix.name in _FREES_THE_HOST and any(note.id == "unordered-download" for note in notes):
+        return JOINED
     if fix.name == "chunk":
         return SPLIT if splits(run.main.replayer.base, fix) else MERGE
     if fix.name == "graph":

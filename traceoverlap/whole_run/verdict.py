@@ -5,6 +5,7 @@ from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import NOTICEABLE
+from traceoverlap.diagnose.questions import JOINED
 from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest, lost_ns
 from traceoverlap.result.types import Figures, Note, PlanStep, Stepwise
@@ -127,6 +128,8 @@ def _condition(change: PlanStep) -> str | None:
 def _only_an_idea(result: Figures) -> str:
     subject = steps_of(result) if result.step_count else format_time(result.wall_ns)
     share = (result.planned_ns - result.possible_ns) / result.wall_ns
+    if result.ideas[0].question == JOINED:
+        return f"Of {subject}, {share:.0%} could go once its streams are joined."
     condition = _condition(result.ideas[0]) or "your data allows it"
     return f"Of {subject}, {share:.0%} could go, but only if {condition}, which the trace cannot tell."
 
