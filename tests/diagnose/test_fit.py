@@ -92,10 +92,11 @@ def test_the_stretches_of_a_long_run_cover_a_phase_of_few_steps(tmp_path, monkey
         pipeline(run, 14, [13, 14, 15, 16], host=PAGEABLE)
     exact = run.analyze(start=0).whatif("pin")
     monkeypatch.setattr(sampling, "WHOLE_OPS", 1_000)
-    monkeypatch.setattr(sampling, "BLOCK_OPS", (300, 300))
-    sampled = run.analyze(start=0).own_findings[0]
-    assert sampled.cause == "pageable-memory"
-    assert sampled.lost_ns == pytest.approx(exact.unprofiled.replay_ns - exact.unprofiled.predicted_ns, rel=0.1)
+    monkeypatch.setattr(sampling, "_LARGEST_BLOCK_OPS", 300)
+    sampled = run.analyze(start=0)
+    assert sampled.examined_share < 0.8
+    assert sampled.own_findings[0].cause == "pageable-memory"
+    assert sampled.own_findings[0].predicted_ns == pytest.approx(exact.unprofiled.predicted_ns, rel=0.05)
 
 
 def test_one_kernel_without_its_call_changes_nothing(tmp_path):
@@ -198,7 +199,7 @@ def test_processes_that_take_turns_share_the_gpu(tmp_path):
     for number in range(12):
         start = 100 + number * 700
         run.kernel(number * 6, start, start + 500, 14, pid=PID + number % 2)
-    finding = run.analyze().own_findings[0]
+    finding = run.analyze(start=0).own_findings[0]
     assert (finding.cause, finding.lost_ns) == ("shared-gpu", pytest.approx(11 * 200 * US, rel=0.05))
 
 

@@ -27,7 +27,7 @@ def window(folder):
 )
 def test_the_diagnosis_is_the_expected_one(shared_trace, folder, case):
     result = traceoverlap.analyze(shared_trace(f"{folder}/{case['name']}"), **window(folder))
-    lost = {finding.cause: finding.lost_ns / result.wall_ns for finding in result.findings}
+    lost = {finding.cause: finding.lost_ns / result.wall_ns for finding in result.own_findings}
     found, notes = {cause for cause, share in lost.items() if share > 0.01}, {note.id for note in result.notes}
     assert abs(result.unexplained_ns) <= 0.1 * result.wall_ns
     assert result.wall_ns == result.possible_ns + sum(one.lost_ns for one in result.findings) + result.unexplained_ns
