@@ -95,6 +95,6 @@ def _show(args: argparse.Namespace) -> None:
         print(f"The same program, recorded with the fix: traceoverlap demo {sample.workload}-fixed")
     short_name = sample.name.removesuffix("-faulty")
     file = f'"$(traceoverlap demo {short_name} --path)"' + (f" --nvtx {nvtx}" if nvtx else "")
-    if plan := (analysis.steady or analysis).plan:
-        print(f"One fix alone: traceoverlap whatif {file} --fix {plan[0].fix}")
+    if changes := (analysis.steady or analysis).changes:
+        print(f"One fix alone: traceoverlap whatif {file} --fix {changes[0].fix}")
     print(f"Its code: traceoverlap demo {short_name} --source\nMore samples: traceoverlap demo --list")

@@ -77,8 +77,9 @@ def _turns_that_count(whole: Diagnosis, number: int) -> Mask:
     """Those after the warm-up. The steady part also leaves out a step that a rare pause leads up to."""
     tree = whole.run.tree
     times = tree.loops[number]
-    if number == tree.main and whole.result.phases:
-        return tree.steady.holds(np.maximum(times.end - 1, times.begin))
+    is_steady = tree.steady.holds(np.maximum(times.end - 1, times.begin))
+    if number == tree.main and whole.result.phases and is_steady.any():
+        return is_steady
     return np.arange(len(times.end)) >= times.warm_up_count
 
 
