@@ -2,7 +2,7 @@
 
 import pytest
 from loops import Program
-from made_up import DOWN, PAGEABLE, US, causes
+from made_up import DOWN, PAGEABLE, UP, US, causes
 
 
 @pytest.fixture
@@ -107,6 +107,16 @@ def test_loaders_that_restart_outside_the_steady_part_are_named(tmp_path):
     assert result.steady.step_ns < 2_100 * US
     assert sum(phase.stretch_count for phase in phases_of(result, "pause")) == 3
     assert "The GPU waits for input for 1" in " ".join(str(result).split()).partition("Outside")[2]
+
+
+def test_steps_that_run_side_by_side_wait_for_nothing(tmp_path):
+    program = Program(tmp_path)
+    for chain in range(48):
+        at, stream, start = 1_000 + 20 * chain, 13 + chain % 24, 1_100 + 20 * (chain % 24) + 9_000 * (chain // 24)
+        program.copy(UP, at, start, start + 10, stream, bytes=100_000)
+        program.kernel(at + 8, start + 12, start + 8_900, stream)
+    result = program.analyze()
+    assert [phase.kind for phase in result.phases if phase.wall_ns > result.wall_ns / 20] == ["steps"]
 
 
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):

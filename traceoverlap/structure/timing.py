@@ -77,11 +77,15 @@ def warm_up_count(steps: Steps) -> int:
 
 
 def rare_waits(steps: Steps) -> Intervals:
-    """The times at which a step loses over half its usual length, at a place where most steps do not."""
+    """The times at which a step loses over half its usual length, at a place where most steps do not. It loses
+    nothing while operations that were issued later already run, as they do when a pipeline fills."""
     sequence = steps.sequence
     enough_ns = np.median(steps.wall) / 2
-    advance = np.diff(sequence.done)
-    advance[steps.first] = sequence.done[steps.first + 1] - begins(steps)
+    until = np.append(np.minimum.accumulate(sequence.start[:0:-1])[::-1], sequence.done[-1])
+    np.minimum(until, sequence.done[1:], out=until)
+    advance = until - sequence.done[:-1]
+    advance[steps.first] = until[steps.first] - begins(steps)
+    np.maximum(advance, 0, out=advance)
     long = np.flatnonzero(advance > enough_ns)
     long = long[steps.holds(long) & (long > 0)]
     place, example = number_groups(sequence.symbol[long - 1], sequence.symbol[long])
@@ -89,12 +93,13 @@ def rare_waits(steps: Steps) -> Intervals:
     for one in np.argsort(-np.bincount(place, advance[long]))[:_MOST_PLACES]:
         before, own = sequence.symbol[long[example[one]] - 1], sequence.symbol[long[example[one]]]
         everywhere = 1 + np.flatnonzero((sequence.symbol[:-1] == before) & (sequence.symbol[1:] == own))
-        usual_ns = int(np.median(advance[everywhere])) if len(everywhere) > steps.count // 2 else 0
+        took = np.maximum(advance[everywhere], sequence.end[everywhere] - sequence.start[everywhere])
+        usual_ns = int(np.median(took)) if len(everywhere) > steps.count // 2 else 0
         waits = long[(place == one) & (advance[long] - usual_ns > enough_ns)]
         if len(waits) > steps.count // 2:
             continue
         lost = advance[waits] - usual_ns
         in_the_operation = sequence.end[waits] - sequence.start[waits] > lost / 2
-        starts.append(sequence.done[waits + 1] - advance[waits] + usual_ns * in_the_operation)
+        starts.append(until[waits] - advance[waits] + usual_ns * in_the_operation)
         ends.append(starts[-1] + lost)
     return union(np.concatenate(starts), np.concatenate(ends))
