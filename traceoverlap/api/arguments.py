@@ -52,7 +52,7 @@ def check_kinds(options: Mapping[str, object]) -> None:
 def read_path(path: object) -> str:
     """With ``~`` expanded, as a shell would have done."""
     if not isinstance(path, str | os.PathLike):
-        several = " For several traces, use analyze_many." * isinstance(path, list | tuple)
+        several = " For several traces, use analyze_many." if isinstance(path, list | tuple) else ""
         raise TraceOverlapError(f"Expected the path of a file, not {reprlib.repr(path)}.{several}")
     return str(os.path.expanduser(path))
 

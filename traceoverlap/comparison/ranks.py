@@ -133,9 +133,9 @@ def _verdict(results: dict[str, Result], total: int) -> str:
     if not results:
         return f"{read}."
     worth = sum(result.worth_fixing for result in results.values())
-    longest = format_time(max(_times(results, lambda result: result.wall_ns).values())) + " a step" * all_in_steps(
-        results.values()
-    )
+    longest = format_time(max(_times(results, lambda result: result.wall_ns).values()))
+    if all_in_steps(results.values()):
+        longest += " a step"
     doubtful = sum(result.confidence == "low" for result in results.values())
     doubt = f" Confidence is low for {doubtful:,}." if doubtful else ""
     if not worth and (idling := sum(not is_sound(result) for result in results.values())):

@@ -56,7 +56,8 @@ class Aliases:
             return full_name
         name = short_kernel_name(full_name)
         number = self._number("kernel", name)
-        return "nccl_" * is_nccl(name) + f"kernel_{number}{_framework_tag(name)}"
+        prefix = "nccl_" if is_nccl(name) else ""
+        return f"{prefix}kernel_{number}{_framework_tag(name)}"
 
     def range(self, label: str) -> str:
         """Ranges that differ only in a running number, such as steps, still do."""

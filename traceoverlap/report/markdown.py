@@ -24,7 +24,7 @@ _SENTENCE = re.compile(r"""([('"]*)(.*?)([)'",.;:]*)""")
 
 def _code(words: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
-    pad = " " * ("`" in words)
+    pad = " " if "`" in words else ""
     return f"{fence}{pad}{words}{pad}{fence}"
 
 
@@ -64,7 +64,8 @@ def _paragraphs(blocks: Sequence[Block]) -> Iterator[str]:
             elif isinstance(block, Code):
                 yield f"```\n{block.code}\n```"
             elif isinstance(block, Section):
-                yield f"**{inert(block.title)}**" + f", `{block.key}`" * bool(block.key)
+                title = f"**{inert(block.title)}**"
+                yield f"{title}, `{block.key}`" if block.key else title
                 yield from _paragraphs(block.blocks)
             else:
                 yield _table(block)

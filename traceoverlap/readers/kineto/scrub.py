@@ -116,5 +116,5 @@ def copy_events(plain: Path, name: str, target: Path, aliases: Aliases) -> None:
     with target.open("w", encoding="utf-8") as out:
         out.write(json.dumps(header).removesuffix("}") + ', "traceEvents": [')
         for number, text in enumerate(chain(_events(file, copy), damage)):
-            out.write(f"{',' * bool(number)}\n{text}")
+            out.write(f",\n{text}" if number else f"\n{text}")
         out.write("\n]}\n")

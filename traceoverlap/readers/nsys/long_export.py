@@ -30,7 +30,16 @@ from traceoverlap.readers.nsys.devices import Gpus
 from traceoverlap.readers.nsys.diagnostics import check_export
 from traceoverlap.readers.nsys.issue_order import Issued, latest_issue, marks_as_issued
 from traceoverlap.readers.nsys.named_range import range_span
-from traceoverlap.readers.nsys.ops import COPIES, GRAPHS, KERNELS, OP_TABLES, copy_details, op_columns, scan_ops
+from traceoverlap.readers.nsys.ops import (
+    COPIES,
+    GRAPHS,
+    KERNELS,
+    OP_TABLES,
+    copy_details,
+    op_columns,
+    require_op_columns,
+    scan_ops,
+)
 from traceoverlap.readers.nsys.reading import ID_BITS, IdRanges, Reading
 from traceoverlap.readers.nsys.syncs import RECORDS, WAITS
 from traceoverlap.readers.rows import Columns, Index, concat, keep, renumber, size
@@ -110,7 +119,7 @@ class LongExport:
     def _read_ops(self, span: Span) -> Columns:
         reading, db, parts = self._reading, self._reading.db, []
         for table, what in OP_TABLES.items():
-            db.require(table, "start", "end", "deviceId", "streamId", *["copyKind"] * (table == COPIES))
+            require_op_columns(db, table)
             columns = {name: sql for name, sql in op_columns(reading, table).items() if name in _COLUMNS}
             convert = partial(self._convert, table, span)
             parts.append(db.scan(table, columns, reading.touching(table, span), convert, stage=f"Measuring {what}"))

@@ -125,11 +125,17 @@ def _convert(reading: Reading, gpus: Gpus, table: str, raw: Columns) -> Columns:
     return ops
 
 
+def require_op_columns(db: Database, table: str) -> None:
+    db.require(table, "start", "end", "deviceId", "streamId")
+    if table == COPIES:
+        db.require(table, "copyKind")
+
+
 def scan_ops(reading: Reading, gpus: Gpus, device: int | None, where: Callable[[str], Condition]) -> Columns:
     """Read the operations that meet a condition, which is given for each table."""
     db, parts = reading.db, []
     for table, what in OP_TABLES.items():
-        db.require(table, "start", "end", "deviceId", "streamId", *["copyKind"] * (table == COPIES))
+        require_op_columns(db, table)
         condition = where(table)
         if device is not None:
             condition &= Condition(f"{db.number(table, 'deviceId')} = {device}")

@@ -47,7 +47,8 @@ def _origin_ns(trace: Trace) -> int:
 def _microseconds(ns: int) -> str:
     """With every digit, which a float would lose."""
     whole, rest = divmod(abs(ns), 1000)
-    return f"{'-' * (ns < 0)}{whole}.{rest:03}"
+    sign = "-" if ns < 0 else ""
+    return f"{sign}{whole}.{rest:03}"
 
 
 def _quoted(table: pa.Table, name: str = "name") -> list[str]:
@@ -61,8 +62,8 @@ def _stream_tracks(trace: Trace) -> tuple[Array, list[str]]:
     order = sorted(range(len(streams)), key=lambda row: [streams[row][key] for key in ("device", "pid", "id")])
     names = [
         f"Stream {one['id']} (GPU {one['device']}"
-        + ", default" * (one["kind"] == StreamKind.LEGACY)
-        + f", process {one['pid']}" * several
+        + (", default" if one["kind"] == StreamKind.LEGACY else "")
+        + (f", process {one['pid']}" if several else "")
         + ")"  # Perfetto puts the track's number after its name
         for one in (streams[row] for row in order)
     ]
@@ -77,7 +78,9 @@ def _details(timeline: Timeline) -> Iterator[str]:
     own = (column(ops, name) for name in ("kind", "correlation", "bytes", "memory", "full_name"))
     full_names = _quoted(ops, "full_name")
     for kind, correlation, size, memory, name, rule, waited_ns in _rows(*own, column(waits, "rule"), waited):
-        moved = f',"bytes":{size}' * bool(size) + f',"memory":"{MEMORIES[memory]}"' * bool(memory)
+        moved = f',"bytes":{size}' if size else ""
+        if memory:
+            moved += f',"memory":"{MEMORIES[memory]}"'
         facts = f'"correlation":{correlation},"rule":{rules[rule]},"waited_ns":{waited_ns}{moved}'
         if kind == OpKind.KERNEL:
             facts += f',"full_name":{full_names[name]}'
@@ -89,7 +92,8 @@ class _Process:
 
     def __init__(self, title: str, timeline: Timeline, numbers: Iterator[int], flows: Iterator[int]) -> None:
         self._origin_ns = _origin_ns(timeline.trace)
-        title += f", from {self._origin_ns // 10**9}s" * bool(self._origin_ns)
+        if self._origin_ns:
+            title += f", from {self._origin_ns // 10**9}s"
         self._timeline, self._numbers, self._flows, self._pid = timeline, numbers, flows, next(numbers)
         self._headings = [{"ph": "M", "name": "process_name", "pid": self._pid, "args": {"name": title}}]
 
@@ -99,7 +103,7 @@ class _Process:
         track, tracks = spread(owner, start, end, nested=nested)
         tids = [next(self._numbers) for _ in tracks]
         for tid, (one, lane) in zip(tids, tracks, strict=True):
-            named = {"name": names[one] + f" [{lane + 1}]" * bool(lane)}
+            named = {"name": f"{names[one]} [{lane + 1}]" if lane else names[one]}
             self._headings.append({"ph": "M", "name": "thread_name", "pid": self._pid, "tid": tid, "args": named})
         return _Slices(np.array(tids, np.int64)[track], start, end)
 
@@ -156,7 +160,7 @@ def _events(diagnosis: Diagnosis, timelines: Iterator[Timeline]) -> Iterator[str
 def write_perfetto(diagnosis: Diagnosis, timelines: Iterator[Timeline], file: BinaryIO) -> None:
     """`timelines` gives the recorded run, then the possible one."""
     origin_ns = _origin_ns(diagnosis.study.trace)
-    base = f'"baseTimeNanoseconds":{origin_ns},' * bool(origin_ns)
+    base = f'"baseTimeNanoseconds":{origin_ns},' if origin_ns else ""
     file.write(f'{{"displayTimeUnit":"ns",{base}"traceEvents":['.encode())
     events, separator = _events(diagnosis, timelines), b"\n"
     while batch := list(itertools.islice(events, _BATCH)):
