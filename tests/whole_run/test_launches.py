@@ -88,6 +88,16 @@ def test_a_read_back_inside_the_step_forbids_capturing_it_whole(tmp_path):
     assert "from being captured" in notes(result)["read-backs"].text
 
 
+def test_a_read_after_a_handwritten_update_lies_between_two_steps(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(12):
+        launches(program, "elementwise_kernel_{}", 40), program.work(300)
+        launches(program, "gradient_{}", 40, tid=2), program.work(500)
+        launches(program, UPDATE, 2), launches(program, "add_{}", 6), program.read_back()
+    found = program.analyze().launches
+    assert not found.obstacles and "fused-optimizer" not in [one.fix for one in found.recipes]
+
+
 @pytest.mark.parametrize(("grid", "changes"), [(lambda step: 1 + step, True), (lambda step: 1 + step % 2, False)])
 def test_passes_whose_shapes_keep_changing_are_not_captured(tmp_path, grid, changes):
     result = training(tmp_path, grid=grid).analyze()

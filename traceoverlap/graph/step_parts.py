@@ -11,7 +11,7 @@ from traceoverlap.graph.dataflow import DataFlow, is_kernel
 from traceoverlap.graph.program import DOWN, OP, SYNC, UP
 from traceoverlap.graph.recording import Recording
 
-_MOST_OF_A_STEP = 0.9
+_MOST_OF_A_STEP, _LITTLE_OF_A_STEP = 0.9, 1 / 3  # of the calls of the program's own thread
 
 
 class Part(IntEnum):
@@ -55,14 +55,15 @@ def parts_of_steps(recording: Recording, flow: DataFlow) -> Array:
     works = trains & ~data & ~backward & (lane != DOWN)
     update = pick(updating(recording.trace), recording.op, False) & ~backward
     part[works] = Part.FORWARD
-    if update.any():
-        part[works & _comes_before(strand, update, backward)] = Part.OPTIMIZER
-    else:
-        # An optimizer that takes one tensor at a time has no kernels of its own. It is what comes between the backward
-        # pass and the next batch, unless that batch is fetched ahead, after the forward pass.
-        after_backward = pick(backward, previous(strand, backward | data), False)
-        before_data = works & after_backward & _comes_before(strand, data, backward)
-        if before_data.sum() < _MOST_OF_A_STEP * works.sum():
-            part[before_data] = Part.OPTIMIZER
+    part[works & _comes_before(strand, update, backward)] = Part.OPTIMIZER
+    # An optimizer that takes one tensor at a time has no kernels of its own. It is what comes between the backward
+    # pass and the next batch, unless that batch is fetched ahead, after the forward pass. Without batches, it is the
+    # little that comes before the loss is read.
+    reads = trains & (lane == DOWN)
+    for stop, most in ((data, 0.0 if update.any() else _MOST_OF_A_STEP), (data | reads, _LITTLE_OF_A_STEP)):
+        after_backward = pick(backward, previous(strand, backward | stop), False)
+        between = (part == Part.FORWARD) & ~backward & after_backward & _comes_before(strand, stop, backward)
+        if between.sum() < most * works.sum():
+            part[between] = Part.OPTIMIZER
     part[backward] = Part.BACKWARD
     return part

@@ -16,7 +16,7 @@ from traceoverlap.replay.fixes.by_name import CATALOGUE, Fix
 from traceoverlap.replay.fixes.streams import DEFAULT_STREAMS
 from traceoverlap.result.types import Note
 
-_RECIPES = ("compile", "fused-optimizer")  # the section on launches lists them
+_RECIPES = ("compile", "fused-optimizer")  # the table of recipes lists them
 _CHUNK_COUNTS = (4, 16)
 _MOST_NEW_ACTIONS = 100_000
 _CONDITIONS = {

@@ -1,6 +1,7 @@
-"""The section for a run that launches bound."""
+"""What a report adds for a run that launches bound."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from traceoverlap.report.document import Block, Code, Line, Section, Table
 from traceoverlap.report.wording.actions import cost_of, what_to_do
@@ -24,7 +25,7 @@ def _host_time(result: Result, launches: Launches) -> Iterator[Line]:
     parts.sort(key=lambda part: part.name == "other" and not part.line)
     if len(parts) > 1:
         time = f"{each(result, total_ns)} a step" if result.step_count else each(result, total_ns)
-        yield Line("Host", f"{time}: {', '.join(_part(part, total_ns) for part in parts)}.")
+        yield Line("Calls", f"The host needs {time}: {', '.join(_part(part, total_ns) for part in parts)}.")
 
 
 def _table(result: Result, recipes: Sequence[Recipe], advised: set[str], minor: bool) -> Table:
@@ -62,8 +63,7 @@ def launch_blocks(result: Result) -> Iterator[Block]:
             "keeps up with the present pace. Time it alone: no step will be faster than that."
         )
         lines.append(Line("Loader", text))
-    if lines:
-        yield Section("Fewer launches", lines, minor=minor)
+    yield from (replace(line, minor=minor) for line in lines)
     if others := [recipe for recipe in launches.recipes if recipe.fix not in advised]:
         yield _table(result, launches.recipes, advised, minor)
         yield from map(_in_full, others)
