@@ -1,8 +1,13 @@
 """Run every snippet of the advice on a GPU: python benchmarks/advice.py [FRAMEWORK ...]
 
 The programs in traceoverlap/examples first check their results all at once, so that each is the others' load. So do
-copies of them without the snippets' waits, which shows whether the check notices a race. Then each is timed alone.
-The figures go to benchmarks/advice.json, from which docs/make_advice.py writes the manual's table.
+copies of them without the snippets' waits, which shows whether the check notices a race. The check uses very short and
+long kernels, and refills input buffers as early as a snippet allows. A sample of each result must equal that of the
+loop before the fix: exactly, or within 0.1% after torch.compile.
+
+Then each program is timed alone: the median of three runs, without one-time costs. The loops are built to show their
+fault, so the gains say nothing about other programs. The figures go to benchmarks/advice.json, and docs/accuracy.md
+sums them up. It needs nvcc and the four libraries, and takes two minutes.
 """
 
 import argparse

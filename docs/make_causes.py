@@ -1,10 +1,11 @@
-"""Write docs/causes.md from the explanations and the fixes in the code: python docs/make_causes.py"""
+"""Write docs/causes.md from the explanations, fixes and inferences in the code: python docs/make_causes.py"""
 
 from pathlib import Path
 
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.explain import explanation
 from traceoverlap.diagnose.notes import NOTES
+from traceoverlap.graph.infer import INFERENCES, name_of, sentence_of
 from traceoverlap.replay.fixes.by_name import CATALOGUE
 
 PAGE = Path(__file__).with_name("causes.md")
@@ -22,7 +23,7 @@ def page() -> str:
         "# Causes and fixes",
         "",
         "A cause is reported when its fix shortens the replay, never because a pattern merely occurs.",
-        "`traceoverlap explain NAME` prints the same texts. [Advice](advice.md) says how a fix's code is chosen.",
+        "`traceoverlap explain NAME` prints the same texts. [Making a fix](advice.md) says how to use a fix's code.",
         "",
         "| Family | Cause | What it is | Fix |",
         "|---|---|---|---|",
@@ -44,6 +45,17 @@ def page() -> str:
     for title, names in (("Causes", [cause.id for cause in causes]), ("Notes", list(NOTES))):
         lines += ["", f"## {title}"]
         lines += [line for name in names for line in ("", f"### {name}", "", explanation(name))]
+    lines += [
+        "",
+        "## Inferences",
+        "",
+        "These explain waits that CUDA's rules do not promise, from the recorded times. `why` marks each link that",
+        "rests on one. `traceoverlap/graph/infer/thresholds.py` holds their thresholds, each with its evidence.",
+        "",
+        "| Inference | It says |",
+        "|---|---|",
+        *(f"| `{name_of(inference)}` | {sentence_of(inference)} |" for inference in INFERENCES),
+    ]
     return "\n".join(lines) + "\n"
 
 

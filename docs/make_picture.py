@@ -16,4 +16,4 @@ from traceoverlap.report.viewer.element import viewer_html
 if __name__ == "__main__":
     trace = sys.argv[1] if len(sys.argv) > 1 else samples.path("default_stream-faulty")
     timeline = viewer_html(diagnosis_scenes(traceoverlap.analyze(trace, nvtx="run")._diagnosis))
-    Path(__file__).with_name("timeline.png").write_bytes(pictures([timeline], width=1250, scale=2)[0])
+    Path(__file__).with_name("timeline.png").write_bytes(pictures([timeline], width=1340, scale=2)[0])

@@ -8,6 +8,7 @@ import pyarrow as pa
 import traceoverlap
 from traceoverlap.core import schema
 from traceoverlap.readers.counters import MEANINGS
+from traceoverlap.report.export.table import EXPORTED
 
 PAGE = Path(__file__).with_name("tables.md")
 
@@ -39,9 +40,14 @@ def counters():
     yield from (f"| `{name}` | {meaning} |" for name, meaning in MEANINGS.items())
 
 
+def exported_columns():
+    yield from ("| Column | Type | Meaning |", "|---|---|---|")
+    yield from (f"| `{field.name}` | {_type_of(field)} | {field.metadata[b'doc'].decode()} |" for field in EXPORTED)
+
+
 def page():
     text = PAGE.read_text(encoding="utf-8")
-    for part in (analysis_tables, trace_tables, counters):
+    for part in (analysis_tables, trace_tables, counters, exported_columns):
         before, rest = text.split(opening := f"<!-- generated: {part.__name__} -->\n")
         _, after = rest.split(closing := "<!-- end -->", 1)
         text = before + opening + "\n".join(part()) + "\n" + closing + after

@@ -23,6 +23,7 @@ EXAMPLE_SCHEDULER = "tcp://scheduler:8786"
 TRACES = {
     "report.sqlite": samples.path("pageable-faulty"),
     "before.sqlite": samples.path("train"),
+    "trace.sqlite": samples.path("train"),
     "after.sqlite": samples.path("train-fixed"),
     "train.pt.trace.json": ROOT / "tests" / "fixtures" / "train.pt.trace.json.xz",
     **{f"rank{rank}.sqlite": samples.path(f"sync_in_loop-{'faulty' if rank == 2 else 'fixed'}") for rank in range(4)},
@@ -35,7 +36,6 @@ RUN_ELSEWHERE = {
     "mypy": (".ci/run", "mypy"),
     "lint-imports": (".ci/run", "lint-imports"),
     "pytest -n auto": (".ci/run", "pytest -n auto"),
-    "pytest tests/graph": (".ci/run", "pytest -n auto"),
     "python notebooks/refresh.py": ("tests/notebooks/test_course.py", "refresh.execute("),
 }
 # A benchmark only has to work here, so it gets little to do.
@@ -81,6 +81,7 @@ def folder(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(lzma.decompress(packed.read_bytes()))
     shutil.copytree(ROOT / "benchmarks", tmp_path / "benchmarks")
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "sample_traces" / "programs" / "train_before.py", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("COLUMNS", "100")
@@ -131,7 +132,6 @@ def test_the_commands_of_a_page(page, folder, tmp_path_factory):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
 def test_the_python_of_a_page(page, folder):
-    subprocess.run("traceoverlap analyze report.sqlite --json > result.json", shell=True, check=True)
     names = {}
     for block in blocks(page, "python"):
         code = compile(block, name_of(page), "exec")

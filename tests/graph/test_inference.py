@@ -229,7 +229,7 @@ def test_it_stays_silent_on_a_near_miss(inference, run):
 
 
 def test_the_manual_gives_its_sentence(inference):
-    page = (ROOT / "docs" / "model.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "causes.md").read_text(encoding="utf-8")
     assert f"| `{infer.name_of(inference)}` | {infer.sentence_of(inference)} |" in page
 
 

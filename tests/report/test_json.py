@@ -13,7 +13,7 @@ from traceoverlap.report.export.table import EXPORTED
 
 # Written by release 0.1.0. Never edit or regenerate it: a new schema version gets a fixture of its own.
 STORED = ROOT / "tests" / "fixtures" / "result-v1.json"
-PAGE = ROOT / "docs" / "json.md"
+PAGE = ROOT / "docs" / "tables.md"
 
 
 def errors(document, name, *, closed=False):

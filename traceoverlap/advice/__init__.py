@@ -1,4 +1,8 @@
-"""What to change for a finding, in words and in the user's framework."""
+"""What to change for a finding, in words and in the user's framework.
+
+The advice follows what the trace shows: the direction and size of the copies, a DataLoader, the allocator, the driver's
+CUDA version and the operating system. TensorRT and callers that are not recognised get words and no code.
+"""
 
 from collections.abc import Callable
 

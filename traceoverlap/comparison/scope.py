@@ -2,6 +2,9 @@
 
 A checkpoint that comes three times belongs to a steady part, and one that comes twice does not. A short run may end
 before its first. And steps can grow lighter or heavier as a run goes on. None of that is a change in the program.
+
+So if only one steady part holds such work, both runs are measured from their first step to their last, with every
+pause. And a longer run whose later steps take another time is compared only as far as the other goes.
 """
 
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """A run as flat arrays, with a row for each *action*: a call that issues work, marks a stream or may wait.
 
 Actions stand in the order of issue, and every reference points to an earlier one, so no program can deadlock.
-Times count from the start of the window. docs/glossary.md explains the words.
+Times count from the start of the window. docs/architecture.md explains the words.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Telling the user's own stack frames from those of libraries."""
+"""Telling the user's own stack frames from those of libraries.
+
+In Python, libraries are the standard library, generated code, and whatever was installed. If a whole stack is installed
+code, its outermost package counts as the user's, unless it is a GPU framework. In C++, libraries are the system's and
+NVIDIA's, and the CUDA runtime, Thrust, CUB and standard library functions that are compiled into the user's binary.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Sequence

@@ -3,6 +3,9 @@
 Libraries launch many kernels through one function template, so the function's name alone does not tell them apart. The
 short name keeps the template argument that does. It depends only on the signature, so it is the same in every window,
 and for both profilers, although they spell signatures differently.
+
+That argument is the first functor or function. If there is none, the arguments themselves are kept when they fit in 24
+characters. Instances that differ only in other arguments share a short name.
 """
 
 import re

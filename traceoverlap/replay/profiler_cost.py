@@ -9,7 +9,7 @@ Tracing costs time in four places:
 - on the GPU, between one kernel and the next.
 
 Each cost is a share of a recorded time, or is counted in launch calls, so it follows the speed of the host. The shares
-were fitted to programs that were timed with and without a profiler; docs/profiler-cost.md lists them. Where `record`
+were fitted to programs that were timed with and without a profiler; docs/profiler-cost.md says which. Where `record`
 has calibrated the calls on the same machine, that takes the place of the first share.
 """
 

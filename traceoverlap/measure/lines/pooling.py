@@ -1,6 +1,10 @@
 """Finding the line of a call that is too short to hold a sample, from the same place in other repetitions.
 
 A place is a call together with the sequence of calls around it. Everything here is about the actions of one thread.
+
+A short call gets the line of the samples inside the calls at its place, if three quarters agree. If there are none, it
+gets that of the closest samples before and after, if both show one line; or else that of a call within 3 us of it, as
+a copy is of its wait. nsys reads a stack a little after it takes the sample's time, so such a line can be the next one.
 """
 
 from typing import NamedTuple
