@@ -6,8 +6,8 @@ long kernels, and refills input buffers as early as a snippet allows. A sample o
 loop before the fix: exactly, or within 0.1% after torch.compile.
 
 Then each program is timed alone: the median of three runs, without one-time costs. The loops are built to show their
-fault, so the gains say nothing about other programs. The figures go to benchmarks/advice.json, and docs/accuracy.md
-sums them up. It needs nvcc and the four libraries, and takes two minutes.
+fault, so the gains say nothing about other programs. The figures go to benchmarks/advice.json, from which
+docs/make_advice.py sums them up. It needs nvcc and the four libraries, and takes two minutes.
 """
 
 import argparse
