@@ -122,10 +122,11 @@ def make_async(case: Situation) -> Advice:
         return advice("Make these copies async, in the stream of the kernels that use their data.")
     if case.data_direction == "both":  # the call may be all that guards the other direction's buffer
         direction = "both"
+    some_are_pageable = case.program.has(PAGEABLE)[case.actions].any()
     return advice(
         f"Make the {COPIES[direction]} async, in the stream of their kernels, and wait before the host touches "
         "a buffer.",
-        "They block all the same until their memory is pinned." * bool(case.program.has(PAGEABLE)[case.actions].any()),
+        "That frees the host only where their memory is pinned." if some_are_pageable else "",
         cost_of_async(case, direction),
         snippet=async_snippet(case, direction),
     )
@@ -133,14 +134,13 @@ def make_async(case: Situation) -> Advice:
 
 def batch(case: Situation) -> Advice:
     direction = case.direction or case.data_direction
-    piece = format_bytes(typical(case.program.bytes[case.actions]))
+    of_size = f" of {format_bytes(typical(case.program.bytes[case.actions]))}" if len(case.actions) else ""
     scattered = "For rows with a pitch there is cudaMemcpy2DAsync"
     scattered += ", and for scattered pieces cudaMemcpyBatchAsync (CUDA 12.8)." if case.driver_has(12, 8) else "."
     shown = "upload" if direction == "both" else direction  # the two snippets use one name for different buffers
     return advice(
-        f"Batch the {COPIES[direction]}{f' of {piece}' * bool(len(case.actions))}: keep the pieces in one buffer, and "
-        "copy it with one call.",
-        "Do so in both directions." * (direction == "both"),
+        f"Batch the {COPIES[direction]}{of_size}: keep the pieces in one buffer, and copy it with one call.",
+        "Do so in both directions." if direction == "both" else "",
         case.in_framework(cuda=scattered),
         "Cost: packing scattered pieces, which the prediction leaves out.",
         snippet=case.snippet(f"batch-{shown}"),

@@ -2,6 +2,7 @@
 
 from traceoverlap.advice.situation import Advice, Situation, advice
 
+_EAGER = "CUDA_MODULE_LOADING=EAGER seldom helps: it loads every kernel of every library, which can take seconds."
 _SCHEDULING = "Switching Windows' hardware-accelerated GPU scheduling on or off sometimes helps."
 
 
@@ -33,17 +34,16 @@ def prefetch(case: Situation) -> Advice:
     has_location = case.driver_has(13, 0)  # the call's arguments changed there
     return advice(
         "Prefetch the managed memory before the kernel, or copy it explicitly.",
-        "The call is cudaMemPrefetchAsync(data, bytes, device, stream)." * (not has_location),
+        "" if has_location else "The call is cudaMemPrefetchAsync(data, bytes, device, stream).",
         "Cost: all of it moves, also what the kernel does not touch.",
-        snippet=case.snippet("prefetch") * has_location,
+        snippet=case.snippet("prefetch") if has_location else "",
     )
 
 
 def warm_up(case: Situation) -> Advice:
     return advice(
         "Run one step before the part that you time. The process still pays for the loading, once.",
-        "CUDA_MODULE_LOADING=EAGER seldom helps: it loads every kernel of every library, and took one program 12 s to "
-        "save 0.4." * case.driver_has(11, 7),
+        _EAGER if case.driver_has(11, 7) else "",
     )
 
 

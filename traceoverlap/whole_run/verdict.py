@@ -82,7 +82,8 @@ def leading_note(result: Figures) -> Note | None:
 
 def _idles(result: Figures) -> str:
     subject = f"In {steps_of(result)}" if result.step_count else f"In {format_time(result.wall_ns)}"
-    return f"{subject}, the {'busiest ' * (len(result.devices) > 1)}GPU idles"
+    gpu = "the busiest GPU" if len(result.devices) > 1 else "the GPU"
+    return f"{subject}, {gpu} idles"
 
 
 def _each(result: Figures, time_ns: float, per_step: str = "a step") -> str:
@@ -113,7 +114,8 @@ def _led_by(result: Figures, note: Note) -> str:
 def _mostly_idle(result: Figures) -> str:
     device, totals = busiest(result.devices), dict[str, int]()
     for row in result.idle:
-        totals[row.reason] = totals.get(row.reason, 0) + row.idle_ns * (row.device == device.id)
+        if row.device == device.id:
+            totals[row.reason] = totals.get(row.reason, 0) + row.idle_ns
     reason = max(totals, key=lambda one: totals[one])
     cost = _each(result, totals[reason])
     return (

@@ -44,10 +44,11 @@ def find(clues: Clues) -> Note | None:
     if not (costs_much or forbids_a_capture):
         return None
     where = at(main_lines(run.main, np.flatnonzero(run.main.flow.decisions & run.main.seen.program.blocks)))
+    changes = "the plan and no-sync" if clues.fixes else "no-sync"
     text = (
         f"Around {counted(count, 'small read-back')}{where} the GPU stood idle for {clues.amount(idle_ns)}. "
         "They look like decisions that the host needs, so no gain is counted. If it does not need them at once, "
-        f"{'the plan and ' * bool(clues.fixes)}no-sync would give {clues.length(predicted_ns)}."
+        f"{changes} would give {clues.length(predicted_ns)}."
     )
     if forbids_a_capture:
         text += " They also keep the step from being captured as one graph."

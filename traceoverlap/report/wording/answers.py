@@ -56,7 +56,7 @@ def _prediction(whole: Prediction) -> Report:
     if answer.step_count:
         becomes = f"{steps_of(answer)} take {each(answer, answer.predicted_ns)} each"
     else:
-        replayed = "the replayed " * (abs(answer.replay_ns / answer.wall_ns - 1) > 0.01)
+        replayed = "the replayed " if abs(answer.replay_ns / answer.wall_ns - 1) > 0.01 else ""
         becomes = f"{replayed}{format_time(answer.replay_ns)} becomes {format_time(answer.predicted_ns)}"
     change = _change(answer.replay_ns, answer.predicted_ns)
     likely = Line(
@@ -104,20 +104,22 @@ def _sweep(answer: Sweep) -> Report:
 
 
 def _located(link: Link) -> str:
-    return f"{link.what} ({'mostly ' * (link.count > 1)}at {link.line.name})" if link.line else link.what
+    if not link.line:
+        return link.what
+    at = "mostly at" if link.count > 1 else "at"
+    return f"{link.what} ({at} {link.line.name})"
 
 
 def _explanation(answer: Explanation) -> Report:
     where = f", in range '{answer.nvtx}'" if answer.nvtx else ""
     headline = f"Op {answer.op}, {answer.what}, started {format_time(answer.waited_ns)} after its call{where}."
-    unexplained = Line("", f"No rule explains the last {format_time(answer.unexplained_ns)} of that wait.", "poor")
     rows = [
         [
             format_instant(link.start_ns),
             format_time(link.end_ns - link.start_ns),
             link.op or "",
             _located(link),
-            link.because + " (inferred)" * bool(link.inferred),
+            f"{link.because} (inferred)" if link.inferred else link.because,
         ]
         for link in answer.chain
     ]
@@ -132,7 +134,11 @@ def _explanation(answer: Explanation) -> Report:
     if answer.full_name and f"'{answer.full_name}'" not in answer.what:
         body.append(Line("Full name", answer.full_name))
     summary = [Line("Issued at", quoted(answer.line))] if answer.line else []
-    return Report(headline, "plain", summary + [unexplained] * bool(answer.unexplained_ns), body)
+    if answer.unexplained_ns:
+        summary.append(
+            Line("", f"No rule explains the last {format_time(answer.unexplained_ns)} of that wait.", "poor")
+        )
+    return Report(headline, "plain", summary, body)
 
 
 def answer_report(answer: Answer) -> Report:

@@ -10,7 +10,7 @@ _MOST_STEPS = 12
 
 
 def _device(device: Device) -> Iterator[Line]:
-    nccl = f"; {format_time(device.communication_ns)} of that is NCCL" * bool(device.communication_ns)
+    nccl = f"; {format_time(device.communication_ns)} of that is NCCL" if device.communication_ns else ""
     yield Line("Kernels", f"{device.kernel_count:,}, busy {format_time(device.kernel_busy_ns)}{nccl}")
     for one in device.directions:
         if one.busy_ns:
@@ -29,7 +29,8 @@ def _steps(repeats: Repeats) -> Table:
     rows = []
     for number, step in enumerate(repeats.steps[:_MOST_STEPS]):
         times = step.wall_ns, step.possible_ns, step.kernel_busy_ns, step.copy_busy_ns, step.overlap_ns
-        rows.append([str(number), format_instant(step.start_ns), *map(format_time, times), "warm-up" * step.warm_up])
+        remark = "warm-up" if step.warm_up else ""
+        rows.append([str(number), format_instant(step.start_ns), *map(format_time, times), remark])
     return Table([">", "at", ">wall", ">possible", ">kernels", ">copies", ">overlap", ""], rows)
 
 
@@ -50,7 +51,7 @@ def details(whole: Result) -> Iterator[Section]:
     window = f"{format_instant(result.window.start_ns)} to {format_instant(result.window.end_ns)}"
     blocks: list[Line | Table] = [Line("Window", window)]
     if profiler := whole.recorded_with:
-        exporter = f"; exported by version {profiler.version}" * bool(profiler.version)
+        exporter = f"; exported by version {profiler.version}" if profiler.version else ""
         blocks.append(Line("Recorded", f"with {profiler.name}{exporter}"))
     if len(whole.phases) > 1:
         headers = ["phase", ">time", "from", "to", ">stretches", "steps", "range"]

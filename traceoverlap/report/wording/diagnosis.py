@@ -14,7 +14,7 @@ from traceoverlap.report.wording.kernels import kernel_blocks
 from traceoverlap.report.wording.launches import launch_blocks
 from traceoverlap.report.wording.profiler import profiler_lines
 from traceoverlap.report.wording.source_lines import finding_lines, line_blocks, line_remarks
-from traceoverlap.report.wording.times import amount, each, replay_line
+from traceoverlap.report.wording.times import a_step, amount, each, replay_line
 from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import Device, Finding, Idle, Instance, Note, Result
@@ -48,7 +48,7 @@ def _overlap(device: Device, result: Result) -> str:
         return f"{busy}: nothing to overlap{idle}"
     overlap = f", overlap {each(result, device.overlap_ns)} ({device.overlap_share:.0%})"
     possible = f", possible {each(result, device.possible_overlap_ns)} ({device.possible_overlap_share:.0%})"
-    return busy + overlap + possible * result.worth_fixing + idle
+    return busy + overlap + (possible if result.worth_fixing else "") + idle
 
 
 def _gpus(result: Result) -> Iterator[Line]:
@@ -99,7 +99,7 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
         for share in shares[:_MOST_SHARES]:
             text = f"{share.name}: {each(result, share.lost_ns)} in {counted(share.count, 'call')}"
             blocks.append(Line(label, text, minor=True))
-    lost = f"{each(result, finding.lost_ns)} lost{' a step' * bool(result.step_count)}"
+    lost = f"{each(result, finding.lost_ns)} lost{a_step(result)}"
     return Section(f"{rank}. {finding.title}: {lost} ({finding.lost_ns / result.wall_ns:.0%})", blocks, finding.cause)
 
 
@@ -126,7 +126,7 @@ def _idle_table(result: Result, device: Device, rows: list[Idle], minor: bool) -
     if left_ns := device.idle_ns - sum(row.idle_ns for row in rows):
         cells.append([each(result, left_ns), f"{left_ns / result.wall_ns:.0%}", "the rest", ""])
     gpu = f"GPU {device.id} idle" if len(result.devices) > 1 else "Idle"
-    return Table([f">{gpu}{' a step' * bool(result.step_count)}", ">share", "reason", "place"], cells, minor=minor)
+    return Table([f">{gpu}{a_step(result)}", ">share", "reason", "place"], cells, minor=minor)
 
 
 def _idle(result: Result) -> Iterator[Block]:
@@ -186,10 +186,12 @@ def _trust(result: Result) -> Iterator[Line]:
         yield Line("Window", f"NVTX range '{result.window.nvtx}'")
     if result.repeats and not result.step_count:
         one = result.repeats[0]
-        possible = f", possible {format_time(one.possible_ns)}" * result.worth_fixing
-        warm_up = f"; the first {one.warm_up_count} ({format_time(one.warm_up_ns)}) set apart as warm-up"
-        each_one = f"'{one.name}' x {one.count:,}: {format_time(one.wall_ns)} each"
-        yield Line("Steps", each_one + possible + warm_up * bool(one.warm_up_count))
+        text = f"'{one.name}' x {one.count:,}: {format_time(one.wall_ns)} each"
+        if result.worth_fixing:
+            text += f", possible {format_time(one.possible_ns)}"
+        if one.warm_up_count:
+            text += f"; the first {one.warm_up_count} ({format_time(one.warm_up_ns)}) set apart as warm-up"
+        yield Line("Steps", text)
     if result.examined_share < 1:
         yield Line("Sampled", _SAMPLED.format(max(result.examined_share, 0.001)))
     yield from (Line("Warning", warning, "poor") for warning in result.warnings)

@@ -24,7 +24,7 @@ def _figures(recorded: Result, by_step: bool) -> dict[str, str]:
     share, note = overlap_share(result), leading_note(result)
     return {
         ">step" if by_step else ">wall": time(result.wall_ns),
-        ">possible": time(result.possible_ns) + "?" * (result.confidence == "low"),
+        ">possible": time(result.possible_ns) + ("?" if result.confidence == "low" else ""),
         ">lost": f"{lost_ns(result) / result.wall_ns:.0%}",
         ">idle": f"{busiest(result.devices).idle_ns / result.wall_ns:.0%}",
         ">overlap": "-" if share is None else f"{share:.0%}",
@@ -86,7 +86,9 @@ def _remarks(ranks: Ranks) -> list[tuple[str, str]]:
     if any(result.worth_fixing for result in results):
         first = ranks.causes[0]
         rows.append(("Next", f"{first.advice} For the evidence, analyse {first.worst_rank} alone."))
-    return rows + [("Assumes", " ".join(ranks.assumptions))] * bool(results)
+    if results:
+        rows.append(("Assumes", " ".join(ranks.assumptions)))
+    return rows
 
 
 def ranks_report(whole: Ranks) -> Report:

@@ -9,7 +9,7 @@ from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.report.document import Block, Line, Section, Table
-from traceoverlap.report.wording.times import each
+from traceoverlap.report.wording.times import a_step, each
 from traceoverlap.result.types import Finding, LineTotal, Result, SourceLine
 
 _MAJOR_SHARES = 3
@@ -36,17 +36,16 @@ def _calls(result: Result, count: int) -> str:
 
 def finding_lines(finding: Finding, result: Result) -> Iterator[Line]:
     """A finding's lost time by line. The largest part is shown whenever the finding loses more than a little."""
-    a_step = " a step" * bool(result.step_count)
     for rank, share in enumerate(finding.by_line[:_MOST_SHARES]):
         small = rank >= _MAJOR_SHARES or (rank > 0 and share.lost_ns < _SMALL * finding.lost_ns)
         leads_a_gain = rank == 0 and finding.lost_ns > _SMALL * result.wall_ns
-        text = f"{quoted(share.line)}  {each(result, share.lost_ns)}{a_step}, {_calls(result, share.count)}"
+        text = f"{quoted(share.line)}  {each(result, share.lost_ns)}{a_step(result)}, {_calls(result, share.count)}"
         yield Line(
             "Near" if share.approximate else "At", text, minor=small or not (result.worth_fixing or leads_a_gain)
         )
     unknown_ns = finding.lost_ns - sum(share.lost_ns for share in finding.by_line)
     if finding.by_line and unknown_ns >= _SMALL * finding.lost_ns:
-        text = f"no known line  {each(result, unknown_ns)}{a_step}"
+        text = f"no known line  {each(result, unknown_ns)}{a_step(result)}"
         yield Line("At", text, minor=not result.worth_fixing or unknown_ns < finding.by_line[0].lost_ns)
 
 
@@ -59,7 +58,7 @@ def _table(result: Result, rows: Sequence[LineTotal]) -> Table:
         for row in rows
     ]
     what = {"operators": "Operator", "functions": "Function"}.get(result.lines_from or "", "Line")
-    return Table([what, f">lost{' a step' * bool(result.step_count)}", ">GPU idle meanwhile", "causes"], cells)
+    return Table([what, f">lost{a_step(result)}", ">GPU idle meanwhile", "causes"], cells)
 
 
 def _hint(result: Result) -> str:

@@ -11,12 +11,17 @@ def each(result: Stepwise, time_ns: float) -> str:
     return format_time(result.per_step(time_ns))
 
 
+def a_step(result: Stepwise) -> str:
+    """What follows such a time: `` a step``, or nothing."""
+    return " a step" if result.step_count else ""
+
+
 def per_step_range(result: Stepwise, range_ns: tuple[int, int]) -> str:
     return format_range((result.per_step(range_ns[0]), result.per_step(range_ns[1])))
 
 
 def amount(result: Result, time_ns: int) -> str:
-    return f"{each(result, time_ns)}{' a step' * bool(result.step_count)} ({time_ns / result.wall_ns:.0%})"
+    return f"{each(result, time_ns)}{a_step(result)} ({time_ns / result.wall_ns:.0%})"
 
 
 def replay_line(replay_ns: int, wall_ns: int, confidence: str, reasons: Sequence[str] = ()) -> Line:
