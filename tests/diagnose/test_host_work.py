@@ -104,8 +104,10 @@ def test_threads_that_share_a_stream_are_told_to_take_one_each(tmp_path):
     assert "Several threads share one stream" in finding.advice and "in each thread" in finding.snippet
 
 
-def test_rare_pauses_are_given_by_their_number_and_least_length(tmp_path):
+def test_rare_pauses_are_given_by_their_number_and_once_by_their_least_length(tmp_path):
     program = Program(tmp_path)
     for step in range(40):
         program.launch("solve", 1_000), program.sync(), program.work({5: 47_300, 15: 52_000, 25: 60_000}.get(step, 0))
-    assert "3 times for at least 47.0 ms" in notes(program.analyze())["host-stall"].stalls[0].text
+    result = program.analyze()
+    assert "in 3 long pauses" in notes(result)["host-stall"].stalls[0].text
+    assert str(result).count("47.0 ms") == 1

@@ -47,7 +47,7 @@ def test_the_report_leads_with_the_verdict_and_the_plan(trace, capsys):
     assert any(line.startswith("1. Copies go through pageable memory") for line in lines)
     code = {line.strip() for snippet in snippets("cuda").values() for line in snippet.splitlines()}
     words = [line for line in lines if line.strip() not in code]
-    assert len(words) <= 42 and len(lines) <= 61
+    assert len(words) <= 38 and len(lines) <= 47
     assert max(map(len, words)) <= 100
 
 

@@ -7,7 +7,7 @@ import re
 
 import pytest
 from loops import Program
-from made_up import DOWN, PAGEABLE, UP, US, Run, causes, notes
+from made_up import DOWN, PAGEABLE, PINNED, UP, US, Run, causes, notes
 from places import SHARED
 from runs import chunked
 
@@ -166,6 +166,27 @@ def test_hidden_communication_needs_no_advice(tmp_path):
     note = notes(layers(Run(tmp_path), 3_000, hidden_us=2_905))["communication"]
     assert (note.figures["exposed_ns"], note.figures["hidden_ns"]) == (10 * 100 * US, 10 * 2_900 * US)
     assert note.advice is None
+
+
+def test_a_program_that_hides_most_of_it_is_not_told_to_start(tmp_path):
+    note = notes(layers(Run(tmp_path), 3_000, hidden_us=2_700))["communication"]
+    assert note.figures["hideable_ns"] > 0.05 * 10 * 4_300 * US and note.advice is None
+
+
+def test_communication_that_compute_cannot_hide_is_to_be_made_less(tmp_path):
+    assert "Send less" in notes(layers(Run(tmp_path), 100_000, hidden_us=0))["communication"].advice
+
+
+@pytest.mark.parametrize("host", [PAGEABLE, PINNED])
+def test_one_upload_many_kernels_and_one_download_lead_with_what_can_be_done(tmp_path, host):
+    program = Program(tmp_path)
+    program.send(256_000_000, host=host, rate=8_000)
+    for _ in range(50):
+        program.launch("stencil", 400)
+    program.send(256_000_000, DOWN, host=host, rate=8_000), program.sync()
+    result = program.analyze(start=0)
+    assert "they cannot overlap" in notes(result)["above-bound"].advice
+    assert ("as fast" in result.verdict) == (host == PAGEABLE)
 
 
 def whole_pass(run, at):

@@ -62,6 +62,45 @@ def test_steps_are_not_overlapped_if_each_input_may_be_the_last_result(tmp_path,
     assert not (result.plan if is_doubted else result.ideas)
     assert all(idea.question == questions.NEW_DATA for idea in result.ideas)
     assert ("as fast" in result.verdict) != is_doubted
+    assert ("only if no step's input is the last one's result" in result.verdict) == is_doubted
+
+
+def test_nor_if_the_host_works_on_a_result_that_only_pageable_memory_made_it_wait_for(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(40):
+        program.send(4 * BATCH, host=PAGEABLE), program.launch("stencil", 900)
+        program.send(4 * BATCH, DOWN, host=PAGEABLE), program.work(3_000)
+    result = program.analyze(start=0)
+    assert (fixes(result.plan), fixes(result.ideas)) == (["pin"], ["streams"])
+    assert "wait for it before you read" in result.plan[0].advice
+
+
+@pytest.mark.parametrize("passes", [1, 6])
+def test_the_plan_says_that_pinning_for_one_copy_may_not_pay(tmp_path, passes):
+    program = Program(tmp_path)
+    for _ in range(passes):
+        program.send(64_000_000, host=PAGEABLE, rate=4_000), program.launch("multiply", 5_000)
+        program.send(32_000_000, DOWN, host=PAGEABLE, rate=4_000), program.sync()
+    action = program.analyze(start=0).plan[0].advice.partition("Cost:")[0]
+    assert ("only if the buffers are used again" in action) == (passes == 1)
+    assert ("If you keep the results" in action) == (passes > 1)
+
+
+def test_the_verdict_has_the_condition_of_any_fix_in_the_main_step(tmp_path):
+    program = Program(tmp_path)
+    for issue in (program.send, lambda: program.launch("filter", 400), lambda: program.send(kind=DOWN)):
+        for _ in range(16):
+            issue()
+    program.sync()
+    result = program.analyze(start=0)
+    assert [(step.number, step.fix) for step in result.plan] == [(1, "reorder"), (1, "streams")]
+    assert "if the chunks are independent" in result.verdict
+
+
+def test_merged_chunks_are_as_many_as_a_sweep_finds_best():
+    result = traceoverlap.analyze(samples.path("video_small"))
+    sweep = result.sweep()
+    assert result.steady.ideas[0].fix == f"chunk={sweep.steady.best_count}"
 
 
 def test_a_wait_for_a_result_that_the_host_tests_stays(tmp_path):

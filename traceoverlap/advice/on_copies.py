@@ -16,7 +16,9 @@ _FEW = 3  # copies, whose buffers are then hardly reused
 _POOLED = ("pytorch", "cupy")  # they hand a dropped pinned buffer out again
 _PIN_A_LOADER = {True: "Give the DataLoader pin_memory=True.", False: "A loader does so with pin_memory=True."}
 _KEPT_RESULTS = "If you keep the results, as frames in a list, give each its own part of one large pinned array."
+_USED_ONCE = "Pinning can take longer than one copy saves, so this pays only if the buffers are used again."
 _OWN_BUFFERS = "Each thread needs buffers of its own."
+_RETURNS_EARLY = "An async copy then returns early, so wait for it before you read or refill its buffer."
 _MAPPED = "This GPU shares the host's memory, so kernels can also use a mapped buffer without a copy."
 _BUFFERS = {"upload": "the uploads' buffers", "download": "the downloads' buffers"}
 
@@ -25,13 +27,18 @@ def _pinning(size: float) -> str:
     return f"{format_bytes(size)} takes up to {format_time(size * _PINNING_NS_PER_BYTE)}"
 
 
+def _are_few(case: Situation) -> bool:
+    lanes = case.program.lane[case.actions]
+    return bool(max((lanes == UP).sum(), (lanes == DOWN).sum()) < _FEW)
+
+
 def _cost_of_pinning(case: Situation) -> str:
     sizes, lanes = case.program.bytes[case.actions], case.program.lane[case.actions]
     if sizes.max() <= TINY_BYTES:
         return "Copies this small gain only the staging; the wait for each value stays."
     cost = f"Cost: pinning a buffer of {_pinning(sizes.max())}"
-    if max((lanes == UP).sum(), (lanes == DOWN).sum()) < _FEW:
-        return f"{cost}, which pays only if the buffers are used again."
+    if _are_few(case):
+        return f"{cost}."
     if case.direction != "upload" and (lanes == DOWN).sum() >= _FEW:
         return f"{cost}; if you keep every result pinned, {_pinning(sizes[lanes == DOWN].sum())}."
     if has_loader(case.study.trace):
@@ -70,14 +77,18 @@ def pin(case: Situation) -> Advice:
         )
     is_data = is_bulk(case.program)[case.actions]
     downloads_data = case.direction != "upload" and (is_data & (case.program.lane[case.actions] == DOWN)).any()
-    unknown = case.framework in ("tensorrt", "other")
+    # PyTorch and CuPy wait for their own async calls. Elsewhere, pageable memory may be all that makes one wait.
+    may_stop_waiting = case.framework in ("tensorrt", "other") or (
+        case.framework not in _POOLED and downloads_data and case.mostly_calls("Async")
+    )
     shares_memory = column(case.study.trace.devices, "integrated").any()
     return advice(
         f"Pin {_BUFFERS.get(case.direction or '', 'the host buffers of both directions')}, once.",
         uploads,
-        _KEPT_RESULTS if downloads_data else "",
+        _USED_ONCE if _are_few(case) and is_data.any() else "",
+        _KEPT_RESULTS if downloads_data and not _are_few(case) else "",
         _OWN_BUFFERS if len(np.unique(case.program.thread[case.actions[is_data]])) > 1 else "",
-        "An async copy then returns early, so wait for it before you read or refill its buffer." if unknown else "",
+        _RETURNS_EARLY if may_stop_waiting else "",
         _MAPPED if shares_memory else "",
         _cost_of_pinning(case),
         snippet=_pin_snippet(case),

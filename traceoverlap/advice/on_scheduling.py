@@ -92,8 +92,8 @@ def add_buffers(case: Situation) -> Advice:
 
 def cut_into_chunks(case: Situation) -> Advice:
     return advice(
-        f"Cut the data into {case.fix.value} chunks over {DEFAULT_STREAMS} streams, each of which must need only its "
-        "own part of it.",
+        f"Cut the data into {case.fix.value} chunks, and deal them over {DEFAULT_STREAMS} streams. A chunk's kernels "
+        "must need only that chunk.",
         case.in_framework(jax=_XLA_DECIDES, tensorrt="Those are smaller batches, with a context for each stream."),
         snippet=_pipeline(case, "chunks", chunks=case.fix.value),
     )

@@ -57,7 +57,7 @@ def wait_less(case: Situation) -> Advice:
                 pytorch="A copy without non_blocking=True waits for the GPU. Let it run on, from pinned memory.",
                 cupy="Let the copies run on, from pinned memory: .get() waits for the GPU unless blocking=False.",
                 tensorrt="Enqueue the next request, with buffers of its own, before you wait for this one.",
-                rest="Issue the next chunk before you wait for this one, and wait only to touch a buffer.",
+                rest="Issue the next work before you wait for a copy, and wait only to touch its buffer.",
             ),
             cost_of_async(case, direction),
         ]

@@ -12,6 +12,8 @@ from traceoverlap.comparison.work import Differences, differences
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.certainty import RUN_TO_RUN
+from traceoverlap.diagnose.notes import role_of
+from traceoverlap.diagnose.notes.clues import WORTH_A_MENTION
 from traceoverlap.measure.study import Study
 from traceoverlap.replay.fixes.by_name import Fix
 from traceoverlap.result.own import without_profiler
@@ -129,6 +131,20 @@ def _verdict(was_ns: int, is_ns: int, sides: Sides, different: Differences) -> s
     return f"{verdict}, but the runs did different work." if any(different) else f"{verdict}."
 
 
+def _what_is_left(run: Side, after: Result) -> str:
+    """For a run whose findings are all small. `after` has the program's own times."""
+    hangs_on_a_condition = any(role_of(note).needless_if for note in after.notes)
+    if hangs_on_a_condition or not is_sound(after):
+        return after.verdict
+    limit = f"the run is limited by {LIMITS[after.limit]}."
+    first = after.plan[0] if after.plan else None
+    if first and after.replay_ns - first.predicted_ns > WORTH_A_MENTION * after.wall_ns:
+        gain = (after.replay_ns - first.predicted_ns) / after.wall_ns
+        fixes = " and ".join(step.fix for step in after.plan if step.number == first.number)
+        return f"Nothing large is left: {limit} But {fixes} would gain {gain:.0%}. {first.advice}"
+    return f"Nothing worth fixing is left: {limit}"
+
+
 def _next_step(run: Side) -> str:
     after = without_profiler(run.result)
     if (note := leading_note(after)) and note.advice:
@@ -136,10 +152,9 @@ def _next_step(run: Side) -> str:
     if not after.worth_fixing:
         if after.confidence == "low":
             return "No cause worth fixing was found, but much of the run is unexplained. Record it again."
-        left = f"Nothing worth fixing is left: the run is limited by {LIMITS[after.limit]}."
-        return left if is_sound(after) else after.verdict
+        return _what_is_left(run, after)
     if not after.plan or leads_with_an_idea(after):
-        return " ".join([after.verdict, *(f"If so: {idea.advice}" for idea in after.ideas[:1])])
+        return " ".join([after.verdict, *(f"If yes: {idea.advice}" for idea in after.ideas[:1])])
     together = [step for step in after.plan if step.number == 1]
     advice, first = " ".join(step.advice for step in together), " and ".join(step.fix for step in together)
     alone = f"{advice} With {first}: {format_time(run.time(together[0].predicted_ns))}"

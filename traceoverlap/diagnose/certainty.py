@@ -24,6 +24,7 @@ RUN_TO_RUN = 0.03  # two recordings of one program differ by about this much
 LEVELS = ("high", "medium", "low")
 _MISFIT = (0.03, 0.10)  # of the window; from these on the confidence is medium, and low
 _UNEXPLAINED_WAITS = (0.05, 0.20)
+WHY_THE_RANGE_IS_WIDE = "The time hangs on the host's speed, or on a rate that had to be assumed."
 _WIDE = (0.12, 0.50)  # how far a range reaches from its prediction
 _FROM_SHORT_KERNELS = 0.3  # a short kernel says little about the time of another size
 _SAMPLE = 100_000
@@ -145,13 +146,17 @@ def _nccl_ns(study: Study) -> int:
     return int(study.seen.program.work[pick(communicating(study.trace), study.recording.op, False)].sum())
 
 
+def doubt_on_the_data(fix_name: str) -> str:
+    return f"The trace does not show whether the data allows {fix_name}."
+
+
 def _fix_doubts(run: Run, fixes: Sequence[Fix]) -> Iterator[str]:
     if run.total(_nccl_ns) > 0.05 * run.wall_ns:
         yield "NCCL kernels wait for other ranks, so this one may only wait longer in them."
     trips_were_seen = any(one.seen.program.has(ROUND_TRIP).any() for one in run.large)
     for fix in fixes:
         if CATALOGUE[fix.name].guesses_the_data and not (fix.name == "resident" and trips_were_seen):
-            yield f"The trace does not show whether the data allows {fix.name}."
+            yield doubt_on_the_data(fix.name)
     if Fix("no-sync") in fixes and any((one.flow.decisions & one.seen.program.blocks).any() for one in run.large):
         yield "Some of the waits that go look like decisions, which the host needs."
 
@@ -173,7 +178,7 @@ def forecast(run: Run, fixes: Sequence[Fix], predicted_ns: int) -> Forecast:
     high = predicted_ns * max(*ratios, *open_ratios) * (1 + margin) + max(missed, 0)
     reach = max(high - predicted_ns, predicted_ns - low) / max(predicted_ns, 1)
     if reach > _WIDE[0] and not doubts:
-        doubts += _judged(reach, _WIDE, "The time hangs on the host's speed, or on a rate that had to be assumed.")
+        doubts += _judged(reach, _WIDE, WHY_THE_RANGE_IS_WIDE)
     return Forecast((round(low), round(high)), _trust(doubts))
 
 

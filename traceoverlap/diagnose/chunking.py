@@ -19,6 +19,7 @@ from traceoverlap.replay.weighted import Weighted
 
 NEAR_BEST = 1.02  # the simplest choice within this factor of the best is the one to recommend
 _FEW = 8  # a chain with more kernels or copies is unlikely to be a map over its data
+_FEWER = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MUCH = 0.2  # of the bytes
 _SMALL_CHUNK_BYTES = 8 << 20  # a larger copy outlasts its calls, even from Python
 
@@ -77,7 +78,7 @@ def fewer_counts(shape: Shape) -> list[int]:
     """The smaller numbers of chunks that are worth trying, if the chunks are small."""
     if not shape.simple or shape.bytes // shape.chunks >= _SMALL_CHUNK_BYTES:
         return []
-    return [count for count in (1, 2, 4, 8, 16, 32, 64) if 2 * count <= shape.fewest_chunks]
+    return [count for count in _FEWER if 2 * count <= shape.fewest_chunks]
 
 
 def splits(scenario: Scenario, fix: Fix) -> bool:

@@ -14,7 +14,7 @@ from traceoverlap.core.trace import Mask
 from traceoverlap.diagnose.certainty import pace_ns
 from traceoverlap.diagnose.chunking import splits
 from traceoverlap.graph.dataflow import is_bulk, is_kernel
-from traceoverlap.graph.program import BLOCKING_COPY, DOWN, OP, ROUND_TRIP, SYNC, UP, Program
+from traceoverlap.graph.program import BLOCKING_COPY, DOWN, OP, PAGEABLE, ROUND_TRIP, SYNC, UP, Program
 from traceoverlap.graph.results import mirrored_copies, used_by_the_host
 from traceoverlap.measure.run import Run
 from traceoverlap.replay.alternatives import MAYBE_DECISIONS
@@ -33,8 +33,8 @@ UNCHANGED = (
 )
 INDEPENDENT = "Is each launch independent of the one before? The same arrays go up and come down, which suggests not."
 NEW_DATA = (
-    "Is each step's input new data? It has the size of the last result, for which the host waits, so it may be that "
-    "result. Then keep it on the GPU instead: 'whatif --fix resident'."
+    "Is each step's input new data? It has the size of the last result, for which the host waits. If it is that "
+    "result, keep it on the GPU instead: 'whatif --fix resident'."
 )
 RESULT_CAN_WAIT = (
     "Can the next kernels start before the host has seen the last download? It now works on each one first, as a test "
@@ -44,6 +44,14 @@ VALUE_CAN_WAIT = "Can the next kernels start before the host has seen the value 
 FIXED = "Can every step have the same shapes? A part of the run keeps compiling kernels for new ones."
 JOINED = "Is every download ordered after its kernel? One seems not to be, and the waits that go may be hiding that."
 FREE_PACE = "Could the input come sooner? It comes at a fixed pace, as from a camera or a timer."
+
+# For the verdict: what a question asks, where that is not what its fix usually hangs on.
+AS_A_CONDITION = {
+    UNCHANGED: "the host leaves the arrays as they are between two kernels",
+    INDEPENDENT: "each launch is independent of the one before",
+    NEW_DATA: "no step's input is the last one's result",
+    FIXED: "every step can have the same shapes",
+}
 
 _OVERLAPS_STEPS = ("streams", "copy-stream", "buffers", "reorder")
 _ENDS_WAITS = ("no-sync", "async")
@@ -76,11 +84,13 @@ def _returning_uploads(scenario: Scenario) -> Mask:
 
 def _uploads_like_the_last_result(scenario: Scenario) -> Mask:
     """The uploads of the chains that send as much as the one before fetched, in its stream, once the host has asked to
-    wait for that. Whoever deals chains over several streams has shown that they are independent."""
+    wait for that, or has worked on it. Whoever deals chains over several streams has shown that they are
+    independent."""
     program, chain, thread = scenario.program, scenario.flow.thread_chain, scenario.program.thread
     mirrored = mirrored_copies(program, chain)
     result = previous(thread, mirrored & (program.lane == DOWN))
-    last_wait = previous(thread, program.has(SYNC) | (program.has(BLOCKING_COPY) & (program.lane == DOWN)))
+    is_awaited = program.has(BLOCKING_COPY) | (program.has(PAGEABLE) & used_by_the_host(program))
+    last_wait = previous(thread, program.has(SYNC) | (is_awaited & (program.lane == DOWN)))
     is_the_latest = result > previous(thread, is_kernel(program))
     follows_it = is_the_latest & (last_wait >= result) & (pick(program.stream, result) == program.stream)
     return np.asarray(mirrored & (program.lane == UP) & follows_it)

@@ -146,8 +146,16 @@ def show(*parts: RenderableType) -> None:
     print(_captured(console(), iter(parts)))
 
 
+def _leaves_out_code(report: Report) -> bool:
+    """Whether an action is shown without its code."""
+    advised = {key for table in major(report.actions) if isinstance(table, Table) for key in table.keys}
+    sections = (block for block in report.body if isinstance(block, Section) and block.key in advised)
+    return any(isinstance(block, Code) and block.minor for section in sections for block in section.blocks)
+
+
 def print_report(report: Report, glance: Glance | None = None, *, verbose: bool = False) -> None:
-    show(*_layout(report, console(), glance, verbose))
+    hint = [text("--verbose has the code for every step.", "dim")] if _leaves_out_code(report) and not verbose else []
+    show(*_layout(report, console(), glance, verbose), *hint)
 
 
 def report_text(report: Report, glance: Glance | None = None) -> str:

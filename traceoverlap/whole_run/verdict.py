@@ -4,11 +4,11 @@ from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.causes import CAUSES
 from traceoverlap.diagnose.notes import role_of
-from traceoverlap.diagnose.notes.clues import NOTICEABLE
-from traceoverlap.diagnose.questions import JOINED
+from traceoverlap.diagnose.notes.clues import NOTICEABLE, WORTH_A_MENTION
+from traceoverlap.diagnose.questions import AS_A_CONDITION, JOINED
 from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest, lost_ns
-from traceoverlap.result.types import Figures, Note, PlanStep, Stepwise
+from traceoverlap.result.types import Device, Figures, Note, PlanStep, Stepwise
 
 LIMITS = {
     "compute": "compute",
@@ -130,9 +130,10 @@ def _condition(change: PlanStep) -> str | None:
 def _only_an_idea(result: Figures) -> str:
     subject = steps_of(result) if result.step_count else format_time(result.wall_ns)
     share = (result.planned_ns - result.possible_ns) / result.wall_ns
-    if result.ideas[0].question == JOINED:
+    first = result.ideas[0]
+    if first.question == JOINED:
         return f"Of {subject}, {share:.0%} could go once its streams are joined."
-    condition = _condition(result.ideas[0]) or "your data allows it"
+    condition = AS_A_CONDITION.get(first.question) or _condition(first) or "your data allows it"
     return f"Of {subject}, {share:.0%} could go, but only if {condition}, which the trace cannot tell."
 
 
@@ -142,8 +143,9 @@ def _plan_gets_there(result: Figures) -> bool:
 
 
 def _planned(result: Figures) -> str:
-    largest_first = (step for finding in result.findings for step in result.plan if step.cause == finding.cause)
-    condition = next(map(_condition, largest_first), None)
+    largest_first = [step for finding in result.findings for step in result.plan if step.cause == finding.cause]
+    main_step = [step for step in largest_first if step.number == largest_first[0].number]
+    condition = next(filter(None, map(_condition, main_step)), None)
     said = _could(result, result.planned_ns) + (f" if {condition}" if condition else "")
     further_ns = result.planned_ns - result.possible_ns
     if _plan_gets_there(result):
@@ -177,14 +179,23 @@ def _main_kernel(result: Figures) -> str:
     return f" Kernel '{printable(first.name, 40)}' takes {first.share:.0%} of the kernel time."
 
 
+def _small_gains(result: Figures) -> str:
+    """A sentence on the findings of a run that is not worth fixing, if it has any; it begins with a space."""
+    if not result.findings:
+        return ""
+    said, largest = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}", result.findings[0]
+    is_worth_naming = largest.lost_ns > WORTH_A_MENTION * result.wall_ns
+    return f"{said}, above all {largest.fix}." if is_worth_naming else f"{said}."
+
+
 def _sound(result: Figures) -> str:
     steps = f"{steps_of(result)}, " if result.step_count else ""
-    gain = f" Small changes would gain {lost_ns(result) / result.wall_ns:.0%}." if result.findings else ""
     for note in result.notes:
         if condition := role_of(note).needless_if:
             unless = _could(result, note.figures["predicted_ns"])
             return f"Nothing worth fixing if {condition}. If not, {unless}."
-    return f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}.{gain}{_main_kernel(result)}"
+    said = f"Nothing worth fixing: {steps}limited by {LIMITS[result.limit]}."
+    return said + _small_gains(result) + _main_kernel(result)
 
 
 def is_sound(result: Figures) -> bool:
@@ -203,11 +214,15 @@ def _diagnosis(result: Figures) -> str:
     return _sound(result) if is_sound(result) else _mostly_idle(result)
 
 
+def copies_in_several_directions(device: Device) -> bool:
+    return sum(bool(one.busy_ns) for one in device.directions) > 1
+
+
 def _without_kernels(result: Figures, said: str) -> str:
     """Uploads can still overlap downloads."""
+    if any(map(copies_in_several_directions, result.devices)):
+        return f"No kernel ran. {said}"
     start = f"No kernel ran in these {format_time(result.wall_ns)}"
-    if any(sum(bool(one.busy_ns) for one in device.directions) > 1 for device in result.devices):
-        return f"{start}. {said}"
     return f"{start}, so there is nothing to overlap." + (f" {said}" if result.worth_fixing else "")
 
 

@@ -23,8 +23,12 @@ _ASK_WHY = (
     "Ask 'traceoverlap why' what one of those operations waited for. If it does not need that, give it a stream and a "
     "buffer of its own."
 )
+_ONE_CHAIN = (
+    "If each needs all of the one before, as with one upload, many kernels and one download, they cannot overlap. Then "
+    "move less data, or run another job beside this one."
+)
 ROLE = Role(
-    cost="turns_ns",
+    cost="open_ns",
     headline="The run takes {ratio:.1f}x as long as its busiest engine needs, and no finding explains why.",
     unsettles=True,
 )
@@ -49,7 +53,7 @@ def _unclaimed_idle(clues: Clues) -> list[Idle]:
     return [row for row in clues.idle.rows if not row.cause and row.reason not in claimed]
 
 
-def _turns(clues: Clues, engines: dict[str, Intervals], busiest: str, turns_ns: int) -> tuple[str, str | None]:
+def _turns(clues: Clues, engines: dict[str, Intervals], busiest: str, turns_ns: int) -> tuple[str, str]:
     """The words for the other engines' turns, with their reason if the trace shows one, and the advice."""
     own = engines[busiest]
     apart = {name: busy.without(own) for name, busy in engines.items()}
@@ -61,7 +65,7 @@ def _turns(clues: Clues, engines: dict[str, Intervals], busiest: str, turns_ns: 
         return f"{words}, because the host issues them too late", _FASTER_HOST
     amid_ns = joined(apart.values()).intersect(between(own.start[0], own.end[-1])).length if own.length else turns_ns
     if 2 * amid_ns < turns_ns:
-        return f"{words}, mostly before it starts and after it ends", None
+        return f"{words}, mostly before it starts and after it ends", _ONE_CHAIN
     return words, _ASK_WHY
 
 
@@ -105,6 +109,8 @@ def find(clues: Clues) -> Note | None:
         "bound_ns": bound_ns,
         "ratio": run.own_wall_ns / bound_ns,
         "turns_ns": turns_ns,
+        # Turns that only begin and end the run are no reason to hold a plan back.
+        "open_ns": 0 if clues.worth_fixing and advice == _ONE_CHAIN else turns_ns,
         "unclaimed_idle_ns": idle_ns,
     }
     return Note("above-bound", text, figures, advice=advice if turns_ns > idle_ns else None)

@@ -16,7 +16,7 @@ import numpy as np
 from traceoverlap.core.frameworks import communicating, is_nccl
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.units import counted, format_time
-from traceoverlap.diagnose.notes.clues import WORTH_A_MENTION, Clues
+from traceoverlap.diagnose.notes.clues import NOTICEABLE, WORTH_A_MENTION, Clues
 from traceoverlap.diagnose.notes.role import Role
 from traceoverlap.measure.devices import Busy, busy_times
 from traceoverlap.measure.run import Run
@@ -31,6 +31,7 @@ _IN_PYTORCH = {
     "AllReduce": "Let the gradients go out during the backward pass: in DDP, lower bucket_cap_mb, and use no_sync() "
     "while you accumulate. Give your own collectives async_op=True, and wait() only where the result is used.",
 }
+_SEND_LESS = "There is too little compute to hide it behind. Send less, or less often, or give each GPU more work."
 _RANKS = "If the time is a wait for a slower rank, overlap does not help: analyse all ranks' traces together."
 ROLE = Role(
     cost="hideable_ns",
@@ -89,5 +90,11 @@ def find(clues: Clues) -> Note | None:
         "exposed_share": exposed_ns / run.own_wall_ns,
         "most_speedup": run.length(()) / max(run.length(()) - hideable_ns, 1),
     }
-    advice = _advice(run, gpu) if hideable_ns > WORTH_A_MENTION * run.own_wall_ns else None
+    # Where most is hidden, the program overlaps already, and a small rest is not worth the same advice again.
+    least_share = NOTICEABLE if hidden_ns > exposed_ns else WORTH_A_MENTION
+    advice = None
+    if hideable_ns > least_share * run.own_wall_ns:
+        advice = _advice(run, gpu)
+    elif exposed_ns > compute_ns:
+        advice = f"{_SEND_LESS} {_RANKS}"
     return Note("communication", text, figures, advice=advice)

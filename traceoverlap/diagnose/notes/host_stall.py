@@ -26,12 +26,6 @@ _DOES = {
 ROLE = Role(idle_reason="host-work", in_a_pause=True)
 
 
-def _rounded_down(time_ns: int) -> int:
-    """To two significant digits."""
-    unit: int = 10 ** max(len(str(time_ns)) - 2, 0)
-    return time_ns // unit * unit
-
-
 def _said(clues: Clues, place: Place) -> str:
     run, where = clues.run, place.row.place
     if place.name:
@@ -39,8 +33,7 @@ def _said(clues: Clues, place: Place) -> str:
         return f"{place.name} {where} takes {format_time(place.took_ns)}, {share:.0%} of the run."
     does = _DOES.get(place.kind, "works")
     if _is_rare(clues, place) and place.pauses > 1 and place.shortest_ns > run.per_step(run.wall_ns):
-        times = f"{place.pauses:,} times for at least {format_time(_rounded_down(place.shortest_ns))}"
-        return f"The host {does} {where}, {times}: {clues.amount(place.took_ns)}."
+        return f"The host {does} {where}, in {place.pauses:,} long pauses: {clues.amount(place.took_ns)}."
     return f"The host {does} {where}, for {clues.amount(place.took_ns)}."
 
 

@@ -35,18 +35,25 @@ def _steps_per_wait(clues: Clues) -> float:
     return clues.run.step_count / count if clues.run.step_count else 1.0
 
 
+def _rhythm(steps_per_wait: float, step_count: int | None) -> str:
+    if steps_per_wait < 1.5:
+        return ""
+    if round(steps_per_wait) == step_count:
+        return " One wait is far longer than any other."
+    return f" A long wait comes once in {steps_per_wait:.0f} steps."
+
+
 def find(clues: Clues) -> Note | None:
     run, idle_ns = clues.run, clues.idle.total_ns(Reason.INPUT)
     if idle_ns < NOTICEABLE * run.own_wall_ns:
         return None
     predicted_ns, every = run.length([Fix("input")]), _steps_per_wait(clues)
-    rhythm = f" The wait comes once in {every:.0f} steps." if every >= 1.5 else ""
     place = places_of(clues, Reason.INPUT)[0]
     unnamed = "sleeps" if place.kind == "sleep" else "makes no CUDA call"
     does = f"is in {place.name}" if place.name else unnamed
     text = (
         f"The GPU waits for input for {clues.amount(idle_ns)}, {clues.places(Reason.INPUT)}: before an upload, the "
-        f"host {does}.{rhythm} With that wait hidden: {clues.length(predicted_ns)}."
+        f"host {does}.{_rhythm(every, run.step_count)} With that wait hidden: {clues.length(predicted_ns)}."
     )
     advice = on_input(place.kind, place.name, is_rare=every > _RARE).text
     figures = {"idle_ns": idle_ns, "predicted_ns": predicted_ns}

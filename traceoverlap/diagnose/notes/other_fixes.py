@@ -84,7 +84,7 @@ def find(clues: Clues) -> Note | None:
         sentences[0] = f"Not counted: {sentences[0]}"
     if needless:
         listed = ", ".join(f"{gain.fix} ({gain.alone_ns / whole_ns:.0%})" for gain in needless)
-        sentences.append(f"If the data allows them, these gain alone, but add little to the fixes above: {listed}.")
+        sentences.append(f"If the data allows, these gain alone but add little to the above: {listed}.")
     figures = {f"{gain.fix}_gain_ns": gain.alone_ns for gain in needless}
     figures |= {f"{gain.fix}_further_gain_ns": gain.further_ns for gain in further}
     return Note("other-fixes", " ".join(sentences), figures) if sentences else None

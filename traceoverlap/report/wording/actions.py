@@ -39,7 +39,7 @@ def _remarks(change: PlanStep, before: PlanStep | None) -> list[str]:
     if not isinstance(change, Idea):
         return [action]
     was_asked = isinstance(before, Idea) and before.question == change.question
-    return ["" if was_asked else change.question, f"If so: {action}"]
+    return ["", action] if was_asked else [change.question, f"If yes: {action}"]
 
 
 def _table(result: Result, title: str, changes: Sequence[PlanStep], minor: bool) -> Table | None:
@@ -67,15 +67,19 @@ def _matters(result: Result, changes: Sequence[PlanStep], before_ns: int) -> boo
     return result.worth_fixing or (not is_sound(result) and gain_ns >= _WORTH_A_STEP * result.wall_ns)
 
 
+def _ideas_matter(result: Result) -> bool:
+    is_from_a_note = any(idea.cause == note.id for idea in result.ideas for note in result.notes)
+    return bool(result.ideas) and (is_from_a_note or _matters(result, result.ideas, result.planned_ns))
+
+
 def plan_table(result: Result) -> Table | None:
-    return _table(result, "Plan", result.plan, not _matters(result, result.plan, result.replay_ns))
+    """It is shown with the ideas, whose numbers and times go on from it."""
+    is_shown = _matters(result, result.plan, result.replay_ns) or _ideas_matter(result)
+    return _table(result, "Plan", result.plan, minor=not is_shown)
 
 
 def ideas_table(result: Result) -> Table | None:
-    is_from_a_note = any(idea.cause == note.id for idea in result.ideas for note in result.notes)
-    return _table(
-        result, "Ideas", result.ideas, not (is_from_a_note or _matters(result, result.ideas, result.planned_ns))
-    )
+    return _table(result, "Ideas", result.ideas, minor=not _ideas_matter(result))
 
 
 def _first_place(result: Result, stall: Stall) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from traceoverlap.core.units import counted, format_instant, format_time
 from traceoverlap.diagnose.causes import CAUSES
+from traceoverlap.diagnose.certainty import WHY_THE_RANGE_IS_WIDE, doubt_on_the_data
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import WORTH_A_MENTION
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
@@ -18,9 +19,10 @@ from traceoverlap.report.wording.times import a_step, amount, each, replay_line
 from traceoverlap.result.own import without_profiler
 from traceoverlap.result.totals import busiest
 from traceoverlap.result.types import Device, Finding, Idle, Instance, Note, Result
-from traceoverlap.whole_run.verdict import is_sound, leading_note
+from traceoverlap.whole_run.verdict import copies_in_several_directions, is_sound, leading_note
 
-_IN_FULL = 2  # findings after these get their advice, but not their evidence
+_LOCATED = 2  # the worst instance of a later finding is left to the details, as is all evidence but the first's
+_STEPS_WITH_CODE = 2  # whoever has made these records again
 _WORTH_CODE = 0.03  # of the window; the snippet for a smaller loss is left to the details
 _MOST_DEVICES = 4
 _MOST_SHARES = 5
@@ -44,6 +46,8 @@ def _overlap(device: Device, result: Result) -> str:
     nccl = f" ({each(result, device.communication_ns)} NCCL)" if device.communication_ns else ""
     busy = f"kernels {each(result, device.kernel_busy_ns)}{nccl}, copies {each(result, device.copy_busy_ns)}"
     idle = f"; idle {device.idle_ns / result.wall_ns:.0%}"
+    if not device.kernel_busy_ns and copies_in_several_directions(device):
+        return busy + idle  # they can overlap each other
     if not (device.kernel_busy_ns and device.copy_busy_ns):
         return f"{busy}: nothing to overlap{idle}"
     overlap = f", overlap {each(result, device.overlap_ns)} ({device.overlap_share:.0%})"
@@ -78,19 +82,21 @@ def _is_in_the_actions(cause: str, result: Result) -> bool:
 
 def _finding(rank: int, finding: Finding, result: Result) -> Section:
     advised = result.worth_fixing
-    in_full = advised and rank <= _IN_FULL and finding.lost_ns >= result.findings[0].lost_ns / 10
+    is_located = advised and rank <= _LOCATED and finding.lost_ns >= result.findings[0].lost_ns / 10
+    comes_later = any(one.cause == finding.cause and one.number > _STEPS_WITH_CODE for one in result.changes)
+    gets_code = advised and finding.lost_ns >= _WORTH_CODE * result.wall_ns and (rank == 1 or not comes_later)
     blocks: list[Line | Code] = [*finding_lines(finding, result)]
     for evidence in finding.evidence:
-        blocks.append(Line("Seen", evidence.text, minor=not in_full))
+        blocks.append(Line("Seen", evidence.text, minor=not advised or rank > 1))
         if evidence.worst:
-            blocks.append(Line("Worst", locate(evidence.worst), minor=not in_full or bool(finding.by_line)))
+            blocks.append(Line("Worst", locate(evidence.worst), minor=not is_located or bool(finding.by_line)))
     is_slight = not advised and finding.lost_ns <= WORTH_A_MENTION * result.wall_ns
     alone = f"{what_to_do(finding.advice)} Alone: {each(result, finding.predicted_ns)}."
     blocks.append(Line("Fix", alone, minor=is_slight or _is_in_the_actions(finding.cause, result)))
     if cost := cost_of(finding.advice):
-        blocks.append(Line("Cost", cost, minor=not advised))
+        blocks.append(Line("Cost", cost, minor=not gets_code))
     if finding.snippet:
-        blocks.append(Code(finding.snippet, minor=not advised or finding.lost_ns < _WORTH_CODE * result.wall_ns))
+        blocks.append(Code(finding.snippet, minor=not gets_code))
     for number, assumption in enumerate(finding.assumptions):
         blocks.append(Line("Assumes", assumption, minor=not advised or number > 0))
     shown = {share.line.name for share in finding.by_line}
@@ -167,8 +173,10 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
             waits = f"The GPU waits for input for {format_time(note.figures['idle_ns'])} of the whole run"
             yield Line("Outside", f"{waits}, mostly outside the steady part. {note.advice}")
     within = {finding.cause: finding.lost_ns for finding in steady.findings}
+    # The whole run may put a loss within the steady part down to another cause.
+    all_outside_ns = sum(finding.lost_ns for finding in whole.own_findings) - sum(within.values())
     for finding in whole.own_findings:
-        outside_ns = finding.lost_ns - within.get(finding.cause, 0)
+        outside_ns = min(finding.lost_ns - within.get(finding.cause, 0), all_outside_ns)
         large = outside_ns >= max(_NOTICEABLE * whole.wall_ns, finding.lost_ns / 2)
         worst = finding.evidence[0].worst
         in_set_up = worst is not None and worst.start_ns < steady.window.start_ns
@@ -200,9 +208,11 @@ def _trust(result: Result) -> Iterator[Line]:
         yield Line("Rows", rows, minor=True)
     # These doubts are about the possible run. A plan that hides the wait for input first has settled the main one.
     is_promised = result.worth_fixing and all(step.cause in CAUSES for step in result.plan)
+    # The actions show these already, as a range or as a question.
+    shown = {WHY_THE_RANGE_IS_WIDE, *(doubt_on_the_data(idea.fix.partition("=")[0]) for idea in result.ideas)}
     for reason in result.possible_confidence_reasons:
         if reason not in result.confidence_reasons:
-            yield Line("Doubt", reason, minor=not is_promised)
+            yield Line("Doubt", reason, minor=not is_promised or reason in shown)
     yield replay_line(result.replay_ns, result.wall_ns, result.confidence, result.confidence_reasons)
 
 

@@ -4,7 +4,8 @@ from traceoverlap.core.units import format_range, format_time
 from traceoverlap.report.document import Line
 from traceoverlap.result.types import Prediction, Result, Sweep
 
-_WORTH_A_LINE = 0.02  # of the recorded time
+_SLIGHT = 0.02  # of the recorded time
+_UNSEEN = 0.01
 _SOURCES = {"estimate": "estimated from the trace", "calibration": "from a calibration on that machine"}
 
 
@@ -17,6 +18,8 @@ def profiler_lines(answer: Result | Prediction | Sweep) -> list[Line]:
     added = f"added {format_time(added_ns)} of the recorded {format_time(recorded_ns)}{a_step}; that is taken out"
     if own.measured:
         return [Line("Profiler", f"{added} (fitted to your --step-time).")]
+    if added_ns < _SLIGHT * recorded_ns:  # it only has to explain why two times in the report differ
+        return [Line("Profiler", f"{added}.", minor=added_ns < _UNSEEN * recorded_ns)]
     settle = " Your own time, as --step-time, settles it." if answer.step_count else ""
     text = f"{added} ({_SOURCES[own.source]}: {format_range(own.range_ns)} without it).{settle}"
-    return [Line("Profiler", text, minor=added_ns < _WORTH_A_LINE * recorded_ns)]
+    return [Line("Profiler", text)]

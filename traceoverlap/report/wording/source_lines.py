@@ -74,7 +74,7 @@ def _hint(result: Result) -> str:
         return "This export lacks Python's frames. Analyse the report, or export with --include-json=true."
     if result.framework in PYTHON_FRAMEWORKS:
         return "To see your lines, use 'traceoverlap record', or 'nsys profile --python-sampling=true'."
-    return "To see your lines, use 'traceoverlap record'; for C++, compile with -g and add --call-stacks."
+    return "To see your lines, use 'traceoverlap record'; for C++, with --call-stacks on a -g build."
 
 
 def line_blocks(result: Result) -> Iterator[Block]:
@@ -82,7 +82,8 @@ def line_blocks(result: Result) -> Iterator[Block]:
     largest = [row for row in result.lines if max(row.lost_ns, row.idle_ns) >= _NOTICEABLE * result.wall_ns]
     largest = [] if result.lines_from == "operators" else largest[:_MAJOR_ROWS]  # the findings name those
     if largest:
-        yield replace(_table(result, largest), minor=bool(result.plan))  # the plan names the lines that matter
+        actions_name_them = bool(result.changes) or any(note.stalls for note in result.notes)
+        yield replace(_table(result, largest), minor=actions_name_them)
     if len(result.lines) > len(largest):
         yield Section("All lines", [_table(result, result.lines)], minor=True)
 
