@@ -17,6 +17,7 @@ def test_the_demo_keeps_the_code_of_later_steps_for_verbose(capsys):
     short, full = reports
     assert len(short.splitlines()) <= 64
     assert "pin_memory=True, **options" in short and "losses.append" in short
+    assert "streams would gain" not in full  # training steps cannot run side by side
     assert "record_stream" in full and "record_stream" not in short
     assert "--verbose has the code" in short and "--verbose has the code" not in full
 
@@ -54,6 +55,12 @@ def test_copies_in_both_directions_are_something_to_overlap(tmp_path):
 def test_ideas_are_shown_with_the_plan_that_their_times_include(shared_trace):
     result = traceoverlap.analyze(shared_trace("examples/jacobi"))
     assert re.findall(r"^(\d)\. {4}", str(result), re.MULTILINE) == ["1", "2"]
+
+
+def test_a_recipe_is_told_once_and_only_if_it_gains(shared_trace):
+    words = " ".join(str(traceoverlap.analyze(shared_trace("field/trainer_default"))).split())
+    assert words.count("The host waits for the GPU inside the step") == 1
+    assert "fused-optimizer" not in str(traceoverlap.analyze(shared_trace("apps/finetune")))
 
 
 def test_a_loss_within_the_steps_is_not_told_again_as_one_outside(shared_trace):

@@ -65,8 +65,8 @@ def wait_less(case: Situation) -> Advice:
     if "value" in kinds:
         reads = case.in_framework(pytorch=" (.item(), print, if)", cupy=" (float(), .get(), if)")
         sentences.append(
-            f"Each value that is read back{reads} waits for the GPU: collect them and read them later, or compute "
-            "with them on the GPU."
+            f"Each value that is read back{reads} waits for the GPU. Unless the host needs it at once, read it later, "
+            "or compute with it on the GPU."
         )
         snippets.append(case.snippet("read-later"))
     if "parameters" in kinds and "upload" not in kinds:

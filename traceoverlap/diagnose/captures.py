@@ -31,7 +31,10 @@ def main_lines(study: Study, actions: Rows) -> list[SourceLine]:
 
 def at(lines: list[SourceLine]) -> str:
     """Such as `` at a.py:3 and a.py:9``, or nothing."""
-    return f" at {' and '.join(line.name for line in lines)}" if lines else ""
+    if not lines:
+        return ""
+    *others, last = (line.name for line in lines)
+    return f" at {', '.join(others)} and {last}" if others else f" at {last}"
 
 
 def inner_waits(study: Study) -> Rows:

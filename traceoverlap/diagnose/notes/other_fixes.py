@@ -1,6 +1,6 @@
 """`whatif` predicts a gain of over 5% for a fix that no finding and no other note names. Either the findings' own fixes
 gain the same in a simpler way, or the fix needs something of the program that the trace gives reason to doubt. In both
-cases it is not counted in the possible time.
+cases it is not counted in the possible time. The steps of a training loop are never offered to run side by side.
 
 **What to do:** if you know that the condition holds, run `whatif --fix` with that fix for its prediction and all that
 it assumes.
@@ -47,6 +47,8 @@ def _candidates(clues: Clues) -> list[Fix]:
         width = max(shape.actions_per_count for shape in shapes)
         fixes += [Fix("chunk", count) for count in _CHUNK_COUNTS if count * width <= _MOST_NEW_ACTIONS]
     named = {fix.name for fix in clues.fixes} | {note.fix.partition("=")[0] for note in clues.earlier if note.fix}
+    if (makeup := clues.run.main.replayer.base.makeup) and makeup.trains:
+        named |= {"streams", "chunk"}  # each step needs the weights of the one before
     # A finding may remove only some of the waits, and then the others are still a fix of their own.
     if Fix("no-sync") not in clues.fixes and not any(note.fix == "no-sync" for note in clues.earlier):
         named.discard("no-sync")

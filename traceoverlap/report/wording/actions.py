@@ -82,6 +82,11 @@ def ideas_table(result: Result) -> Table | None:
     return _table(result, "Ideas", result.ideas, minor=not _ideas_matter(result))
 
 
+def is_in_the_actions(cause: str, result: Result) -> bool:
+    """Whether the first screen has the advice for a cause or a note."""
+    return any(cause in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor)
+
+
 def _first_place(result: Result, stall: Stall) -> str:
     """Its figures are not repeated if the verdict has them."""
     if stall.text in result.verdict:

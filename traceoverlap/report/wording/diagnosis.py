@@ -8,7 +8,15 @@ from traceoverlap.diagnose.certainty import WHY_THE_RANGE_IS_WIDE, doubt_on_the_
 from traceoverlap.diagnose.notes import role_of
 from traceoverlap.diagnose.notes.clues import WORTH_A_MENTION
 from traceoverlap.report.document import Block, Code, Line, Report, Section, Table, Tone
-from traceoverlap.report.wording.actions import cost_of, ideas_table, plan_table, stall_lines, stall_recipes, what_to_do
+from traceoverlap.report.wording.actions import (
+    cost_of,
+    ideas_table,
+    is_in_the_actions,
+    plan_table,
+    stall_lines,
+    stall_recipes,
+    what_to_do,
+)
 from traceoverlap.report.wording.budget import budget_lines
 from traceoverlap.report.wording.details import details
 from traceoverlap.report.wording.kernels import kernel_blocks
@@ -75,11 +83,6 @@ def locate(worst: Instance) -> str:
     return f"{worst.call}, {format_time(worst.duration_ns)} at {format_instant(worst.start_ns)} ({where}){waited}"
 
 
-def _is_in_the_actions(cause: str, result: Result) -> bool:
-    """Whether the first screen has the advice for a cause or a note."""
-    return any(cause in table.keys for table in (plan_table(result), ideas_table(result)) if table and not table.minor)
-
-
 def _finding(rank: int, finding: Finding, result: Result) -> Section:
     advised = result.worth_fixing
     is_located = advised and rank <= _LOCATED and finding.lost_ns >= result.findings[0].lost_ns / 10
@@ -92,7 +95,7 @@ def _finding(rank: int, finding: Finding, result: Result) -> Section:
             blocks.append(Line("Worst", locate(evidence.worst), minor=not is_located or bool(finding.by_line)))
     is_slight = not advised and finding.lost_ns <= WORTH_A_MENTION * result.wall_ns
     alone = f"{what_to_do(finding.advice)} Alone: {each(result, finding.predicted_ns)}."
-    blocks.append(Line("Fix", alone, minor=is_slight or _is_in_the_actions(finding.cause, result)))
+    blocks.append(Line("Fix", alone, minor=is_slight or is_in_the_actions(finding.cause, result)))
     if cost := cost_of(finding.advice):
         blocks.append(Line("Cost", cost, minor=not gets_code))
     if finding.snippet:
@@ -115,7 +118,7 @@ def _note(note: Note, result: Result) -> Iterator[Line]:
         yield Line("Note", note.text, minor=True)
         return
     yield Line("Note", note.text, "unsure" if role_of(note).risk else "plain", key=note.id)
-    if note.advice and not _is_in_the_actions(note.id, result):
+    if note.advice and not is_in_the_actions(note.id, result):
         yield Line("Fix", note.advice)
 
 
@@ -164,7 +167,7 @@ def _outside(whole: Result, steady: Result) -> Iterator[Line]:
     """What the rest of the run has to say: its other phases, and a large loss."""
     for phase in whole.phases:
         if (other := phase.result) and not phase.steady and not is_sound(other):
-            advice = f" {other.own_findings[0].advice}" if other.worth_fixing else ""
+            advice = f" {what_to_do(other.own_findings[0].advice)}" if other.worth_fixing else ""
             window = f"--from {format_instant(other.window.start_ns)} --to {format_instant(other.window.end_ns)}"
             yield Line("Phase", f"{other.verdict}{advice} For its report, add {window}.")
     is_starved = any(note.id == "input-wait" for note in steady.notes)

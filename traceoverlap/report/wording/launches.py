@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from traceoverlap.report.document import Block, Code, Line, Section, Table
-from traceoverlap.report.wording.actions import cost_of, what_to_do
+from traceoverlap.report.wording.actions import cost_of, is_in_the_actions, what_to_do
 from traceoverlap.report.wording.times import each, per_step_range
 from traceoverlap.result.types import HostPart, Launches, Recipe, Result
 
 _MATTERS = 0.1  # of the window
+_NO_GAIN = 0.01
 _SLIGHT = 0.02  # of the host's time
 
 
@@ -51,7 +52,7 @@ def launch_blocks(result: Result) -> Iterator[Block]:
     launches = result.launches
     if launches is None:
         return
-    advised = {finding.fix for finding in result.findings} if result.worth_fixing else set()
+    advised = {one.fix for one in result.findings if result.worth_fixing or is_in_the_actions(one.cause, result)}
     said = " ".join(finding.advice for finding in result.findings if finding.fix in advised)
     best_ns = min((recipe.predicted_ns for recipe in launches.recipes), default=result.replay_ns)
     minor = result.replay_ns - best_ns < _MATTERS * result.wall_ns
@@ -64,6 +65,7 @@ def launch_blocks(result: Result) -> Iterator[Block]:
         )
         lines.append(Line("Loader", text))
     yield from (replace(line, minor=minor) for line in lines)
-    if others := [recipe for recipe in launches.recipes if recipe.fix not in advised]:
-        yield _table(result, launches.recipes, advised, minor)
+    gaining = [one for one in launches.recipes if one.predicted_ns < (1 - _NO_GAIN) * result.replay_ns]
+    if others := [recipe for recipe in gaining if recipe.fix not in advised]:
+        yield _table(result, gaining, advised, minor)
         yield from map(_in_full, others)
