@@ -136,3 +136,18 @@ def test_a_loop_is_not_the_whole_program_while_another_thread_goes_on_without_it
         cold.copy(DOWN, at, at + 10, at + 110, 15, tid=2, bytes=1_000_000)
     result = cold.analyze()
     assert result.steady.window.end_ns == result.window.end_ns
+
+
+def test_an_epochs_last_batch_is_not_one_more_epoch(cold):
+    for _ in range(3):
+        for _ in range(12):
+            cold.model(), cold.read_back()
+        for _ in range(4):
+            cold.send(), cold.launch("embed")
+            for name in ("norm", "gemm", "gelu") * 4:
+                cold.launch(name)
+            cold.launch("head"), cold.launch("loss"), cold.launch("accuracy", 20), cold.read_back()
+    cold.work(30_000), cold.send(20_000_000, DOWN, PAGEABLE)
+    steady = cold.analyze().steady
+    batches = next(one.count for one in steady.work.kernels if one.name == "embed")
+    assert batches / steady.step_count == pytest.approx(1 if steady.step_count > 3 else 16, rel=0.05)

@@ -172,12 +172,20 @@ def _in_company(steps: Steps) -> Mask:
     return np.asarray(np.bincount(row)[row] >= FEWEST_STEPS)
 
 
+def _ends_in_a_fragment(steps: Steps) -> bool:
+    """Whether the last step is only the beginning of one. It can have all the usual symbols if an inner loop does, as
+    an epoch's last batch has those of the whole epoch."""
+    size = steps.stop - steps.first
+    return bool(size[-1] < (1 - ALIKE) * size[:-1].min())
+
+
 def steps_from(sequence: Sequence, starts: Rows) -> Steps | None:
     """The steps that begin at some operations and have the usual symbols, if there are enough of them."""
     rounds, usual = _rounds(sequence, starts)
     steps = Steps(sequence, starts, _ends_of_steps(sequence, rounds))
     alike = (rounds.usual_symbols >= ALIKE * usual.sum()) & (steps.kernel_ns > 0)
     alike &= rounds.unusual_ops <= (1 - ALIKE) * np.median(steps.stop - steps.first)
+    alike[-1] &= not _ends_in_a_fragment(steps)
     if alike.sum() < FEWEST_STEPS:
         return None
     alike[alike] = _in_company(steps.only(alike))
