@@ -280,6 +280,16 @@ def test_a_baseline_of_the_first_release_is_held_by_the_step(tmp_path, stored):
     assert not traceoverlap.check(network(tmp_path / "c.sqlite", steps=6, kernel_us=130), baseline=baseline)
 
 
+def test_one_that_took_more_steps_for_warm_up_is_held_against_the_last_steps(tmp_path, stored):
+    baseline = stored(network(tmp_path / "a.sqlite", steps=20), as_the_first_release(), steady=True)
+    slow_at_first = network(tmp_path / "b.sqlite", steps=30, between=lambda run, step: run.work(1_000 * (step < 9)))
+    gate = traceoverlap.check(slow_at_first, baseline=baseline)
+    assert gate.checks[0].status == "passed"
+    assert "over the last 20 steps" in gate.checks[0].reason
+    with pytest.raises(TraceOverlapError, match="chose its steps in another way"):
+        traceoverlap.check(network(tmp_path / "c.sqlite", steps=30, between=checkpoints(9)), baseline=baseline)
+
+
 @pytest.mark.parametrize(("steps_in_each", "change"), [(4, {}), (1, {"between": checkpoints(4)})])
 def test_one_that_counted_layers_or_may_have_left_out_pauses_is_refused(tmp_path, stored, steps_in_each, change):
     baseline = stored(network(tmp_path / "a.sqlite"), as_the_first_release(steps_in_each), steady=True)

@@ -4,7 +4,8 @@ import random
 from dataclasses import replace
 
 import pytest
-from made_up import PAGEABLE
+from loops import Program
+from made_up import DOWN, PAGEABLE
 from networks import checkpoints, graphed, network
 from runs import MS, chunked
 
@@ -184,3 +185,44 @@ def test_real_runs_that_are_slower(shared_trace, before, after, low, high):
     first, second = (traceoverlap.analyze(shared_trace(name)) for name in (before, after))
     assert low < traceoverlap.compare(first, second).steady.speedup < high
     assert not traceoverlap.check(second, baseline=first.steady)
+
+
+def slow_downloads(program, step):
+    if step % 4 == 3:
+        program.work(30_000), program.send(8_000_000, DOWN)
+
+
+@pytest.mark.parametrize("between", [checkpoints(4, 30_000), slow_downloads], ids=["then a pause", "after a pause"])
+@pytest.mark.parametrize("steps", [(12, 48), (48, 12), (16, 30), (24, 25)], ids=str)
+def test_a_last_checkpoint_counts_in_both_runs_or_in_neither(tmp_path, steps, between):
+    paths = [
+        network(tmp_path / f"{count}.sqlite", steps=count, between=between, ends_with_a_download=True)
+        for count in steps
+    ]
+    assert traceoverlap.compare(*paths).steady.outcome == "same"
+    assert traceoverlap.check(paths[1], baseline=traceoverlap.analyze(paths[0], steady=True))
+
+
+def relaxing(path, steps, sweeps):
+    """No kernel runs once a step, so only the copies show where one ends."""
+    program = Program(path.parent)
+    program.set_up()
+    for _ in range(steps):
+        program.work(2_000), program.send()
+        for _ in range(sweeps):
+            program.launch("sweep")
+        program.read_back()
+    return program.export.write(path)
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [(15, "slower"), (40, "unknown"), (8, "faster")])
+def test_twice_the_sweeps_to_a_copy_are_a_gain_only_for_the_same_sweeps_in_all(tmp_path, steps, outcome):
+    found = traceoverlap.compare(relaxing(tmp_path / "a.sqlite", 16, 10), relaxing(tmp_path / "b.sqlite", steps, 20))
+    assert (found.steady or found).outcome == outcome
+
+
+def test_a_capture_with_two_validations_is_not_two_epochs():
+    """It has three epochs' worth of training, less a little at both ends."""
+    cut, epochs = footprint(53, gemm=53, accuracy=8), footprint(4, gemm=80, accuracy=16)
+    assert match_steps(cut, epochs) is None
+    assert match_steps(footprint(60, gemm=60, accuracy=12), epochs) == Match(3, 4)

@@ -17,6 +17,7 @@ def network(
     batch=1,
     set_up_us=100_000,
     between=lambda program, step: None,
+    ends_with_a_download=False,
 ):
     """By default a step takes a little over 2 ms. A step of `batch` times the data has grids that much larger."""
     program, size = Program(path.parent), round(80 * batch)
@@ -38,6 +39,8 @@ def network(
         if marked:
             program.export.range("step", began * US, program.host * US)
         between(program, step)
+    if ends_with_a_download:
+        program.read_back()
     return program.export.write(path)
 
 

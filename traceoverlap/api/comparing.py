@@ -113,8 +113,6 @@ def compare(before: _Run, after: _Run, *, fix: str | Iterable[str] = (), **optio
     check_keywords("compare", options)
     if options.get("step_time") is not None:
         raise TraceOverlapError("Two runs have two step times. Pass each to analyze, and compare what it returns.")
-    if options.get("step_time") is not None:
-        raise TraceOverlapError("Each run has its own step_time. Pass it to analyze for each, and compare those.")
     fixes = read_fixes(fix, required=False)
     given = (name for name, value in options.items() if value is not None and value is not False)
     chosen = [name for name in given if name not in ("progress", "cache")]

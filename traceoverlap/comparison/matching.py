@@ -14,6 +14,7 @@ from traceoverlap.comparison.gpus import other_gpus
 from traceoverlap.core.schema import TINY_BYTES
 from traceoverlap.core.text import as_key
 from traceoverlap.result.work import KernelWork
+from traceoverlap.structure.landmarks import FEWEST_STEPS
 
 SAME_AMOUNT = 1.03  # two ratios within this factor are equal
 _ALIKE = 1.15  # and within this one they agree: batches vary in size, and a window's edge cuts through a step
@@ -166,6 +167,28 @@ def _amount_by_totals(before: Footprint, after: Footprint) -> float | None:
     return 1 if recut else launches
 
 
+def _by_launches(
+    shared: Sequence[_Shared], before: Footprint, after: Footprint, by_copies: float | None
+) -> float | None:
+    """For kernels that kept their size. `by_copies` is the ratio of the step counts, if each step copies as much."""
+    ratio = _middle((one.size, one.weight) for one in shared)
+    outer = _once_a_step(shared, before, after, ratio)
+    if outer and not agree(outer, ratio):
+        # A capture that holds the longer step once or twice, and parts of it, has more work than that count says.
+        in_first = _first_is_coarser(before, after, outer)
+        finer, units = (after, before.steps * outer) if in_first else (before, after.steps / outer)
+        holds_too_few = round(units) < FEWEST_STEPS and finer.steps > units + 1
+        return None if holds_too_few else outer
+    if not by_copies or agree(by_copies, ratio):
+        return outer or ratio
+    # There are more launches, or fewer, to a copy. Either the copies have become rarer or a step has become heavier,
+    # and only what the whole runs have in common tells which.
+    launches_in_run = _middle((one.after.count_in_run / one.before.count_in_run, one.weight) for one in shared)
+    if agree(launches_in_run, 1, NEAR_AMOUNT):
+        return outer or ratio
+    return by_copies if agree(before.steps_in_run or 0, after.steps_in_run or 0) else None
+
+
 def _step_ratio(before: Footprint, after: Footprint, counted: float | None) -> float | None:
     """`counted` is the ratio of the runs' own step counts."""
     if counted and before.steps_in_run == after.steps_in_run:
@@ -187,8 +210,7 @@ def _step_ratio(before: Footprint, after: Footprint, counted: float | None) -> f
         return _recut(shared, before, after) or (counted if same_steps else None)
     if same_marks and counted:
         return counted
-    ratio = _middle((one.size, one.weight) for one in shared)
-    return _once_a_step(shared, before, after, ratio) or ratio
+    return _by_launches(shared, before, after, counted if same_copies else None)
 
 
 def match_steps(before: Footprint, after: Footprint) -> Match | None:

@@ -81,12 +81,24 @@ def _bounds_of_a_step(run: Run, footprint: Footprint) -> tuple[float, float]:
     return least_ns, max(footprint.wall_ns / footprint.steps, footprint.step_with_pauses_ns)
 
 
+def _hold_last_steps(pair: _Pair, match: Match, run: Run, tolerance: float) -> _Held | None:
+    """The first release often took more steps for warm-up. If the baseline has over half as many steps as the run, as
+    many of the run's last ones hold any pause that recurs. None unless they pass."""
+    count, edges = round(match.before), run.step_edges
+    if not count < len(edges) - 1 < 2 * count:
+        return None
+    was_ns, is_ns = pair.stored.footprint.wall_ns / match.before, int(edges[-1] - edges[-1 - count]) / count
+    remark = f"That is over the last {counted(count, 'step')} of this run; the baseline has no more."
+    check = _time_check("A step", was_ns, is_ns, tolerance, remark)
+    return _Held(pair, match, was_ns, is_ns, check) if check.status == "passed" else None
+
+
 def _hold_old_step(pair: _Pair, match: Match, run: Run, tolerance: float) -> _Held | None:
     """The first release did not store whether it counted slow steps, output and pauses. None if that decides."""
     was_ns, is_ns = pair.stored.footprint.wall_ns / match.before, pair.result.wall_ns / match.after
     least_ns, most_ns = _bounds_of_a_step(run, pair.footprint)
     if round(least_ns) <= round(was_ns * (1 + tolerance)) < round(most_ns):
-        return None
+        return _hold_last_steps(pair, match, run, tolerance)
     return _Held(pair, match, was_ns, is_ns, _time_check("A step", was_ns, is_ns, tolerance))
 
 

@@ -28,6 +28,7 @@ class Scope(NamedTuple):
 
     with_pauses: bool = False  # from the first step's start to the last one's end, with nothing left out
     first_steps: int | None = None
+    without_tail: bool = False  # up to the last step's end, as the other run's first steps are
 
     def unit_ns(self, run: Footprint, units: float) -> float:
         """The time of one unit, of which the steady part holds `units`."""
@@ -35,7 +36,7 @@ class Scope(NamedTuple):
             return run.step_with_pauses_ns * run.steps / units
         if self.first_steps:
             return run.time_of_first(self.first_steps) / self.first_steps * run.steps / units
-        return run.wall_ns / units
+        return (run.wall_ns - run.tail_ns if self.without_tail else run.wall_ns) / units
 
 
 def _holds_what_is_left_out(run: Footprint, other: Footprint) -> bool:
@@ -58,6 +59,16 @@ def _as_far_as(run: Footprint, units: float, other_units: float) -> Scope:
     return Scope(first_steps=steps)
 
 
+def _with_pauses_as_far_as(run: Footprint, units: float, other: Footprint, other_units: float) -> Scope:
+    """With all pauses, but no further than the other run goes: two pauses in 12 steps are not eleven in 48."""
+    other_steps = (other.wall_ns + other.left_out_ns - other.tail_ns) / other.step_with_pauses_ns
+    steps = round(other_steps * (other_units / other.steps) * (run.steps / units))
+    goes_further = 0 < steps < run.steps and run.steps_in_run != other.steps_in_run
+    if run.left_out_ns or not goes_further:
+        return Scope(with_pauses=True)
+    return Scope(first_steps=steps)
+
+
 def like_scopes(before: Footprint, after: Footprint, match: Match) -> tuple[Scope, Scope]:
     loops = [bool(one.steps and one.step_with_pauses_ns) for one in (before, after)]
     if not all(loops):
@@ -69,16 +80,26 @@ def like_scopes(before: Footprint, after: Footprint, match: Match) -> tuple[Scop
     one_is_longer = not agree(match.before, match.after, NEAR_AMOUNT)
     one_leaves_out = _holds_what_is_left_out(before, after) or _holds_what_is_left_out(after, before)
     if one_leaves_out or (one_has_a_tail and not one_is_longer):
-        return Scope(with_pauses=True), Scope(with_pauses=True)
+        return (
+            _with_pauses_as_far_as(before, match.before, after, match.after),
+            _with_pauses_as_far_as(after, match.after, before, match.before),
+        )
     if before.steps_in_run == after.steps_in_run:  # they differ only in how many steps they took to warm up
         return Scope(), Scope()
-    return _as_far_as(before, match.before, match.after), _as_far_as(after, match.after, match.before)
+    first, second = _as_far_as(before, match.before, match.after), _as_far_as(after, match.after, match.before)
+    if first.first_steps and _has_a_tail(after):
+        return first, Scope(without_tail=True)
+    if second.first_steps and _has_a_tail(before):
+        return Scope(without_tail=True), second
+    return first, second
 
 
 def _spans(run: Run, scope: Scope) -> Intervals:
     if scope.with_pauses and run.loop is not None:
         loop = run.tree.loops[run.loop]
         return between(loop.begin[loop.warm_up_count], loop.end[-1])
+    if scope.without_tail and run.loop is not None:
+        return run.spans.intersect(between(run.window.start_ns, run.tree.loops[run.loop].end[-1]))
     return run.spans.intersect(between(run.window.start_ns, run.step_edges[scope.first_steps or -1]))
 
 

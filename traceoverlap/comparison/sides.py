@@ -99,13 +99,13 @@ def _scoped(side: Side, units: float, scope: Scope) -> Side:
 
 def _name_the_scopes(steady: Sides, scopes: tuple[Scope, Scope]) -> str | None:
     for which, side, scope in zip(_WHICH, (steady.before, steady.after), scopes, strict=True):
-        if scope.with_pauses:
-            return "The times are from the first step to the last, with all pauses between them."
         if scope.first_steps:
             return (
                 f"Only the first {counted(scope.first_steps, 'step')} of the {which} run count, since the other has "
                 f"no more. Over all {side.result.step_count:,}, one takes {format_time(side.result.step_ns or 0)}."
             )
+    if any(scope.with_pauses for scope in scopes):
+        return "The times are from the first step to the last, with all pauses between them."
     return None
 
 
