@@ -15,6 +15,7 @@ import traceoverlap
 from traceoverlap import samples
 from traceoverlap.api import tuning
 from traceoverlap.cli import main
+from traceoverlap.experiment.patches import patched_sources
 from traceoverlap.experiment.program import Program
 from traceoverlap.experiment.running import watch
 from traceoverlap.experiment.sides import Side
@@ -178,6 +179,32 @@ def test_git_applies_all_that_analyze_prints(capfd):
     subprocess.run(["git", "apply"], input=printed.encode(), check=True)
     patched = Path("train_before.py").read_text()
     assert "pin_memory=True" in patched and patched.count("non_blocking=True") == 2 and ".item()" not in patched
+
+
+def test_the_demo_patches_its_program_when_that_is_installed(tmp_path, monkeypatch, capfd):
+    installed = shutil.copytree(samples.programs_folder(), tmp_path / "site-packages" / "programs")
+    monkeypatch.setattr(samples, "programs_folder", lambda: installed)
+    assert main(["demo", "train", "--patch", "-o", "fix.diff"]) == 0
+    out, err = capfd.readouterr()
+    assert out.startswith("A patch of 3 edits") and "demo train --source > train_before.py" in err
+    assert "applies in" not in err
+    Path("train_before.py").write_text(samples.source("train"))
+    assert "pin_memory=True" in patched_sources(Path("fix.diff"))[Path("train_before.py").resolve()]
+    assert main(["demo", "train", "--patch", "-o", "fix.diff"]) == 2  # it is not replaced
+    assert main(["demo", "train", "-o", "other.diff"]) == 2 and "Add --patch" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "next_step"),
+    [
+        ([], "Save it with -o fix.diff, then"),
+        (["-o", "my fix.diff"], "Try it: traceoverlap try --patch 'my fix.diff' -- COMMAND"),
+    ],
+)
+def test_the_next_step_names_the_file_that_was_written(capfd, words, next_step):
+    Path("train_before.py").write_text(samples.source("train"))
+    assert main(["analyze", TRAIN, "--patch", *words]) == 0
+    assert next_step in capfd.readouterr().out
 
 
 def test_the_json_marks_each_edit_as_untried(capfd):

@@ -17,6 +17,7 @@ from trials import script, times
 import traceoverlap
 from traceoverlap import TraceOverlapError, samples, try_change
 from traceoverlap.cli import main
+from traceoverlap.experiment import running
 from traceoverlap.experiment.loops import named_loop
 from traceoverlap.experiment.patches import patched_sources
 from traceoverlap.experiment.program import Options, Program
@@ -194,6 +195,33 @@ def test_one_message_for_each_mistake(capsys, words, message):
     assert main(["try", *words]) == 2
     out, err = capsys.readouterr()
     assert message in err and err.count("traceoverlap:") == 1 and not out
+
+
+@pytest.mark.parametrize(
+    ("failing", "last_words", "has_a_gpu", "is_blamed"),
+    [
+        ("BEFORE", "Found no NVIDIA driver", False, True),
+        ("BEFORE", "CUDA out of memory", True, False),
+        ("BEFORE", "No such file", False, False),
+        ("AFTER", "name cuda is not defined", False, False),
+    ],
+)
+def test_a_missing_gpu_is_named_if_it_may_be_why_a_run_fails(monkeypatch, failing, last_words, has_a_gpu, is_blamed):
+    def require_gpu():
+        if not has_a_gpu:
+            raise TraceOverlapError("No GPU")
+
+    monkeypatch.setattr(running, "require_gpu", require_gpu)
+    commands = {"BEFORE": "echo 1", "AFTER": "echo 1", failing: f"echo {last_words} >&2; exit 1"}
+    with pytest.raises(RunFailed, match=f"(?s)^{failing}.*last lines were:.*{last_words}") as failure:
+        try_change(*commands.values())
+    assert ("No GPU was found" in str(failure.value)) == is_blamed
+
+
+def test_other_results_are_said_before_a_gain(times, capsys):
+    times["AFTER"] = (500, None)
+    assert main(["try", "echo 42", "echo 43"]) == 1
+    assert capsys.readouterr().out.startswith("The results differ. Faster: the whole run is 2.00x as fast")
 
 
 def test_a_run_that_hangs_is_stopped():

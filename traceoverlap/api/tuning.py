@@ -31,8 +31,8 @@ class Tuning(tuned.Tuning):
         with atomic_output(Path(read_path(path)), force=force) as partial:
             partial.write_bytes((self.apart_patch if apart else self.patch).encode(errors="surrogateescape"))
 
-    def report_with_patch(self) -> Report:
-        report = tuning_report(self)
+    def report_with_patch(self, saved_as: Path | None = None) -> Report:
+        report = tuning_report(self, saved_as)
         patch = [Section("The patch", [diff_block(self.patch)])] if self.patch else []
         return replace(report, body=[*report.body, *patch])
 

@@ -6,15 +6,17 @@ is also recorded with its fix.
 
 example:
   traceoverlap demo train
-  traceoverlap demo train --patch
+  traceoverlap demo train --source > train_before.py
+  traceoverlap demo train --patch -o fix.diff
   traceoverlap demo one_stream --html report.html
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 from traceoverlap.cli.options import print_analysis
-from traceoverlap.cli.patch_output import print_tuning
+from traceoverlap.cli.patch_output import add_patch_output, check_patch_output, print_tuning
 from traceoverlap.core.errors import TraceOverlapError
 from traceoverlap.core.output import check_output
 from traceoverlap.core.text import printable
@@ -38,12 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--source", action="store_true", help="print the program that the sample records")
     instead.add_argument("--patch", action="store_true", help="print the untried patch that 'analyze --patch' proposes")
     instead.add_argument("--html", type=Path, metavar="FILE", help="also write an interactive page that works offline")
-    parser.add_argument("--force", action="store_true", help="replace the page if it exists")
+    add_patch_output(parser.add_argument_group("with --patch"))
+    parser.add_argument("--force", action="store_true", help="replace a file that exists")
 
 
 def run(args: argparse.Namespace) -> int:
     from traceoverlap import samples
 
+    if (args.output or args.apart) and not args.patch:
+        raise TraceOverlapError("-o and --apart write a patch. Add --patch, or write a page with --html FILE.")
     if args.list:
         for name in (*samples.PROGRAMS, *samples.names()):
             print(f"{name:23} {samples.describe(name).about}")
@@ -59,16 +64,28 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show_patch(args: argparse.Namespace) -> None:
+    """The patch is made for a copy of the program, because installed files are never taken for the user's own."""
     from contextlib import chdir
+    from dataclasses import replace
+    from tempfile import TemporaryDirectory
 
     from traceoverlap import samples
     from traceoverlap.api.functions import analyze
     from traceoverlap.api.tuning import untried_patch
 
-    if samples.describe(args.name).name not in samples.PROGRAMS:
+    sample, trace = samples.describe(args.name), samples.path(args.name)
+    if sample.name not in samples.PROGRAMS:
         raise TraceOverlapError("This sample was recorded without source lines. Try: traceoverlap demo train --patch")
-    with chdir(samples.programs_folder()):
-        print_tuning(args, untried_patch(analyze(samples.path(args.name))))
+    check_patch_output(args, [trace])
+    program = sample.command[-1]
+    with TemporaryDirectory(prefix="traceoverlap-") as folder, chdir(folder):
+        Path(program).write_bytes((samples.programs_folder() / program).read_bytes())
+        tuning = untried_patch(analyze(trace))
+    print_tuning(args, replace(tuning, folder=str(Path.cwd().resolve())))
+    if tuning.patch:
+        print(
+            f"To get the program that it changes: traceoverlap demo {args.name} --source > {program}", file=sys.stderr
+        )
 
 
 def _show(args: argparse.Namespace) -> None:

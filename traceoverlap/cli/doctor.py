@@ -105,4 +105,7 @@ def _gpu() -> str:
 def _workloads() -> str:
     from traceoverlap.cli.workloads import package_versions
 
-    return ", ".join(f"{name} {version}" for name, version in package_versions().items())
+    try:
+        return ", ".join(f"{name} {version}" for name, version in package_versions().items())
+    except TraceOverlapError as error:
+        raise TraceOverlapError(f"Only for 'traceoverlap workloads run', not for your own program. {error}") from None

@@ -38,7 +38,8 @@ def print_tuning(args: argparse.Namespace, tuning: Tuning) -> None:
 
     notices = [*_save(args, tuning, "output", tuning.patch), *_save(args, tuning, "apart", tuning.apart_patch)]
     is_plain = not getattr(args, "json", False) and not getattr(args, "markdown", False)
-    print_result(args, tuning, tuning_report(tuning) if is_plain else tuning.report_with_patch())
+    report = tuning_report(tuning, args.output) if is_plain else tuning.report_with_patch(args.output)
+    print_result(args, tuning, report)
     if is_plain and tuning.patch:
         _print_patch(tuning.patch)
     if tuning.patch and Path(tuning.folder) != Path.cwd().resolve():
@@ -48,7 +49,7 @@ def print_tuning(args: argparse.Namespace, tuning: Tuning) -> None:
 
 
 def _save(args: argparse.Namespace, tuning: Tuning, option: str, diff: str) -> list[str]:
-    path = getattr(args, option, None)
+    path = getattr(args, option)
     if path and diff:
         tuning.save(path, apart=option == "apart", force=args.force)
         return [f"Wrote {path}."]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,11 +19,17 @@ from traceoverlap.experiment.probe.log import FOLDER_VARIABLE
 from traceoverlap.experiment.processes import Ending, execute
 from traceoverlap.experiment.program import Options, Program
 from traceoverlap.experiment.written import Stamps, keep_file, keep_written
+from traceoverlap.record.gpu import require_gpu
 
 _PROBE_NAME = "_traceoverlap_probe"
 _FIRST_TIMEOUT_S = 600
 _LATER_TIMEOUT_S, _LATER_TIMEOUT_FACTOR = 120, 10  # these seconds, and so many times the first run
 _LAST_LINES, _LAST_BYTES = 8, 4000
+_ABOUT_THE_GPU = re.compile("cuda|nvidia|gpu", re.IGNORECASE)
+_NO_GPU = (
+    "No GPU was found here; if the program needs one, run this where there is one. "
+    "Without it, 'traceoverlap analyze TRACE --patch' proposes untried edits."
+)
 NO_PROBE = "Python skips the probe under -I, -E and -S, or if PYTHONPATH is replaced, and it needs Python 3.10 or later"
 
 
@@ -89,7 +96,7 @@ class Runner:
             stdout, stderr = (keep_file(folder / stream, self.store) for stream in ("stdout", "stderr"))
             run = Run(ending.wall_ns, stdout, stderr, _read_logs(folder))
         if ending.status or ending.timed_out:
-            raise RunFailed(side, f"{named} {_failure(ending, run, timeout_s)}", run)
+            raise RunFailed(side, f"{named} {_failure(side, ending, run, timeout_s)}", run)
         self._timeout_s = self._timeout_s or _LATER_TIMEOUT_S + round(_LATER_TIMEOUT_FACTOR * run.wall_ns / 1e9)
         if stamps:
             opened = [Path(record["file"]) for record in run.records("written")]
@@ -108,12 +115,23 @@ class Runner:
         return variables
 
 
-def _failure(ending: Ending, run: Run, timeout_s: float) -> str:
+def _failure(side: str, ending: Ending, run: Run, timeout_s: float) -> str:
     if ending.timed_out:
         advice = "If it needs longer, raise --timeout, or end it early with --line and --steps."
         return f"did not end within {timeout_s:g} s, and was stopped. {advice}"
     how = f"was ended by signal {-ending.status}" if ending.status < 0 else f"failed with status {ending.status}"
-    return f"{how}. It must run by itself, and without input from the terminal.{_last_words(run)}"
+    last_words = _last_words(run)
+    if side == "BEFORE" and _ABOUT_THE_GPU.search(last_words) and not _has_a_gpu():
+        return f"{how}. {_NO_GPU}{last_words}"
+    return f"{how}. It must run by itself, and without input from the terminal.{last_words}"
+
+
+def _has_a_gpu() -> bool:
+    try:
+        require_gpu()
+    except TraceOverlapError:
+        return False
+    return True
 
 
 def _last_words(run: Run) -> str:

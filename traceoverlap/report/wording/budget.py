@@ -34,7 +34,7 @@ def _steps(phase: Phase, whole: Result) -> tuple[str, str]:
     is_counted = phase.loop is not None and whole.loops[phase.loop].counted
     with_the_rest_ns = (whole.steady or whole).step_ns or 0
     if is_counted and with_the_rest_ns > (1 + _SLIGHT) * (phase.step_ns or 0):
-        steps += f"; {format_time(with_the_rest_ns)} with all else that recurs"
+        steps += f"; {format_time(with_the_rest_ns)} a step with the other work that recurs"
     return "Steps" if is_counted else "Loop", steps
 
 

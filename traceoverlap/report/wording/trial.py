@@ -117,12 +117,19 @@ def _races(trial: Trial) -> list[Line]:
     return [Line("Races", f"None seen in this run, in {watched} of pinned memory.")]
 
 
+def _headline(trial: Trial) -> str:
+    """The speed of a wrong program comes second."""
+    if any(race.added for race in trial.races):
+        return f"AFTER adds a race. {speed_verdict(trial)}"
+    if trial.results == "differ":
+        return f"{_RESULTS[trial.results]} {speed_verdict(trial)}"
+    return f"{speed_verdict(trial)} {_RESULTS[trial.results]}"
+
+
 def trial_report(trial: Trial) -> Report:
-    adds_a_race = any(race.added for race in trial.races)
-    headline = f"{speed_verdict(trial)} {'AFTER adds a race.' if adds_a_race else _RESULTS[trial.results]}"
     is_a_gain = trial.outcome == "faster" and trial.results == "equal"
     tone: Tone = "unsure" if trial.failed else "good" if is_a_gain else "plain"
     commands = [Line("Before", trial.before), Line("After", trial.after)]
     warnings = [Line("Warning", warning, "poor") for warning in trial.warnings]
     findings = [*_timing(trial), *_results(trial), *_races(trial), *_diagnosis(trial)]
-    return Report(headline, tone, commands, [_table(trial), *findings, *warnings])
+    return Report(_headline(trial), tone, commands, [_table(trial), *findings, *warnings])

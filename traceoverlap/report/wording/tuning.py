@@ -1,8 +1,11 @@
 """The report of tune and of analyze --patch. The patch itself is printed after it, byte for byte."""
 
 import re
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
+from traceoverlap.core.text import printable
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.experiment.edits.edit import listed
 from traceoverlap.experiment.outcome import Trial
@@ -122,9 +125,11 @@ def _headline(tuning: Tuning) -> tuple[str, Tone]:
     return "No patch: none of the known edits fits a line that loses time.", "plain"
 
 
-def _summary(tuning: Tuning) -> Iterator[Line]:
+def _summary(tuning: Tuning, saved_as: Path | None) -> Iterator[Line]:
     if tuning.trial:
         yield Line("Results", f"Equal: {agreement(tuning.trial)} No race was seen in this run.")
+    elif tuning.patch and saved_as:
+        yield Line("Next", f"Try it: traceoverlap try --patch {shlex.quote(printable(str(saved_as)))} -- COMMAND")
     elif tuning.patch:
         yield Line("Next", "Save it with -o fix.diff, then run: traceoverlap try --patch fix.diff -- COMMAND")
     if tuning.step_ns:
@@ -141,7 +146,8 @@ def diff_block(diff: str) -> Code:
     return Code(diff.expandtabs(4))
 
 
-def tuning_report(tuning: Tuning) -> Report:
+def tuning_report(tuning: Tuning, saved_as: Path | None = None) -> Report:
+    """`saved_as` is the file to which the patch has been written."""
     body: list[Block] = [*_edits(tuning, "", "kept", "untried"), *_edits(tuning, "Apart:", "apart")]
     if tuning.apart_patch:
         body.append(Section("The edits that are apart, to apply after the patch", [diff_block(tuning.apart_patch)]))
@@ -152,4 +158,4 @@ def tuning_report(tuning: Tuning) -> Report:
     others = [fact for fact in tuning.facts if fact not in shown]
     body += [Line("Also seen", fact_sentence(fact)) for fact in others[:_MOST_FACTS]]
     body += map(_left, tuning.remaining[:_MOST_REMAINING])
-    return Report(*_headline(tuning), list(_summary(tuning)), body)
+    return Report(*_headline(tuning), list(_summary(tuning, saved_as)), body)
