@@ -2,6 +2,7 @@
 
 import io
 import sys
+from importlib import metadata
 
 import pytest
 from nsys_tools import NO_LIBDW, QUIET, REPORT, TOO_NEW, calls_of, written
@@ -173,6 +174,15 @@ def test_doctor_reports_every_failure_at_once(install, capsys):
 def test_doctor_without_nsys_still_checks_the_gpu(install, capsys):
     assert main(["doctor", "--nsys", "missing"]) == 1
     assert verdicts(capsys) == {"nsys": "FAILED", "GPU": "FAILED"}
+
+
+def test_doctor_says_that_the_workloads_are_optional(install, monkeypatch, capsys):
+    def version(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(metadata, "version", version)
+    main(["doctor", "--nsys", "missing"])
+    assert "absent workloads  Only for 'traceoverlap workloads run'" in capsys.readouterr().out
 
 
 def test_doctor_finds_an_nsys_older_than_the_report(install, tmp_path, capsys):
