@@ -119,6 +119,17 @@ def test_steps_that_run_side_by_side_wait_for_nothing(tmp_path):
     assert [phase.kind for phase in result.phases if phase.wall_ns > result.wall_ns / 20] == ["steps"]
 
 
+def test_a_first_step_that_the_others_overtake_is_no_warm_up(tmp_path):
+    program = Program(tmp_path)
+    for chain in range(8):  # all uploads run first, then all kernels, then all downloads
+        at, stream = 1_000 + 30 * chain, 13 + chain
+        program.copy(UP, at, 1_300 + 1_000 * chain, 2_290 + 1_000 * chain, stream, bytes=10_000_000)
+        program.kernel(at + 10, 9_300 + 200 * chain, 9_490 + 200 * chain, stream)
+        program.copy(DOWN, at + 20, 11_000 + 1_000 * chain, 11_990 + 1_000 * chain, stream, bytes=10_000_000)
+    result = program.analyze()
+    assert (result.steady, result.step_count) == (None, 8)
+
+
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
     for name, took in (("first", 300), ("second", 900), ("third", 300)):
         for _ in range(40):

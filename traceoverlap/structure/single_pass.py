@@ -7,6 +7,7 @@ from traceoverlap.core.trace import Times
 from traceoverlap.structure.landmarks import FEWEST_STEPS
 from traceoverlap.structure.sequence import Sequence
 from traceoverlap.structure.steps import ALIKE, Steps, outside
+from traceoverlap.structure.timing import warm_up_count
 
 _SET_UP_PAUSE = 0.1  # of the work after it; a shorter pause does not set anything apart
 _SLIGHT = 0.05  # of all kernel time
@@ -78,13 +79,20 @@ def _is_a_stack_of_layers(steps: Steps, others: list[Steps], set_up_ops: int) ->
     return bool(more_than_a_step and steps.count < 10 * _CONVINCING and not _is_cut_off(steps))
 
 
+def _is_outweighed(steps: Steps, others: list[Steps]) -> bool:
+    """Whether a loop of a few steps is followed by more kernel time, in no loop, than it has after its warm-up."""
+    kernel_ns = steps.sequence.kernel_ns_before
+    after_ns = kernel_ns[-1] - kernel_ns[max(one.stop[-1] for one in (steps, *others))]
+    return bool(steps.count < _CONVINCING and after_ns > steps.kernel_ns[warm_up_count(steps) :].sum())
+
+
 def is_the_program(main: Steps, others: list[Steps], set_up_ops: int, helpers_ends: Times) -> bool:
     """Whether a run is about its loops. It is not if other kernels take much longer, or if the main loop has no copies
     and is only a part of work that is done once. `helpers_ends` are the ends of the helper threads' operations."""
     sequence, loops = main.sequence, [main, *others]
     in_loops_ns = sum(int(steps.kernel_ns.sum()) for steps in loops)
     loops_ns = sum(steps.recurring_ns for steps in loops) if main.count >= _CONVINCING else in_loops_ns
-    if sequence.kernel_ns_before[-1] - in_loops_ns > 2 * loops_ns:
+    if sequence.kernel_ns_before[-1] - in_loops_ns > 2 * loops_ns or _is_outweighed(main, others):
         return False
     if main.how_many(sequence.copies).any():
         return True

@@ -68,11 +68,20 @@ def _prefetched_steps(steps: Steps, wall: Times) -> int:
     return min(max(surplus, 0), int(waits[0])) if before_upload.mean() > 0.5 else 0
 
 
+def _later_work_ran_in(steps: Steps, count: int) -> bool:
+    """Whether most of the later steps' kernels had begun before the first ones ended, as where a driver reorders."""
+    sequence, later = steps.sequence, slice(steps.first[count], steps.stop[-1])
+    starts = sequence.start[later][sequence.is_kernel[later]]
+    return bool(2 * np.count_nonzero(starts < sequence.done[steps.stop[count - 1]]) > len(starts))
+
+
 def warm_up_count(steps: Steps) -> int:
     """How many steps pass before the loop has found its pace."""
     begin = begins(steps)
     wall = steps.sequence.done[steps.stop] - begin
     slow = _slow_leading_steps(steps, begin, wall)
+    while slow and _later_work_ran_in(steps, slow):
+        slow -= 1
     return slow + _prefetched_steps(steps, wall[slow:])
 
 
