@@ -130,6 +130,26 @@ def test_a_first_step_that_the_others_overtake_is_no_warm_up(tmp_path):
     assert (result.steady, result.step_count) == (None, 8)
 
 
+def test_ranges_that_overlap_by_a_nanosecond_of_rounding_are_all_steps(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(5):
+        began = program.host
+        program.send(), program.model(), program.read_back()
+        program.export.range("frame", began * US, program.host * US + 1)
+    result = program.analyze()
+    assert (result.step_name, result.step_count, result.repeats[0].count) == ("frame", 5, 5)
+
+
+def test_a_verdict_about_the_hosts_work_also_gives_the_plans_gain(cold):
+    for step in range(24):
+        time_step(cold, 10)
+        cold.work(60_000 * (step % 4 == 1))
+        cold.launch("probe", 5), cold.send(20_000_000, host=PAGEABLE, rate=5_000), cold.launch("relax", 5)
+    steady = cold.analyze().steady
+    assert "waiting for the host's own work" in steady.verdict
+    assert f"({steady.wall_ns / steady.planned_ns:.1f}x as fast)" in steady.verdict
+
+
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
     for name, took in (("first", 300), ("second", 900), ("third", 300)):
         for _ in range(40):

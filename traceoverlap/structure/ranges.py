@@ -46,9 +46,11 @@ def repeated_marks(ranges: pa.Table, operators: Collection[str] = ()) -> list[Ma
         rows = np.flatnonzero((family == one) & (thread >= 0))
         opener = int(np.bincount(thread[rows], minlength=1).argmax())
         rows = rows[thread[rows] == opener]
-        rows = rows[start[rows] >= np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]]
+        earlier_end = np.append(np.iinfo(np.int64).min, np.maximum.accumulate(end[rows]))[:-1]
+        outermost = (start[rows] + end[rows]) // 2 >= earlier_end  # rounding can make neighbours overlap a little
+        begin, rows = np.maximum(start[rows], earlier_end)[outermost], rows[outermost]
         if (name := list(names)[one]) and len(rows) >= fewest[one]:
-            found.append(Marks(name, start[rows], end[rows], opener))
+            found.append(Marks(name, begin, end[rows], opener))
     return found
 
 

@@ -100,6 +100,14 @@ def _named_work(result: Figures) -> str:
     return ""
 
 
+def _plan_besides(result: Figures) -> str:
+    """A sentence on a plan that matters, for a verdict that is about something else; it begins with a space."""
+    if result.replay_ns - result.planned_ns < _MATTERS * result.wall_ns:
+        return ""
+    speed_up = result.wall_ns / max(result.planned_ns, 1)
+    return f" The plan alone gives {_each(result, result.planned_ns)} ({speed_up:.1f}x as fast)."
+
+
 def _led_by(result: Figures, note: Note) -> str:
     role = role_of(note)
     if role.headline:
@@ -108,7 +116,8 @@ def _led_by(result: Figures, note: Note) -> str:
     if role.remedy:
         then = _each(result, note.figures["predicted_ns"], "each")
         return f"{idles} {WAITS_FOR[role.idle_reason]}. {role.remedy}: {then}."
-    return f"{idles} ({_each(result, note.figures['idle_ns'])}) {WAITS_FOR[role.idle_reason]}.{_named_work(result)}"
+    waits = f"({_each(result, note.figures['idle_ns'])}) {WAITS_FOR[role.idle_reason]}"
+    return f"{idles} {waits}.{_named_work(result)}{_plan_besides(result)}"
 
 
 def _mostly_idle(result: Figures) -> str:
