@@ -4,6 +4,7 @@ import pytest
 from exports import CUPTI, edit
 from loops import Program
 from made_up import PAGEABLE, US, causes
+from networks import network
 from runs import chunked, run
 
 import traceoverlap
@@ -135,3 +136,15 @@ def test_why_answers_for_an_id_of_the_report_without_reading_every_row(trace, mo
     assert traceoverlap.why(trace, op).op == op
     with pytest.raises(traceoverlap.TraceOverlapError, match="Choose a shorter window"):
         traceoverlap.why(trace, "last")
+
+
+def test_a_free_that_comes_once_in_a_stretch_recurs_in_the_run(tmp_path):
+    def empty_the_cache(program, step):
+        if step % 50 == 7:
+            program.call("cudaFree", program.host, program.host + 30_000), program.work(30_001)
+
+    path = network(tmp_path / "freeing.sqlite", steps=400, layers=2, between=empty_the_cache)
+    steady = traceoverlap.analyze(path, steady=True)
+    assert steady.examined_share < 0.3
+    assert causes(steady)[0] == "allocation"
+    assert steady.own_findings[0].lost_ns == pytest.approx(8 * 30_000 * US, rel=0.15)

@@ -111,6 +111,6 @@ def cut_to(run: Run, scope: Scope) -> Run:
         piece = replace(run.tree, start_ns=start_ns, end_ns=end_ns, parts=(steps,))
         for sample in choose_samples(run.divided.outline, piece, steady_apart=False):
             rows = run.more_rows.cut(replace(run.divided.selection, start_ns=sample.start_ns, end_ns=sample.end_ns))
-            study = study_trace(rows, run.framework, run.overrides, run.main.work)
+            study = study_trace(rows, run.framework, run.overrides, run.main.work, sample.weight)
             stretches.append(Stretch(study.without_profiler(run.removal), sample.stands_for, True))
     return run.part(sorted(stretches, key=lambda one: -one.stands_for.length), run.loop)

@@ -212,7 +212,8 @@ def study_run(
     work = tree.work if has_structure else None
     samples = sorted(divided.samples, key=lambda one: (not one[0].steady, -one[0].stands_for.length))
     stretches = (
-        Stretch(study_trace(trace, framework, overrides, work), one.stands_for, one.steady) for one, trace in samples
+        Stretch(study_trace(trace, framework, overrides, work, one.weight), one.stands_for, one.steady)
+        for one, trace in samples
     )
     by_time = chosen.start_ns is not None or chosen.end_ns is not None
     window = Window(tree.start_ns, tree.end_ns, chosen.nvtx, chosen.device, steady, by_time)

@@ -86,7 +86,11 @@ def check_options(framework: str | None, overrides: Overrides) -> None:
 
 
 def study_trace(
-    trace: Trace, framework: str | None = None, overrides: Overrides | None = None, work: Intervals | None = None
+    trace: Trace,
+    framework: str | None = None,
+    overrides: Overrides | None = None,
+    work: Intervals | None = None,
+    weight: float = 1,
 ) -> Study:
     framework, overrides = framework or recognise(trace), overrides or Overrides()
     recording = rebuild(trace, framework)
@@ -95,5 +99,5 @@ def study_trace(
             "The window holds migrations of managed memory, but no kernel or copy to replay. Choose a wider window."
         )
     scenario, seen = calibrate(recording, overrides)
-    replayer = Replayer(scenario)
+    replayer = Replayer(replace(scenario, weight=weight))
     return Study(replace(recording, program=scenario.program), seen, replayer, replayer, framework, work)

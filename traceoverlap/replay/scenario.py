@@ -75,6 +75,7 @@ class Scenario:
     known_flow: DataFlow | None = None  # that of the scenario which this one was made from
     makeup: Makeup | None = None
     captures_whole_steps: bool = False  # a graph also ends the long pauses inside a training step
+    weight: float = 1  # how many stretches like it a long run has
 
     @property
     def part(self) -> Array:

@@ -36,6 +36,10 @@ class Sample(NamedTuple):
     stands_for: Intervals  # itself, and the blocks of its kind
     steady: bool
 
+    @property
+    def weight(self) -> float:
+        return self.stands_for.length / max(self.end_ns - self.start_ns, 1)
+
 
 def _has_work(outline: Outline, start_ns: int, end_ns: int) -> bool:
     first, stop = np.searchsorted(outline.start, [start_ns, end_ns])

@@ -60,5 +60,7 @@ def loop_allocations(scenario: Scenario) -> Mask:
     next_to_work = np.where(work_done == 0, later_in_burst, earlier_in_burst) < calls_per_step
     # What a loop allocates may be freed in a few batches, as numba does.
     batched_frees = is_free & (work_done > 0) & (np.bincount(process, in_a_loop) > 0)[process]
-    calls[rows] = (in_a_loop & (amid_work | next_to_work)) | batched_frees
+    # A stretch of a long run may hold just one of the frees that recur in the run.
+    recurs_in_the_run = (scenario.weight >= _LOOP_BURSTS) & (np.bincount(process, is_free) > 0)[process]
+    calls[rows] = (in_a_loop & (amid_work | next_to_work)) | batched_frees | recurs_in_the_run
     return calls
