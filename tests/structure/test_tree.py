@@ -182,3 +182,15 @@ def test_an_epochs_last_batch_is_not_one_more_epoch(cold):
     steady = cold.analyze().steady
     batches = next(one.count for one in steady.work.kernels if one.name == "embed")
     assert batches / steady.step_count == pytest.approx(1 if steady.step_count > 3 else 16, rel=0.05)
+
+
+def test_read_backs_that_come_mostly_in_the_validation_do_not_make_the_training_a_warm_up(cold):
+    for step in range(14):
+        cold.send()
+        for _ in range(12):
+            cold.launch("stencil")
+        if step >= 10:
+            cold.launch("accuracy", 20)
+        if step % 5 == 4 or step >= 10:
+            cold.read_back()
+    assert cold.analyze().steady.step_count >= 13

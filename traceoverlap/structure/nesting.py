@@ -20,6 +20,7 @@ _HOLDS_THE_STEP = 0.8  # of its operations; a range that issues fewer is only a 
 _PROBES = 2_000  # places at which two readings are compared
 _NOTICEABLY = 0.03  # more alike
 _MANY_LAYERS = 10
+_MUCH_OF_A_LOOP = 1 / 3  # of its steps; a capture with three whole outer steps and two parts of one has over half
 
 
 @dataclass(eq=False)
@@ -176,11 +177,23 @@ def _kinds_of_kernel(nest: Nest, but_in: list[Nest]) -> float:
     return float(np.median([len(np.unique(sequence.symbol[places])) for places in kernels]))
 
 
+def _stands_for(outer: Nest, inner: Nest) -> bool:
+    """Whether the inner loop turns much in outer steps of a size that recurs. Otherwise the one or two large ones
+    would be set apart as warm-up or pauses, and most of the work with them."""
+    turns = outer.steps.how_many(inner.steps.first)
+    third_largest = np.sort(turns)[-FEWEST_STEPS:][0]
+    return bool(np.minimum(turns, third_largest).sum() >= _MUCH_OF_A_LOOP * inner.steps.count)
+
+
 def _are_its_layers(inner: Nest, outer: Nest) -> bool:
     """Whether the inner loop's steps are parts of a step, as layers and a solver's iterations are. Otherwise they are
     the steps, and the outer loop is that of the epochs or the snapshots. The number of steps has no say in this."""
+    if 2 * inner.kernel_ns < outer.kernel_ns:
+        return True
+    if not (outer.name or _stands_for(outer, inner)):
+        return False
     inner_takes_input = _takes_input(inner)
-    if 2 * inner.kernel_ns < outer.kernel_ns or (not inner_takes_input and _takes_input(outer, [inner])):
+    if not inner_takes_input and _takes_input(outer, [inner]):
         return True
     is_marked_inside = any(one.name for one in inner.with_all_inside())
     if bool(outer.name) != is_marked_inside:
