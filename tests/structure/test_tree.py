@@ -194,3 +194,13 @@ def test_read_backs_that_come_mostly_in_the_validation_do_not_make_the_training_
         if step % 5 == 4 or step >= 10:
             cold.read_back()
     assert cold.analyze().steady.step_count >= 13
+
+
+def test_steps_that_were_queued_before_the_capture_began_keep_their_place(tmp_path):
+    program = Program(tmp_path)
+    for _ in range(30):
+        program.send(), program.model()
+    del program.export.tables["CUPTI_ACTIVITY_KIND_RUNTIME"][: 15 * 17]
+    result = program.analyze()
+    assert (result.steady or result).step_count >= 28
+    assert (result.steady or result).step_ns == pytest.approx(2_017 * US, rel=0.02)

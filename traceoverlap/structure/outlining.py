@@ -24,9 +24,21 @@ def _exact_lines(trace: Trace, issued: Times, thread: Array) -> Array | None:
     return found
 
 
+def _issue_times(trace: Trace) -> Times:
+    """An operation whose call was not recorded was issued before it began, and before the next one in its stream."""
+    call, stream = column(trace.ops, "call"), column(trace.ops, "stream")
+    issued = pick(column(trace.calls, "start_ns"), call, column(trace.ops, "start_ns"))
+    for one in np.unique(stream[(call < 0) & (stream >= 0)]):
+        last_first = np.flatnonzero(stream == one)[::-1]
+        issued[last_first] = np.where(
+            call[last_first] < 0, np.minimum.accumulate(issued[last_first]), issued[last_first]
+        )
+    return issued
+
+
 def outline_of(trace: Trace) -> Outline:
     ops, call = trace.ops, column(trace.ops, "call")
-    issued = pick(column(trace.calls, "start_ns"), call, column(ops, "start_ns"))
+    issued = _issue_times(trace)
     thread = pick(column(trace.calls, "thread"), call)
     places = np.stack([column(trace.streams, "pid"), column(trace.streams, "device")], axis=1)
     return Outline(
