@@ -33,11 +33,15 @@ def queries(monkeypatch):
 
 
 @pytest.mark.parametrize("change", EDITS.values(), ids=EDITS)
-def test_skipping_pieces_changes_nothing_that_is_read(tmp_path, monkeypatch, queries, change):
+@pytest.mark.parametrize("read_whole_before", [False, True])
+def test_skipping_pieces_changes_nothing_that_is_read(tmp_path, monkeypatch, queries, change, read_whole_before):
     program = Program(tmp_path).train(20)
     path = program.export.write(program.path)
     for table in ("KERNEL", "RUNTIME") if change else ():
         edit(path, f"UPDATE {CUPTI}{table} {change}")
+    if read_whole_before:  # which gives the extremes on the way
+        traceoverlap.read(path)
+        queries.clear()
     window = {"start": 20_000 * US, "end": 24_000 * US}
     skipping = traceoverlap.read(path, **window)
     few_queries = len(queries)

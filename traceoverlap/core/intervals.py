@@ -46,6 +46,9 @@ class Intervals(NamedTuple):
         # Each of my intervals meets a run of theirs. List every such pair, and cut each pair to what it shares.
         first = np.searchsorted(other.end, self.start, "right")
         counts = np.searchsorted(other.start, self.end, "left") - first
+        if len(self.start) == 1:  # the same with far less memory, for a long run's operations in its window
+            run = slice(first[0], first[0] + counts[0])
+            return Intervals(np.maximum(other.start[run], self.start), np.minimum(other.end[run], self.end))
         mine, place_in_run = expand(counts)
         theirs = first[mine] + place_in_run
         return Intervals(

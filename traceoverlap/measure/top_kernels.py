@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS, is_nccl
 from traceoverlap.core.intervals import fair_shares
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import OpKind
-from traceoverlap.core.trace import Rows, column, labels
+from traceoverlap.core.trace import Array, Rows, column, labels
 from traceoverlap.measure.lines import line_index
 from traceoverlap.measure.run import Run
 from traceoverlap.measure.study import Study
 from traceoverlap.result.types import Kernel, SourceLine
 
+_SLAB_OPS = 1 << 16
 _MOST_KERNELS = 5
 _MOST_WORDS = 3  # of a name, in a pattern
 _LONGEST_WORD = 200
@@ -59,6 +61,34 @@ def _full_name(run: Run, name: str) -> str:
     return name
 
 
+class _Tally(NamedTuple):
+    """The arrays are by a kernel's code in the outline."""
+
+    time_ns: Array
+    launches: Array
+    earlier_launches: Array  # before the run's first, as in a warm-up
+    all_ns: float  # with that of whole graphs
+
+
+def _tally(run: Run, device: int) -> _Tally:
+    """It goes over a slab of operations at a time, so that a long run needs no more memory than a short one."""
+    outline, codes = run.divided.outline, len(run.divided.outline.names)
+    computes = ~np.array([is_nccl(name) for name in outline.names])
+    time_ns, launches, earlier, all_ns = np.zeros(codes), np.zeros(codes, np.int64), np.zeros(codes, np.int64), 0.0
+    for first in range(0, outline.size, _SLAB_OPS):
+        slab = slice(first, first + _SLAB_OPS)
+        wanted = (outline.device[slab] == device) & (outline.kind[slab] <= OpKind.GRAPH) & computes[outline.name[slab]]
+        rows = first + np.flatnonzero(wanted)
+        start, end, code = outline.start[rows], outline.end[rows], outline.name[rows]
+        in_the_run = run.spans.within(start, end) / np.maximum(end - start, 1)
+        took = in_the_run * fair_shares(start, end, np.ones(len(rows), np.float32))
+        time_ns += np.bincount(code, took * (outline.kind[rows] == OpKind.KERNEL), codes)
+        launches += np.bincount(code[took > 0], minlength=codes)
+        earlier += np.bincount(code[end <= run.window.start_ns], minlength=codes)
+        all_ns += took.sum()
+    return _Tally(time_ns, launches, earlier, all_ns)
+
+
 def top_kernels(run: Run, device: int) -> tuple[Kernel, ...]:
     """Those of one GPU, the longest first. Kernels that run together share that time equally.
 
@@ -66,27 +96,21 @@ def top_kernels(run: Run, device: int) -> tuple[Kernel, ...]:
     kernels to name.
     """
     outline = run.divided.outline
-    computes = ~np.array([is_nccl(name) for name in outline.names])[outline.name]
-    rows = np.flatnonzero((outline.device == device) & (outline.kind <= OpKind.GRAPH) & computes)
-    start, end, code = outline.start[rows], outline.end[rows], outline.name[rows]
-    in_the_run = run.spans.within(start, end) / np.maximum(end - start, 1)
-    took = in_the_run * fair_shares(start, end, np.ones(len(rows), np.float32))
-    totals = np.bincount(code, took * (outline.kind[rows] == OpKind.KERNEL))
+    totals, counts, before, all_ns = _tally(run, device)
     program = "python YOUR_SCRIPT" if run.framework in (*PYTHON_FRAMEWORKS, "jax") else "YOUR_PROGRAM"
     found = []
     for one in np.argsort(-totals, kind="stable")[:_MOST_KERNELS].tolist():
         if not totals[one]:
             break
-        name, counts = outline.names[one], took[code == one] > 0
-        in_warm_up = int(counts.argmax())
+        name = outline.names[one]
         found.append(
             Kernel(
                 name=name,
-                count=int(counts.sum()),
+                count=int(counts[one]),
                 busy_ns=int(totals[one]),
-                share=float(totals[one] / took.sum()),
+                share=float(totals[one] / all_ns),
                 line=_main_line(run, name),
-                ncu=ncu_command(name, _full_name(run, name), in_warm_up, program),
+                ncu=ncu_command(name, _full_name(run, name), int(before[one]), program),
             )
         )
     return tuple(found)

@@ -44,9 +44,10 @@ def _rounds(outline: Outline) -> list[Rows]:
     """Of the kernels and the large copies."""
     copies = ((outline.kind == OpKind.UPLOAD) | (outline.kind == OpKind.DOWNLOAD)) & (outline.bytes > TINY_BYTES)
     rows = np.flatnonzero(copies | (outline.kind == OpKind.KERNEL))
-    is_upload = outline.kind[rows] == OpKind.UPLOAD
-    gpu_was_idle = outline.start[rows][1:] >= np.maximum.accumulate(outline.end[rows])[:-1]
-    opens = np.flatnonzero(is_upload[1:] & ~is_upload[:-1] & gpu_was_idle) + 1
+    is_upload, done = outline.kind[rows] == OpKind.UPLOAD, outline.end[rows]
+    np.maximum.accumulate(done, out=done)
+    opens = np.flatnonzero(is_upload[1:] & ~is_upload[:-1]) + 1
+    opens = opens[outline.start[rows[opens]] >= done[opens - 1]]  # the GPU was idle
     return np.split(rows, opens) if len(opens) < _MOST_ROUNDS else []
 
 
@@ -67,12 +68,11 @@ def _passes(outline: Outline, rounds: list[Rows]) -> Iterator[Rows]:
 
 def _as_variant(outline: Outline, rows: Rows) -> Variant:
     uploads, kernels = (rows[outline.kind[rows] == kind] for kind in (OpKind.UPLOAD, OpKind.KERNEL))
-    issued = outline.issued
-    stage_by_stage = issued is not None and len(kernels) > 1 and issued[uploads].max() < issued[kernels].min()
+    stage_by_stage = len(kernels) > 1 and outline.issued[uploads].max() < outline.issued[kernels].min()
     streams = len(np.unique(outline.stream[rows]))
     pageable = (outline.memory[uploads] == Memory.PAGEABLE).any()
     schedule = Schedule(len(uploads), streams, bool(pageable), bool(stage_by_stage and streams > 1))
-    start_ns = (outline.start if issued is None else issued)[rows].min()
+    start_ns = outline.issued[rows].min()
     return Variant(schedule, int(start_ns), int(outline.end[rows].max()))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from traceoverlap.core.trace import Array
 from traceoverlap.readers.limits import LATEST_NS
 from traceoverlap.readers.rows import NULL
 
@@ -39,6 +40,19 @@ def extremes_sql(start: str, end: str, correlation: str) -> str:
     """The fields of `Extremes`, from the SQL for three columns."""
     times = f"min({start}), max({start}), max({end}), count(*) - count({start})"
     return f"{times}, min(nullif({correlation}, 0)), max({correlation})"
+
+
+def extremes_of(start: Array, end: Array, correlation: Array) -> Extremes:
+    """The same from columns that were read."""
+    starts, ids = start[start != NULL], correlation[(correlation != NULL) & (correlation != 0)]
+    return Extremes(
+        first_start=int(starts.min()) if len(starts) else NULL,
+        last_start=int(start.max(initial=NULL)),
+        last_end=int(end.max(initial=NULL)),
+        rows_without_start=len(start) - len(starts),
+        least_id=int(ids.min()) if len(ids) else NULL,
+        greatest_id=int(correlation.max(initial=NULL)),
+    )
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,17 @@ import adbc_driver_manager as adbc
 import numpy as np
 
 from traceoverlap.core.errors import TraceOverlapError
+from traceoverlap.core.trace import Array
 from traceoverlap.readers.bulk_reading import in_parallel
 from traceoverlap.readers.limits import LONGEST_TEXT, RowBudget
 from traceoverlap.readers.nsys.columns import ColumnReader
-from traceoverlap.readers.nsys.conditions import Condition, Extremes, extremes_sql
+from traceoverlap.readers.nsys.conditions import EVERY_ROW, Condition, Extremes, extremes_of, extremes_sql
 from traceoverlap.readers.rows import NULL, Columns, concat, size
 from traceoverlap.readers.source import Progress
 from traceoverlap.readers.sqlite_file import file_uri
 
 PIECE_ROWS = 1 << 16  # a piece takes some 50 ms, which is how long Ctrl-C has to wait
+_INDEXED = "start", "end", "correlationId"
 _FEWEST_INDEXED = 4  # pieces; a shorter table is scanned as quickly as its extremes are found
 _MOST_RESERVED_ROWS = 1 << 23
 _LARGEST_CHECKED = 16 * 10**6  # bytes
@@ -50,8 +52,8 @@ def as_text(sql: str, longest: int = LONGEST_TEXT) -> str:
 
 
 @functools.lru_cache(maxsize=4)
-def _known_extremes(file: Hashable) -> dict[str, list[Extremes | None]]:
-    """By table. They outlast a connection, since each stretch of an export is read through its own."""
+def _known_extremes(file: Hashable) -> dict[str, Extremes | None]:
+    """By piece. They outlast a connection, since each stretch of an export is read through its own."""
     return {}
 
 
@@ -165,19 +167,25 @@ class Database:
             self._pieces[table] = count, pieces
         return self._pieces[table]
 
-    def _extremes(self, table: str) -> list[Extremes | None]:
-        """For each piece, or None where not all values are integers."""
-        known = _known_extremes(self._identity)
-        if table not in known:
-            fields = extremes_sql(*(self.number(table, name) for name in ("start", "end", "correlationId")))
+    def _extremes(self, table: str) -> dict[str, Extremes | None]:
+        """By piece, or None where not all values are integers."""
+        known, pieces = _known_extremes(self._identity), self._split(table)[1]
+        fields = extremes_sql(*(self.number(table, name) for name in _INDEXED))
 
-            def measure(piece: str) -> Extremes | None:
-                arrays = self.columns.fetch(f"SELECT {fields} FROM {piece} 1", 1, len(Extremes._fields))
-                return Extremes(*(int(array[0]) for array in arrays)) if arrays else None
+        def measure(piece: str) -> Extremes | None:
+            arrays = self.columns.fetch(f"SELECT {fields} FROM {piece} 1", 1, len(Extremes._fields))
+            return Extremes(*(int(array[0]) for array in arrays)) if arrays else None
 
-            with closing(in_parallel(measure, self._split(table)[1])) as results:
-                known[table] = list(results)
-        return known[table]
+        unknown = [piece for piece in pieces if piece not in known]
+        with closing(in_parallel(measure, unknown)) as results:
+            known.update(zip(unknown, results, strict=True))
+        return {piece: known[piece] for piece in pieces}
+
+    def _note_extremes(self, table: str, piece: str, by_sql: Mapping[str, Array]) -> None:
+        """A piece that was read whole needs no pass of its own."""
+        indexed = [self.number(table, name) for name in _INDEXED]
+        if all(sql in by_sql for sql in indexed):
+            _known_extremes(self._identity)[piece] = extremes_of(*(by_sql[sql] for sql in indexed))
 
     def scan(
         self,
@@ -197,14 +205,16 @@ class Database:
         names = [*numbers, *texts]
         count, pieces = self._split(table) if self.has(table) else (0, [])
         if where.may_hold and len(pieces) >= _FEWEST_INDEXED:
-            known = zip(pieces, self._extremes(table), strict=True)
+            known = self._extremes(table).items()
             pieces = [piece for piece, extremes in known if extremes is None or where.may_hold(extremes)]
 
         def read(piece: str) -> Columns:
             # Checking each value in SQL is slow, so it is left to the rare piece that is not all integers.
-            for fields in (numbers.values(), map(as_integer, numbers.values())):
+            for fields in (list(numbers.values()), [as_integer(sql) for sql in numbers.values()]):
                 sql = f"SELECT {', '.join([*fields, *texts.values()])} FROM {piece} ({where.sql})"
                 arrays = self.columns.fetch(sql, min(count, PIECE_ROWS), len(numbers))
+                if arrays and where is EVERY_ROW and len(pieces) >= _FEWEST_INDEXED:
+                    self._note_extremes(table, piece, dict(zip(fields, arrays, strict=False)))
                 if arrays is not None:
                     return convert(dict(zip(names, arrays or [np.zeros(0, np.int64)] * len(names), strict=True)))
             raise sqlite3.DatabaseError(f"the table {table} cannot be read")
