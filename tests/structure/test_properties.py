@@ -76,3 +76,15 @@ def test_the_steps_that_stand_for_a_run_give_what_all_of_them_do(tmp_path, step,
     assert (sampled.wall_ns, sampled.devices[0].idle_ns) == (exact.wall_ns, exact.devices[0].idle_ns)
     assert sampled.possible_ns == pytest.approx(exact.possible_ns, rel=0.05)
     assert large_causes(sampled) == large_causes(exact)
+
+
+def test_steps_that_idle_as_long_but_at_another_place_are_of_another_kind(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "WHOLE_OPS", 500)
+    monkeypatch.setattr(sampling, "BLOCK_OPS", (100, 200))
+    program = Program(tmp_path)
+    for step in range(900):
+        program.send(), program.sync(), program.work(500 * (step >= 600))
+        program.launch("filter", 500), program.read_back(), program.work(500 * (step < 600))
+    sampled, exact = program.analyze(), program.analyze(in_full=True)
+    assert sampled.examined_share < 0.5
+    assert sampled.whatif("input").predicted_ns == pytest.approx(exact.whatif("input").predicted_ns, rel=0.03)

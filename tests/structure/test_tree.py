@@ -150,6 +150,15 @@ def test_a_verdict_about_the_hosts_work_also_gives_the_plans_gain(cold):
     assert f"({steady.wall_ns / steady.planned_ns:.1f}x as fast)" in steady.verdict
 
 
+def test_epochs_are_not_the_steps_although_only_their_validation_uploads(cold):
+    for _ in range(4):
+        for _ in range(30):
+            cold.model(), cold.read_back()
+        for _ in range(6):
+            cold.send(), cold.launch("score", 400), cold.read_back()
+    assert cold.analyze().steady.step_count >= 118
+
+
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
     for name, took in (("first", 300), ("second", 900), ("third", 300)):
         for _ in range(40):

@@ -192,8 +192,8 @@ def _are_its_layers(inner: Nest, outer: Nest) -> bool:
         return True
     if not (outer.name or _stands_for(outer, inner)):
         return False
-    inner_takes_input = _takes_input(inner)
-    if not inner_takes_input and _takes_input(outer, [inner]):
+    inner_takes_input, with_own_input = _takes_input(inner), [inner, *filter(_takes_input, outer.inner)]
+    if not inner_takes_input and _takes_input(outer, with_own_input):
         return True
     is_marked_inside = any(one.name for one in inner.with_all_inside())
     if bool(outer.name) != is_marked_inside:
@@ -202,7 +202,7 @@ def _are_its_layers(inner: Nest, outer: Nest) -> bool:
     accumulates_gradients = outer.steps.mostly_have(updates) and not inner.steps.mostly_have(updates)
     if accumulates_gradients:
         return True
-    own_kinds = _kinds_of_kernel(outer, [inner, *filter(_takes_input, outer.inner)])
+    own_kinds = _kinds_of_kernel(outer, with_own_input)
     if inner_takes_input:
         return 2 * own_kinds >= _kinds_of_kernel(inner, [])
     return own_kinds > 0 or _per_step_of(inner.steps, outer.steps) < _MANY_LAYERS

@@ -81,15 +81,18 @@ def _block_edges(starts: Times, tree: Tree, start_ns: int, end_ns: int) -> Times
 
 
 def _profiles(outline: Outline, edges: Times) -> Array:
-    """Per block, the shares of its time that go into each sort of operation."""
+    """Per block, the shares of its time that go into each sort of operation, and into waiting after each."""
     rows = []
-    for first, stop in pairwise(np.searchsorted(outline.start, edges).tolist()):
+    for start_ns, (first, stop) in zip(edges, pairwise(np.searchsorted(outline.start, edges).tolist()), strict=False):
         kind, pageable = outline.kind[first:stop], outline.memory[first:stop] == Memory.PAGEABLE
         sort = np.where(
             kind == OpKind.KERNEL, 2 * len(OpKind) + outline.name[first:stop] % _KERNEL_GROUPS, 2 * kind + pageable
         )
-        took = outline.end[first:stop] - outline.start[first:stop]
-        rows.append([*np.bincount(sort, took, 2 * len(OpKind) + _KERNEL_GROUPS), (stop - first) * _CALL_NS])
+        start, end = outline.start[first:stop], outline.end[first:stop]
+        before = np.maximum(np.arange(first, stop) - 1, 0)
+        idle = np.maximum(start - np.maximum.accumulate(np.append(start_ns, end[:-1])), 0)
+        busy = np.bincount(sort, end - start, 2 * len(OpKind) + _KERNEL_GROUPS)
+        rows.append([*busy, *np.bincount(outline.kind[before], idle, len(OpKind)), (stop - first) * _CALL_NS])
     shares = np.array(rows) / np.diff(edges)[:, None]
     return np.asarray(np.minimum(shares[:, shares.any(axis=0)], len(outline.gpu_names) * 2))
 
