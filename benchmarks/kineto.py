@@ -35,7 +35,7 @@ def lengthen(source: Path, size: float, target: Path) -> None:
         for repeat in range(max(round(size / len(text)), 1)):
             shifts = (repeat * (period_us if time else last_id + 1) for time in is_time)
             pieces[2::3] = [b"%d" % (number + shift) for number, shift in zip(numbers, shifts, strict=True)]
-            out.write(b"," * bool(repeat) + b"".join(pieces))
+            out.write((b"," if repeat else b"") + b"".join(pieces))
         out.write(text[file.stop :])
 
 

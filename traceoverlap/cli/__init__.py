@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from traceoverlap._version import __version__
 from traceoverlap.cli.typed import with_units_joined
 from traceoverlap.core.errors import Terminated, TraceOverlapError
-from traceoverlap.core.memory import is_out_of_memory, reuse_freed
+from traceoverlap.core.memory import is_out_of_memory
 from traceoverlap.core.text import printable
 
 COMMANDS = (
@@ -132,7 +132,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def start() -> NoReturn:
     """The program's entry point. Its garbage is arrays, freed at once, so the collector would only slow the imports."""
     gc.set_threshold(100_000)
-    reuse_freed()
     logging.disable()  # Dask's thread goes on logging tracebacks for a lost scheduler, which the command reports itself
     received: list[int] = []
 

@@ -10,7 +10,6 @@ import numpy as np
 from traceoverlap.core.arrays import expand
 from traceoverlap.core.frameworks import communicating
 from traceoverlap.core.intervals import union
-from traceoverlap.core.memory import release_freed
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.trace import Array, Mask, Rows, Times, column
 from traceoverlap.graph.blockers import find_blockers
@@ -107,6 +106,5 @@ class Outcome:
 def replay_with(study: Study, fixes: Iterable[Fix]) -> Outcome:
     scenario, done = study.replayer.apply(fixes)
     replay = scenario.replay()
-    release_freed(scenario.program.size)
     study.replayer.note_length(done, replay.length)
     return Outcome(study, done, scenario, replay)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from traceoverlap.core.compiled import frozen, loop
-from traceoverlap.core.memory import release_freed
 from traceoverlap.core.trace import Array
 from traceoverlap.graph.capturing import Makeup
 from traceoverlap.graph.dataflow import DataFlow
@@ -113,7 +112,6 @@ class Scenario:
             awake=frozen([device.awake_ns for device in hardware.devices], np.int64),
             switch=frozen([device.switch_ns for device in hardware.devices], np.int64),
         )
-        release_freed(program.size)
         timing = schedule(program, graph, machine)
         last_op = timing.end.max(initial=0, where=program.enqueues == OP)
         return Replay(graph, engine, timing, int(timing.leave.max(initial=last_op, where=program.has(FINISH))))
