@@ -1,17 +1,10 @@
 """The tables of a steady part count over its steps alone."""
 
-from loops import Program
+from loops import steps_around_a_pause
 
 
 def test_the_tables_leave_out_the_gap_that_the_steady_part_does(tmp_path):
-    program = Program(tmp_path)
-    program.set_up()
-    program.train(20)
-    program.work(300_000)
-    program.launch("evaluate", 5_000)
-    program.sync()
-    program.work(300_000)
-    whole = program.train(20).analyze()
+    whole = steps_around_a_pause(tmp_path).analyze()
     steady = whole.steady
     assert steady.window.end_ns - steady.window.start_ns > steady.wall_ns + 600_000_000
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 import refresh
 from exports import Export
-from loops import Program
+from loops import steps_around_a_pause
 
 from traceoverlap import samples
 
@@ -29,17 +29,6 @@ def long_names(path):
         export.launch(at, at + 2_000, at + 190_000, name="_ZN7cutlass6Kernel" + "I8gemm_bf16" * 60)
         export.sync("cudaStreamSynchronize_v3020", at + 3_000, at + 192_000, stream=13)
     return export.write(path)
-
-
-def steps_around_a_pause(path):
-    program = Program(path.parent)
-    program.set_up()
-    program.train(20)
-    program.work(300_000)
-    program.launch("evaluate", 5_000)
-    program.sync()
-    program.work(300_000)
-    return program.train(20).export.write(path)
 
 
 def then_only_the_verdict(notebook, trace):
@@ -68,7 +57,7 @@ def template_runs(template_folder):
         "the sample, then partly again": then_only_the_verdict(template(), lonely),
         "one kernel": template(TRACE=lonely),
         "long names": template(TRACE=long_names(folder / "names.sqlite")),
-        "steps": template(TRACE=steps_around_a_pause(folder / "steps.sqlite")),
+        "steps": template(TRACE=steps_around_a_pause(folder).export.write(folder / "steps.sqlite")),
         "compared": template(TRACE=before, NVTX="run", AFTER=after, FIX="pin", PAGE=folder / "report.html"),
     }
     refresh.execute(list(runs.values()))

@@ -159,6 +159,12 @@ def test_epochs_are_not_the_steps_although_only_their_validation_uploads(cold):
     assert cold.analyze().steady.step_count >= 118
 
 
+@pytest.mark.parametrize(("afterwards_us", "is_the_program"), [(1_000, True), (12_000, False)])
+def test_a_few_steps_are_not_the_program_if_more_kernel_time_follows_them(cold, afterwards_us, is_the_program):
+    cold.train(5).launch("solve", afterwards_us)
+    assert (cold.analyze().steady.step_count is not None) == is_the_program
+
+
 def test_a_loop_between_two_others_is_no_stack_of_layers(cold):
     for name, took in (("first", 300), ("second", 900), ("third", 300)):
         for _ in range(40):

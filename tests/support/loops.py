@@ -68,3 +68,15 @@ class Program(Run):
             if label:
                 self.export.range(label.format(step), began * US, self.host * US)
         return self
+
+
+def steps_around_a_pause(folder):
+    """Forty steps, with 600 ms between their halves that do not recur."""
+    program = Program(folder)
+    program.set_up()
+    program.train(20)
+    program.work(300_000)
+    program.launch("evaluate", 5_000)
+    program.sync()
+    program.work(300_000)
+    return program.train(20)

@@ -5,8 +5,12 @@ An outline takes a fraction of a trace's memory, so it can be made of an export 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from traceoverlap.core.frameworks import is_nccl
 from traceoverlap.core.trace import Array, Mask, Times
 
 
@@ -48,3 +52,8 @@ class Outline:
     @property
     def size(self) -> int:
         return len(self.start)
+
+    @cached_property
+    def nccl_names(self) -> Mask:
+        """Which of `names` are NCCL's."""
+        return np.array([is_nccl(name) for name in self.names])

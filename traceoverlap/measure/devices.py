@@ -5,7 +5,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from traceoverlap.core.frameworks import is_nccl
 from traceoverlap.core.intervals import Intervals, union
 from traceoverlap.core.outline import Outline
 from traceoverlap.core.schema import KERNEL_KINDS, LINK_KINDS, Memory, OpKind
@@ -43,7 +42,7 @@ def busy_times(outline: Outline) -> dict[int, Busy]:
     """By device id."""
     if outline not in _measured:
         spans = Spans(outline.start, outline.end, outline.kind, outline.device)
-        talks = np.array([is_nccl(name) for name in outline.names])[outline.name] & spans.of_kinds(KERNEL_KINDS)
+        talks = outline.nccl_names[outline.name] & spans.of_kinds(KERNEL_KINDS)
         _measured[outline] = {one: _busy(spans, one, talks) for one in sorted(outline.gpu_names)}
     return _measured[outline]
 

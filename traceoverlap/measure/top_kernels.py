@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS, is_nccl
+from traceoverlap.core.frameworks import PYTHON_FRAMEWORKS
 from traceoverlap.core.intervals import fair_shares
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.schema import OpKind
@@ -73,7 +73,7 @@ class _Tally(NamedTuple):
 def _tally(run: Run, device: int) -> _Tally:
     """It goes over a slab of operations at a time, so that a long run needs no more memory than a short one."""
     outline, codes = run.divided.outline, len(run.divided.outline.names)
-    computes = ~np.array([is_nccl(name) for name in outline.names])
+    computes = ~outline.nccl_names
     time_ns, launches, earlier, all_ns = np.zeros(codes), np.zeros(codes, np.int64), np.zeros(codes, np.int64), 0.0
     for first in range(0, outline.size, _SLAB_OPS):
         slab = slice(first, first + _SLAB_OPS)

@@ -46,12 +46,13 @@ def profile(
     nsys first starts an agent and connects to it, and gives up if a busy machine delays that by a few seconds. The
     program has not run by then, so nsys is started again.
     """
-    for _ in range(_MOST_STARTS - 1):
+    for start in range(_MOST_STARTS):
+        if start > 0:
+            say("nsys could not connect to its own agent, and has not started the program. Trying again.")
         run = _profile_once(nsys, words, flags, program, environment, out)
         if run.connected:
-            return run
-        say("nsys could not connect to its own agent, and has not started the program. Trying again.")
-    return _profile_once(nsys, words, flags, program, environment, out)
+            break
+    return run
 
 
 def say(message: str) -> None:

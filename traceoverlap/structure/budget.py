@@ -11,7 +11,7 @@ from traceoverlap.core.trace import Array, Mask, Times
 from traceoverlap.structure.landmarks import FEWEST_STEPS
 from traceoverlap.structure.sequence import Sequence
 from traceoverlap.structure.steps import Steps
-from traceoverlap.structure.timing import begins, rare_waits, warm_up_count
+from traceoverlap.structure.timing import rare_waits, warm_up_count
 
 _KINDS = ("pause", "output", "work")
 _LISTED = 0.01  # of the loops' time; what takes less counts as part of the steps
@@ -39,7 +39,7 @@ class Counted(NamedTuple):
 
 
 def _spans(steps: Steps, chosen: Mask | slice = slice(None)) -> Intervals:
-    return union(begins(steps)[chosen], steps.sequence.done[steps.stop[chosen]])
+    return union(steps.begin[chosen], steps.sequence.done[steps.stop[chosen]])
 
 
 def _only(spans: Intervals, chosen: Mask) -> Intervals:
@@ -83,7 +83,7 @@ def _settled(steps: Steps, interruptions: Intervals) -> Mask:
     """The steps after the warm-up, except for each that an interruption lies in or leads up to."""
     settled = np.arange(steps.count) >= warm_up_count(steps)
     following = np.searchsorted(steps.sequence.done[steps.stop], interruptions.end, "right")
-    begin = np.append(begins(steps), np.iinfo(np.int64).max)
+    begin = np.append(steps.begin, np.iinfo(np.int64).max)
     settled[following[begin[following] <= interruptions.end]] = False
     return settled
 

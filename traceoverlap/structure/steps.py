@@ -37,6 +37,20 @@ class Steps:
         return self.sequence.done[self.stop] - self.sequence.done[self.first]
 
     @cached_property
+    def begin(self) -> Times:
+        """A step begins when the GPU work before it has ended. After other work, the pause before it is not all its
+        own: it then begins with its range, or as long before its first call as the other steps do."""
+        sequence = self.sequence
+        begin, issued = sequence.done[self.first], sequence.issued[self.first]
+        follows_a_step = np.append(False, self.first[1:] == self.stop[:-1])
+        if self.marks:
+            own_begin = self.marks.start
+        else:
+            pauses = np.maximum(issued - begin, 0)[follows_a_step]
+            own_begin = issued - (int(np.median(pauses)) if len(pauses) else 0)
+        return np.where(follows_a_step, begin, np.clip(own_begin, begin, sequence.done[self.stop]))
+
+    @cached_property
     def kernel_ns(self) -> Times:
         return self.sequence.kernel_ns_before[self.stop] - self.sequence.kernel_ns_before[self.first]
 

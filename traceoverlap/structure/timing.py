@@ -1,4 +1,4 @@
-"""When a loop's steps begin, which of them are warm-up, and the rare long waits in them."""
+"""Which of a loop's steps are warm-up, and the rare long waits in them."""
 
 import numpy as np
 
@@ -13,20 +13,6 @@ _SLOWER = 1.25  # a leading step that takes this many times the usual is warm-up
 _BURST = 2.0  # a step of this many times the quick ones waited for something
 _IN_BURSTS = 0.25  # the share of the time in such waits from which only whole bursts count
 _MOST_PLACES = 8  # at which rare waits are looked for
-
-
-def begins(steps: Steps) -> Times:
-    """A step begins when the GPU work before it has ended. After other work, the pause before it is not all its own:
-    it then begins with its range, or as long before its first call as the other steps do."""
-    sequence = steps.sequence
-    begin, issued = sequence.done[steps.first], sequence.issued[steps.first]
-    follows_a_step = np.append(False, steps.first[1:] == steps.stop[:-1])
-    if steps.marks:
-        own_begin = steps.marks.start
-    else:
-        pauses = np.maximum(issued - begin, 0)[follows_a_step]
-        own_begin = issued - (int(np.median(pauses)) if len(pauses) else 0)
-    return np.where(follows_a_step, begin, np.clip(own_begin, begin, sequence.done[steps.stop]))
 
 
 def _effort(steps: Steps, number: int, begin_ns: int) -> int:
@@ -77,7 +63,7 @@ def _later_work_ran_in(steps: Steps, count: int) -> bool:
 
 def warm_up_count(steps: Steps) -> int:
     """How many steps pass before the loop has found its pace."""
-    begin = begins(steps)
+    begin = steps.begin
     wall = steps.sequence.done[steps.stop] - begin
     slow = _slow_leading_steps(steps, begin, wall)
     while slow and _later_work_ran_in(steps, slow):
@@ -93,7 +79,7 @@ def rare_waits(steps: Steps) -> Intervals:
     until = np.append(np.minimum.accumulate(sequence.start[:0:-1])[::-1], sequence.done[-1])
     np.minimum(until, sequence.done[1:], out=until)
     advance = until - sequence.done[:-1]
-    advance[steps.first] = until[steps.first] - begins(steps)
+    advance[steps.first] = until[steps.first] - steps.begin
     np.maximum(advance, 0, out=advance)
     long = np.flatnonzero(advance > enough_ns)
     long = long[steps.holds(long) & (long > 0)]

@@ -17,7 +17,7 @@ from traceoverlap.structure.nesting import Nest, is_profiler_step, nested_loops,
 from traceoverlap.structure.sequence import Sequence, issue_sequence, roles
 from traceoverlap.structure.single_pass import end_of_set_up, is_the_program
 from traceoverlap.structure.steps import marked_steps
-from traceoverlap.structure.timing import begins, warm_up_count
+from traceoverlap.structure.timing import warm_up_count
 
 _NEARLY_ALL = 0.95  # of the window
 _WORTH_A_LINE = 0.05  # of the main loop's time
@@ -155,7 +155,7 @@ def find_tree(outline: Outline) -> Tree:
     numbers = {nest: number for number, nest in enumerate(family)}
     loops = tuple(
         Loop(
-            begins(nest.steps),
+            nest.steps.begin,
             sequence.done[nest.steps.stop],
             warm_up_count(nest.steps),
             nest.name,

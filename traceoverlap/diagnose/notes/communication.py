@@ -13,7 +13,7 @@ import re
 
 import numpy as np
 
-from traceoverlap.core.frameworks import communicating, is_nccl
+from traceoverlap.core.frameworks import communicating
 from traceoverlap.core.neighbours import pick
 from traceoverlap.core.units import counted, format_time
 from traceoverlap.diagnose.notes.clues import NOTICEABLE, WORTH_A_MENTION, Clues
@@ -51,7 +51,7 @@ def _advice(run: Run, gpu: Busy) -> str:
     """For the collective that is exposed the longest."""
     outline = run.divided.outline
     exposed = gpu.exposed_communication.intersect(run.spans).within(outline.start, outline.end)
-    by_name = np.bincount(outline.name, exposed, len(outline.names)) * [is_nccl(name) for name in outline.names]
+    by_name = np.bincount(outline.name, exposed, len(outline.names)) * outline.nccl_names
     longest = outline.names[int(by_name.argmax())]
     recipes = _IN_PYTORCH if run.framework == "pytorch" else {}
     recipe = next((text for kinds, text in recipes.items() if re.search(kinds, longest)), _IN_GENERAL)

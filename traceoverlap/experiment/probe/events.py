@@ -6,6 +6,7 @@ The ``on_*`` modules wrap each library and call `tell`. A module that wants to h
 
 import ctypes
 import functools
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -176,3 +177,8 @@ def wrap(owner: Any, name: str, watch: Callable[..., Afterwards | None]) -> None
             return result
 
     setattr(owner, name, wrapper)
+
+
+def is_host_array(value: Any) -> bool:
+    """For the hooks of a library that has imported NumPy itself."""
+    return isinstance(value, sys.modules["numpy"].ndarray)

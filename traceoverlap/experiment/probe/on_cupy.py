@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from . import driver, events, imports
-from .events import Afterwards, Copy, Stream, tell, wrap
+from .events import Afterwards, Copy, Stream, is_host_array, tell, wrap
 
 
 def start() -> None:
@@ -67,12 +67,8 @@ def _record(stream: Any, event: Any = None) -> Afterwards:
     return lambda recorded: tell("recorded", recorded, _stream(stream))
 
 
-def _is_host_array(value: Any) -> bool:
-    return isinstance(value, sys.modules["numpy"].ndarray)
-
-
 def _is_pinned(host: Any) -> bool:
-    return _is_host_array(host) and driver.is_pinned(host.__array_interface__["data"][0])
+    return is_host_array(host) and driver.is_pinned(host.__array_interface__["data"][0])
 
 
 def _download(device: Any, stream: Any = None, order: str = "C", out: Any = None, blocking: bool = True) -> Afterwards:
@@ -82,7 +78,7 @@ def _download(device: Any, stream: Any = None, order: str = "C", out: Any = None
 
 
 def _set(device: Any, arr: Any, stream: Any = None) -> Afterwards | None:
-    if not _is_host_array(arr):
+    if not is_host_array(arr):
         return None
     copy = Copy("upload", arr, device, _stream(stream), _is_pinned(arr))
     events.announce(copy, blocks=False)
@@ -92,7 +88,7 @@ def _set(device: Any, arr: Any, stream: Any = None) -> Afterwards | None:
 def _array(*args: Any, **kwargs: Any) -> Afterwards | None:
     """CuPy copies the source first, unless it is pinned and needs no conversion."""
     host = args[0] if args else None
-    if host is None or not _is_host_array(host):
+    if host is None or not is_host_array(host):
         return None
     blocks = bool(kwargs.get("blocking"))
     copy = Copy("upload", host, None, _stream(None), not blocks and _is_pinned(host))

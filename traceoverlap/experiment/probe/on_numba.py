@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from . import driver, events, imports
-from .events import DEFAULT_STREAM, Afterwards, Copy, Stream, tell, wrap
+from .events import DEFAULT_STREAM, Afterwards, Copy, Stream, is_host_array, tell, wrap
 
 _simulated_pinned: dict[int, int] = {}  # the simulator's pinned arrays are ordinary ones: their addresses and sizes
 _own_streams = {DEFAULT_STREAM}  # numba-cuda wraps these in streams of cuda.core before it launches
@@ -54,12 +54,8 @@ def _handle_of(stream: Any) -> int:
     return int(stream) if hasattr(stream, "handle") else id(stream)
 
 
-def _is_host_array(value: Any) -> bool:
-    return isinstance(value, sys.modules["numpy"].ndarray)
-
-
 def _is_pinned(host: Any) -> bool:
-    if not _is_host_array(host):
+    if not is_host_array(host):
         return False
     address = host.__array_interface__["data"][0]
     is_simulated = any(start <= address < start + size for start, size in list(_simulated_pinned.items()))
@@ -79,7 +75,7 @@ def _copy(direction: str, host: Any, device: Any, stream: Any, *, implicit: bool
 
 
 def _upload(device: Any, ary: Any, stream: Any = 0) -> Afterwards | None:
-    if not _is_host_array(ary):
+    if not is_host_array(ary):
         return None
     stream = stream or getattr(device, "stream", 0)
     copy = _copy("upload", ary, device, stream)
@@ -122,7 +118,7 @@ def _launch(kernel: Any, arguments: Any, stream: Any) -> Afterwards:
     for argument in arguments:
         hint = type(argument).__name__
         host = argument.value if hint in ("In", "Out", "InOut") else argument
-        if _is_host_array(host) and not hasattr(host, "__cuda_ndarray__"):
+        if is_host_array(host) and not hasattr(host, "__cuda_ndarray__"):
             for direction in {"In": ["upload"], "Out": ["download"]}.get(hint, list(copies)):
                 copies[direction].append(_copy(direction, host, None, stream, implicit=True))
     for copy in copies["upload"]:
